@@ -1,0 +1,132 @@
+/* The one seam between reconstruction and hardware: a constant table of functions for each back end.
+ *
+ * A device is opened by index and keeps it. Every function makes that device current for itself and
+ * restores the caller's context, so any thread may call it. The transfer and fence functions are
+ * called from several threads at once. Only `open`, `allocate` and the two `create` functions may
+ * allocate, and one that fails leaves nothing behind. Work is queued and may return before it is
+ * done; the CPU back end simply does it at once.
+ */
+#ifndef HAL_HAL_H
+#define HAL_HAL_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "conebeam/device.h"
+#include "conebeam/export.h"
+#include "conebeam/host.h"
+#include "conebeam/status.h"
+#include "hal/work.h"
+
+CONE_BEGIN_DECLARATIONS
+
+typedef struct hal_backend hal_backend;
+typedef struct hal_fence hal_fence;         /* a point in a queue */
+typedef struct hal_filter hal_filter;       /* corrects, weights and ramp-filters views */
+typedef struct hal_projector hal_projector; /* holds a filtered batch and backprojects it */
+
+typedef struct hal_options {
+  int32_t index;   /* of a CUDA device, or CONE_DEVICE_AUTO for the best one that works */
+  int32_t threads; /* at least 1 */
+  cone_allocator allocator; /* for all host memory but pinned buffers; see memory.h */
+  cone_allocator device_allocator;
+  const int *cancelled; /* NULL, or a flag for cone_hal_cancelled; long host loops poll it */
+} hal_options;
+
+/* The first member of each back end's own device struct. */
+typedef struct hal_device {
+  const hal_backend *backend;
+  hal_options options;
+  cone_device_info info; /* CUDA only, with free_memory as it was at open */
+} hal_device;
+
+/* Queues run alongside each other. Both stages work in the compute queue. */
+typedef enum hal_queue { HAL_UPLOAD, HAL_COMPUTE, HAL_DOWNLOAD, HAL_QUEUE_COUNT } hal_queue;
+
+typedef enum hal_space {
+  HAL_DEVICE, /* the device's own memory, aligned to 256 bytes on a GPU and 64 on the CPU */
+  HAL_STAGING /* host memory that the device can copy from and to without blocking */
+} hal_space;
+
+typedef enum hal_direction { HAL_TO_DEVICE, HAL_TO_HOST, HAL_ON_DEVICE } hal_direction;
+
+struct hal_backend {
+  cone_hardware hardware;
+  cone_memory memory; /* what kind of image its device memory is */
+
+  cone_status (*open)(const hal_options *options, hal_device **device, cone_error *error);
+  void (*close)(hal_device *device);
+
+  cone_status (*allocate)(hal_device *device, hal_space space, size_t size, void **memory,
+                          cone_error *error);
+  void (*release)(hal_device *device, hal_space space, void *memory); /* accepts NULL */
+
+  /* The host side must stay untouched until the queue has passed this copy. Only set-up copies from
+   * memory that is not staging. */
+  cone_status (*copy)(hal_device *device, hal_queue queue, hal_direction direction, void *to,
+                      const void *from, size_t size, cone_error *error);
+
+  /* Checks that these bytes of the caller's are in this device's memory, and makes every queue wait
+   * for the work now in the caller's `stream`. */
+  cone_status (*adopt)(hal_device *device, const void *memory, size_t size, void *stream,
+                       cone_error *error);
+
+  /* A fence that was never recorded counts as passed. */
+  cone_status (*fence_create)(hal_device *device, hal_fence **fence, cone_error *error);
+  void (*fence_destroy)(hal_device *device, hal_fence *fence); /* accepts NULL */
+  cone_status (*record)(hal_device *device, hal_queue queue, hal_fence *fence, cone_error *error);
+  /* Holds back the queue's later work until the fence's latest record has passed. */
+  cone_status (*hold)(hal_device *device, hal_queue queue, hal_fence *fence, cone_error *error);
+  /* Puts the calling thread to sleep until then. */
+  cone_status (*wait)(hal_device *device, hal_fence *fence, cone_error *error);
+  /* The time between two fences that have both been recorded and have passed. */
+  cone_status (*elapsed)(hal_device *device, hal_fence *from, hal_fence *to, double *seconds,
+                         cone_error *error);
+  /* Waits for all queues, even if one has failed. */
+  cone_status (*drain)(hal_device *device, cone_error *error);
+
+  /* The filter stage. `filter_needs` looks at no pointer of the setup. */
+  hal_needs (*filter_needs)(const hal_device *device, const hal_filter_setup *setup);
+  cone_status (*filter_create)(hal_device *device, const hal_filter_setup *setup,
+                               hal_filter **filter, cone_error *error);
+  void (*filter_destroy)(hal_filter *filter); /* accepts NULL */
+  /* Filters a batch into `projector`, which is on the same device. If that is NULL, it goes to
+   * `plain` instead: packed float32, indexed (column, row of the band, view). */
+  cone_status (*filter)(hal_filter *filter, const hal_batch *batch, const hal_raw *raw,
+                        hal_projector *projector, float *plain, cone_error *error);
+
+  /* The backprojection stage. `advise` and `projector_needs` are pure host functions. `advise` fails
+   * with CONE_UNSUPPORTED if a forced kernel is unknown or cannot do the job. */
+  cone_status (*advise)(const hal_device *device, const hal_projector_setup *setup,
+                        hal_advice *advice, cone_error *error);
+  hal_needs (*projector_needs)(const hal_device *device, const hal_projector_setup *setup,
+                               const hal_advice *advice);
+  cone_status (*projector_create)(hal_device *device, const hal_projector_setup *setup,
+                                  const hal_advice *advice, hal_projector **projector,
+                                  cone_error *error);
+  void (*projector_destroy)(hal_projector *projector); /* accepts NULL */
+  /* Takes a batch that another back end filtered. */
+  cone_status (*load)(hal_projector *projector, const hal_batch *batch, const float *plain,
+                      cone_error *error);
+  /* Adds the batch that it holds to the slab. A batch may be added to several slabs in turn. */
+  cone_status (*backproject)(hal_projector *projector, const hal_batch *batch, const hal_slab *slab,
+                             cone_error *error);
+  /* Sets the voxels outside `field` to the slab's background; all of them if `field` is NULL. */
+  cone_status (*mask)(hal_projector *projector, const hal_field *field, const hal_slab *slab,
+                      cone_error *error);
+};
+
+extern const hal_backend cone_hal_cpu;
+extern const hal_backend cone_hal_cuda; /* in a build without CUDA, its `open` says so */
+
+/* The device that the user named: `index` unless that is CONE_DEVICE_AUTO, else the one in the
+ * environment variable CUDA_DEVICE, else CONE_DEVICE_AUTO. Fails if the variable is no index. */
+cone_status cone_hal_named_device(int32_t index, int32_t *named, cone_error *error);
+
+static inline int cone_hal_cancelled(const hal_device *device) {
+  return device->options.cancelled && __atomic_load_n(device->options.cancelled, __ATOMIC_RELAXED);
+}
+
+CONE_END_DECLARATIONS
+
+#endif
