@@ -1,0 +1,37 @@
+/* A stack of projections in files, of any format, that is read a band at a time. */
+#ifndef RECON_IO_STACK_H
+#define RECON_IO_STACK_H
+
+#include <stdint.h>
+
+#include "conebeam/image.h"
+#include "conebeam/status.h"
+#include "conebeam/stream.h"
+
+CONE_BEGIN_DECLARATIONS
+
+/* Formats, and steps such as cropping and binning, each fill one of these. A step owns the stack
+ * that it wraps. */
+typedef struct cone_io_stack {
+  cone_source source; /* reads any rectangle of one view, and may be called from many threads */
+  cone_detector detector;
+  int64_t view_count;
+  int whole_views;      /* nonzero if a band of rows costs as much to read as the whole view */
+  int64_t read_memory;  /* bytes that one call of `read` needs for itself */
+  const char *const *files; /* all that it reads, owned by the stack */
+  int64_t file_count;
+  void (*close)(void *user); /* frees source.user */
+} cone_io_stack;
+
+/* Accepts a zeroed stack, and leaves one. */
+static inline void cone_io_stack_close(cone_io_stack *stack) {
+  if (stack->close) {
+    stack->close(stack->source.user);
+  }
+  stack->close = NULL;
+  stack->source.user = NULL;
+}
+
+CONE_END_DECLARATIONS
+
+#endif
