@@ -1,0 +1,90 @@
+/* Writes a volume, piece by piece, in any format of docs/output.md.
+ *
+ * All work happens in a folder beside the output, NAME.partial. Nothing has the final name, and an
+ * older volume of that name stays as it is, until cone_io_writer_commit. Calls fail with
+ * CONE_INVALID_ARGUMENT for a wrong request and with CONE_IO_ERROR for what the system refuses.
+ */
+#ifndef RECON_IO_WRITERS_WRITER_H
+#define RECON_IO_WRITERS_WRITER_H
+
+#include <stdint.h>
+
+#include "conebeam/image.h"
+#include "conebeam/status.h"
+#include "conebeam/stream.h"
+
+CONE_BEGIN_DECLARATIONS
+
+#define CONE_IO_PATH_SIZE 4096
+
+/* What to write. Zero is the default of all but `path` and `grid`. What it points to must outlive
+ * the writer. */
+typedef struct cone_io_output {
+  const char *path;
+  const char *format; /* a name such as "dicom", or NULL to go by the path */
+  cone_grid grid;
+  cone_pixel_type type; /* CONE_FLOAT32, or CONE_UINT16, which DICOM and PNG always are */
+  double range[2];      /* the values that become 0 and 65535; if equal, the volume's extremes */
+  int hounsfield;       /* nonzero if the values are Hounsfield units and not 1/mm */
+  int32_t slab_axis;    /* 2 promises that each piece is made of whole slices, which saves a copy */
+  int64_t memory;       /* the most that the writer may hold at commit; 0 for what is free */
+  const char *const *inputs; /* files that must not be replaced */
+  int64_t input_count;
+} cone_io_output;
+
+/* What a request comes to. */
+typedef struct cone_io_output_plan {
+  const char *format; /* static text */
+  cone_pixel_type type;
+  char path[CONE_IO_PATH_SIZE];    /* the file, or the folder of a series, with no final slash */
+  char partial[CONE_IO_PATH_SIZE]; /* the folder of unfinished work; callers may keep files in it */
+  int64_t disk;                    /* bytes needed at the peak */
+  int64_t write_memory;            /* bytes that one call of the sink's `write` needs for itself */
+  int64_t commit_memory;           /* bytes that cone_io_writer_commit needs */
+} cone_io_output_plan;
+
+/* Touches no file. Also fails with CONE_OUT_OF_MEMORY if the format cannot be written in pieces and
+ * the volume does not fit. */
+cone_status cone_io_output_get_plan(const cone_io_output *output, cone_io_output_plan *plan,
+                                    cone_error *error);
+
+/* Fails if `path` is one of the files `inputs`, under any name, or a folder that holds one. */
+cone_status cone_io_check_not_input(const char *path, const char *const *inputs,
+                                    int64_t input_count, cone_error *error);
+
+typedef struct cone_io_writer cone_io_writer;
+
+typedef enum cone_io_writer_mode {
+  CONE_IO_WRITER_NEW,    /* drops whatever an earlier run left unfinished */
+  CONE_IO_WRITER_RESUME, /* goes on with what an earlier writer of the same request kept */
+  CONE_IO_WRITER_JOIN    /* adds pieces to a volume that another process has open and will commit */
+} cone_io_writer_mode;
+
+/* Checks all that can be known before the work: that the output replaces no input and no folder of
+ * other files, that nobody else is writing it, and that the disk has room. */
+cone_status cone_io_writer_open(const cone_io_output *output, cone_io_writer_mode mode,
+                                cone_io_writer **writer, cone_error *error);
+
+/* The sink takes any box of whole rows (index a), in any order, from any number of threads. */
+cone_sink cone_io_writer_sink(cone_io_writer *writer);
+
+/* Returns once the pieces so far would survive a loss of power. */
+cone_status cone_io_writer_sync(cone_io_writer *writer, cone_error *error);
+
+/* Finishes the files and gives them their final names. Every voxel must have been written. Unless it
+ * is NULL, `range` is set to the values that 0 and 65535 stand for in a 16-bit volume. */
+cone_status cone_io_writer_commit(cone_io_writer *writer, double range[2], cone_error *error);
+
+/* Accepts NULL. Removes the folder of unfinished work. */
+void cone_io_writer_close(cone_io_writer *writer);
+
+/* Closes, but leaves the unfinished work for CONE_IO_WRITER_RESUME. */
+void cone_io_writer_suspend(cone_io_writer *writer);
+
+/* Opens, writes a packed volume, commits and closes. */
+cone_status cone_io_write_volume(const cone_io_output *output, const float *voxels,
+                                 cone_error *error);
+
+CONE_END_DECLARATIONS
+
+#endif
