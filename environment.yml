@@ -1,0 +1,49 @@
+# Everything that builds and tests conebeam. tools/dev creates and updates it.
+name: conebeam
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  # Toolchain. The sysroot is the oldest glibc that our binaries run on.
+  - bazel=7.7.1
+  - gcc_linux-64=14.4
+  - gxx_linux-64=14.4
+  - sysroot_linux-64=2.28
+  - cuda-nvcc-impl=13.0
+  - cuda-cudart-dev=13.0
+  # Libraries of recon/io and the command line. The core uses none of them.
+  - libitk-devel=5.4.7
+  - eigen=5.0
+  - expat=2.8
+  - hdf5=1.14.6
+  - jansson=2.15
+  - libboost-headers=1.91
+  - libpng=1.6
+  - libtiff=4.7
+  - mpich=5.0
+  - zlib=1.3
+  - zstd=1.5
+  # Tests
+  - gtest=1.17
+  - gmock=1.17
+  - python=3.12
+  - numpy=2.5
+  - pydicom=3.0
+  - pytest=9.1
+  - tifffile=2026.9
+  - zarr=3.4
+  # Linters
+  - buildifier=8.5
+  - clang-22=22.1  # for the built-in headers that clang-tidy needs
+  - clang-format=22.1
+  - clang-tools=22.1
+  - mypy=1.20
+  - ruff=0.16
+  - shellcheck=0.11
+  # Packaging
+  - cmake=4.4
+  - make=4.4
+  - patchelf=0.19
+  - pip=26.2
+  - pkg-config=0.29
+  - setuptools=84
