@@ -23,6 +23,15 @@ typedef struct cone_io_scan {
 /* Accepts a zeroed scan, and leaves one. */
 void cone_io_scan_close(cone_io_scan *scan);
 
+/* Adds a copy of `path` to the metadata files. */
+cone_status cone_io_scan_add_file(cone_io_scan *scan, const char *path, cone_error *error);
+
+/* As the steps of steps.h, with the images of the corrections cropped or binned alike. Cropped views
+ * also leave the geometry, if it lists them. After a failure the scan can only be closed. */
+cone_status cone_io_scan_crop(cone_io_scan *scan, const int64_t lower[3], const int64_t upper[3],
+                              cone_error *error);
+cone_status cone_io_scan_bin(cone_io_scan *scan, const int64_t factors[3], cone_error *error);
+
 CONE_END_DECLARATIONS
 
 #endif

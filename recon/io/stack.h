@@ -20,6 +20,9 @@ typedef struct cone_io_stack {
   int64_t read_memory;  /* bytes that one call of `read` needs for itself */
   const char *const *files; /* all that it reads, owned by the stack */
   int64_t file_count;
+  cone_pixel_type stored_type; /* in the files; all but uint16 is delivered as float32 */
+  double open_beam; /* the level that rtkfdk assumes for this format; 0 for line integrals */
+  int64_t border;   /* pixels at each edge that rtkfdk drops for this format */
   void (*close)(void *user); /* frees source.user */
 } cone_io_stack;
 
@@ -31,6 +34,17 @@ static inline void cone_io_stack_close(cone_io_stack *stack) {
   stack->close = NULL;
   stack->source.user = NULL;
 }
+
+/* Reads `region`, of any number of views, as packed float32. */
+cone_status cone_io_stack_read_floats(const cone_io_stack *stack, const cone_region *region,
+                                      float *pixels, cone_error *error);
+
+/* Reads one whole view as packed float32. */
+cone_status cone_io_stack_read_view(const cone_io_stack *stack, int64_t view, float *pixels,
+                                    cone_error *error);
+
+/* Converts packed pixels of any type. The arrays must not overlap. */
+void cone_io_to_floats(const void *pixels, cone_pixel_type type, int64_t count, float *floats);
 
 CONE_END_DECLARATIONS
 
