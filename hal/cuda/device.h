@@ -59,8 +59,8 @@ cone_status cone_hal_cuda_fill(hal_device *device, void *memory, unsigned char b
                                cone_error *error);
 
 /* A one-dimensional shape for a kernel that loops over `items` in steps of the whole grid. Blocks
- * are whole warps. CONEBEAM_CUDA_THREADS (a block) and CONEBEAM_CUDA_BLOCKS (the most in a grid), as
- * they were when the device was opened, override the defaults within the device's limits. */
+ * are whole warps. CONEBEAM_CUDA_THREADS (a block) and CONEBEAM_CUDA_BLOCKS (the most in a grid),
+ * as they were when the device was opened, override the defaults within the device's limits. */
 hal_cuda_shape cone_hal_cuda_strided_shape(const hal_device *device, const hal_cuda_kernel *kernel,
                                            int64_t items);
 

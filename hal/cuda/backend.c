@@ -1,0 +1,121 @@
+/* The CUDA back end's table, and its fences, which are the driver's events. */
+#include "hal/base.h"
+#include "hal/cuda/context.h"
+#if __has_include("hal/cuda/filter.h")
+#include "hal/cuda/filter.h"
+#define HAS_FILTER 1
+#endif
+#if __has_include("hal/cuda/projector.h")
+#include "hal/cuda/projector.h"
+#define HAS_PROJECTOR 1
+#endif
+
+static cone_status fence_create(hal_device *device, hal_fence **fence, cone_error *error) {
+  hal_cuda_device *cuda = cone_hal_cuda_device(device);
+  CUevent event = NULL;
+  *fence = NULL;
+  CONE_TRY(cone_hal_cuda_enter(cuda, error));
+  /* A thread that waits must sleep: the host's other threads need the processors. */
+  CONE_TRY(cone_hal_cuda_leave(
+      cuda, HAL_CUDA_CALL(cuda, error, cuEventCreate, &event, CU_EVENT_BLOCKING_SYNC)));
+  *fence = (hal_fence *)event;
+  return CONE_OK;
+}
+
+static void fence_destroy(hal_device *device, hal_fence *fence) {
+  if (fence) {
+    hal_cuda_device *cuda = cone_hal_cuda_device(device);
+    const cone_status entered = cone_hal_cuda_enter(cuda, NULL);
+    (void)cuda->driver->cuEventDestroy((CUevent)fence);
+    cone_hal_cuda_leave_if(cuda, entered);
+  }
+}
+
+static cone_status record(hal_device *device, hal_queue queue, hal_fence *fence,
+                          cone_error *error) {
+  hal_cuda_device *cuda = cone_hal_cuda_device(device);
+  CONE_TRY(cone_hal_cuda_enter(cuda, error));
+  return cone_hal_cuda_leave(
+      cuda, HAL_CUDA_CALL(cuda, error, cuEventRecord, (CUevent)fence, cuda->queues[queue]));
+}
+
+static cone_status hold(hal_device *device, hal_queue queue, hal_fence *fence, cone_error *error) {
+  hal_cuda_device *cuda = cone_hal_cuda_device(device);
+  CONE_TRY(cone_hal_cuda_enter(cuda, error));
+  return cone_hal_cuda_leave(
+      cuda, HAL_CUDA_CALL(cuda, error, cuStreamWaitEvent, cuda->queues[queue], (CUevent)fence, 0));
+}
+
+static cone_status wait_for(hal_device *device, hal_fence *fence, cone_error *error) {
+  hal_cuda_device *cuda = cone_hal_cuda_device(device);
+  CONE_TRY(cone_hal_cuda_enter(cuda, error));
+  return cone_hal_cuda_leave(cuda, HAL_CUDA_CALL(cuda, error, cuEventSynchronize, (CUevent)fence));
+}
+
+static cone_status elapsed(hal_device *device, hal_fence *from, hal_fence *to, double *seconds,
+                           cone_error *error) {
+  hal_cuda_device *cuda = cone_hal_cuda_device(device);
+  float milliseconds = 0;
+  CONE_TRY(cone_hal_cuda_enter(cuda, error));
+  const cone_status status =
+      HAL_CUDA_CALL(cuda, error, cuEventElapsedTime, &milliseconds, (CUevent)from, (CUevent)to);
+  *seconds = 1e-3 * milliseconds;
+  return cone_hal_cuda_leave(cuda, status);
+}
+
+static cone_status drain(hal_device *device, cone_error *error) {
+  hal_cuda_device *cuda = cone_hal_cuda_device(device);
+  const cone_status entered = cone_hal_cuda_enter(cuda, error);
+  cone_status first = entered;
+  for (int queue = 0; queue < HAL_QUEUE_COUNT; ++queue) {
+    const cone_status status = HAL_CUDA_CALL(cuda, first == CONE_OK ? error : NULL,
+                                             cuStreamSynchronize, cuda->queues[queue]);
+    first = first == CONE_OK ? status : first;
+  }
+  cone_hal_cuda_leave_if(cuda, entered);
+  return first;
+}
+
+#if !defined(HAS_FILTER) || !defined(HAS_PROJECTOR)
+static cone_status open_without_stages(const hal_options *options, hal_device **device,
+                                       cone_error *error) {
+  CONE_TRY(cone_device_check(options->index, NULL, error));
+  *device = NULL;
+  return cone_error_set(error, CONE_NO_DEVICE, "this build has no CUDA kernels");
+}
+
+#define cone_hal_cuda_open open_without_stages
+#endif
+
+const hal_backend cone_hal_cuda = {
+    .hardware = CONE_HARDWARE_CUDA,
+    .memory = CONE_MEMORY_CUDA,
+    .open = cone_hal_cuda_open,
+    .close = cone_hal_cuda_close,
+    .allocate = cone_hal_cuda_allocate,
+    .release = cone_hal_cuda_release,
+    .copy = cone_hal_cuda_copy,
+    .adopt = cone_hal_cuda_adopt,
+    .fence_create = fence_create,
+    .fence_destroy = fence_destroy,
+    .record = record,
+    .hold = hold,
+    .wait = wait_for,
+    .elapsed = elapsed,
+    .drain = drain,
+#ifdef HAS_FILTER
+    .filter_needs = cone_hal_cuda_filter_needs,
+    .filter_create = cone_hal_cuda_filter_create,
+    .filter_destroy = cone_hal_cuda_filter_destroy,
+    .filter = cone_hal_cuda_filter,
+#endif
+#ifdef HAS_PROJECTOR
+    .advise = cone_hal_cuda_advise,
+    .projector_needs = cone_hal_cuda_projector_needs,
+    .projector_create = cone_hal_cuda_projector_create,
+    .projector_destroy = cone_hal_cuda_projector_destroy,
+    .load = cone_hal_cuda_load_batch,
+    .backproject = cone_hal_cuda_backproject,
+    .mask = cone_hal_cuda_mask,
+#endif
+};
