@@ -1,0 +1,3 @@
+#include "conebeam/version.h"
+
+const char *cone_version(void) { return CONE_VERSION; }
