@@ -9,6 +9,7 @@ dependencies:
   - gcc_linux-64=14.4
   - gxx_linux-64=14.4
   - sysroot_linux-64=2.28
+  - lld=22.1
   - cuda-nvcc-impl=13.0
   - cuda-cudart-dev=13.0
   # Libraries of recon/io and the command line. The core uses none of them.
@@ -24,6 +25,8 @@ dependencies:
   - zlib=1.3
   - zstd=1.5
   # Tests
+  - clang-22=22.1
+  - sysroot_linux-aarch64=2.28
   - gtest=1.17
   - gmock=1.17
   - python=3.12
@@ -34,7 +37,6 @@ dependencies:
   - zarr=3.4
   # Linters
   - buildifier=8.5
-  - clang-22=22.1  # for the built-in headers that clang-tidy needs
   - clang-format=22.1
   - clang-tools=22.1
   - mypy=1.20

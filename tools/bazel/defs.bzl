@@ -7,8 +7,10 @@ NEEDS_CUDA = select({
     "//conditions:default": [Label("//tools/bazel:missing_cuda_toolkit")],
 })
 
+# Optimised even in Bazel's default mode, where a reconstruction would take many times as long.
 # Fused multiply-adds are asked for by name, so that every compiler and processor rounds alike.
 _COPTS = [
+    "-O2",
     "-fPIC",
     "-ffp-contract=off",
     "-fno-math-errno",
@@ -78,4 +80,15 @@ def cone_test(name, srcs = None, copts = [], deps = [], sanitizers = [], tags = 
         deps = deps + [Label("//third_party:gtest_main")],
         tags = tags + sanitizers,
         **(_options(["-O0", "-U_FORTIFY_SOURCE"] + copts) | kwargs)
+    )
+
+def cone_pytest(name, srcs = None, data = [], **kwargs):
+    """Runs pytest, from the environment, on srcs: by default every .py file of the folder."""
+    srcs = native.glob(["*.py"]) if srcs == None else srcs
+    native.sh_test(
+        name = name,
+        srcs = [Label("//tools/bazel:run_pytest.sh")],
+        args = ["$(rootpath %s)" % file for file in srcs if file.endswith("_test.py")],
+        data = srcs + data + [Label("//:pyproject.toml"), Label("//tests:conftest.py")],
+        **kwargs
     )

@@ -9,7 +9,8 @@
 
 #define CLI_MAX_LIST 16
 
-/* The fields that parsers fill. They start zeroed, so `given` and `count` tell what the user said. */
+/* The fields that parsers fill. They start zeroed, so `given` and `count` tell what the user said.
+ */
 typedef struct cli_real {
   double value;
   int given;

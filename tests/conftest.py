@@ -1,0 +1,31 @@
+"""Fixtures of every Python test."""
+
+import os
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of measured scans. Its absence is a failure in CI, and a skip elsewhere."""
+    folder = Path(os.environ.get("CONEBEAM_TEST_DATA", "../shared/data"))
+    if not folder.is_dir():
+        end = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        end(f"set CONEBEAM_TEST_DATA: there is no {folder}")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def run():
+    """Runs a command that must succeed, and returns what it printed."""
+
+    def run_command(*words, **options):
+        command = [str(word) for word in words]
+        result = subprocess.run(command, capture_output=True, text=True, **options)
+        assert result.returncode == 0, f"{shlex.join(command)}\n{result.stdout}{result.stderr}"
+        return result.stdout
+
+    return run_command
