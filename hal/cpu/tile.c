@@ -1,0 +1,150 @@
+#include "hal/cpu/tile.h"
+
+#include <math.h>
+
+#include "conebeam/image.h"
+
+/* Pixels. A drift below this, over a whole tile, is as small as the rounding of float. */
+#define NO_DRIFT 1e-5
+/* Pixels kept in hand, so that rounding cannot take a kernel over one of its limits. */
+#define SLACK 0.01
+/* The fast paths need that rounding to be small, so they keep to footprints of this size, and to
+ * tiles that are this far from the plane of the source. */
+#define WIDEST_FOOTPRINT 2048.0
+#define LEAST_DEPTH 0.01
+
+typedef struct interval {
+  double low, high;
+} interval;
+
+/* What a tile's corners project to. If w keeps its sign, no other voxel goes beyond them. */
+typedef struct extent {
+  interval u, v, w;
+} extent;
+
+static double lesser(double a, double b) {
+  return a < b ? a : b;
+}
+
+static double greater(double a, double b) {
+  return a > b ? a : b;
+}
+
+static double largest(interval range) {
+  return greater(-range.low, range.high);
+}
+
+static void include(interval *range, double value) {
+  range->low = lesser(range->low, value);
+  range->high = greater(range->high, value);
+}
+
+/* NaN gives `low`. */
+static int32_t clamp_to_index(double value, int32_t low, int32_t high) {
+  return (int32_t)lesser(greater(value, low), high);
+}
+
+static double apply(const double row[4], const double point[3]) {
+  return row[0] * point[0] + row[1] * point[1] + row[2] * point[2] + row[3];
+}
+
+static extent project_corners(const cpu_tile *tile, const double *matrix) {
+  const interval empty = {INFINITY, -INFINITY};
+  extent seen = {empty, empty, empty};
+  for (int corner = 0; corner < 8; ++corner) {
+    double point[3];
+    for (int axis = 0; axis < 3; ++axis) {
+      point[axis] = tile->first[axis] + (corner >> axis & 1) * (tile->size[axis] - 1);
+    }
+    const double w = apply(matrix + 8, point);
+    const double reciprocal = 1 / w;
+    include(&seen.u, apply(matrix, point) * reciprocal);
+    include(&seen.v, apply(matrix + 4, point) * reciprocal);
+    include(&seen.w, w);
+  }
+  return seen;
+}
+
+/* The pixels below `count` that interpolation reads for positions in `range`, less `first`. */
+static hal_range reached(interval range, int32_t first, int32_t count) {
+  const int32_t from = clamp_to_index(range.low - first - SLACK, 0, count);
+  const int32_t to = clamp_to_index(range.high - first + 2 + SLACK, 0, count);
+  return (hal_range){from, to - from};
+}
+
+/* Bounds on the step from one voxel to the next along z, for a coordinate c = row . point / w that
+ * stays in `range`: dc/dz = (row[2] - c dw/dz) / w. */
+static interval z_step(const double *row, double w_step, interval range, interval w) {
+  interval step = {INFINITY, -INFINITY};
+  for (int k = 0; k < 4; ++k) {
+    include(&step, (row[2] - (k & 1 ? range.low : range.high) * w_step) / (k & 2 ? w.low : w.high));
+  }
+  return step;
+}
+
+/* A kernel reads element round(q) of its load from one plane and floor(q) of the other, where
+ * q = (f + n step) / 2 for the n-th voxel from the lowest and f < 1. Returns 0 if that can leave
+ * the loads even when they are split. */
+static int fit_loads(interval step, int32_t lanes, cpu_footprint *footprint) {
+  if (!(step.low > 0 || step.high < 0)) {
+    return 0;
+  }
+  footprint->lowest_lane = step.low > 0 ? 0 : lanes - 1;
+  const double most = largest(step);
+  const double least = lesser(fabs(step.low), fabs(step.high));
+  const double half = lanes / 2.0;
+  const double room = lanes - 1 - SLACK;
+  const double excess = (lanes - 1) * most / 2 - room;
+  footprint->split = clamp_to_index(excess + 1, 0, lanes + 1);
+  return !footprint->split || (footprint->split <= lesser(half * least / 2 - SLACK, lanes) &&
+                               (half - 1) * most / 2 < room);
+}
+
+static cpu_path choose_path(const double *matrix, const extent *seen, int32_t lanes,
+                            cpu_footprint *footprint) {
+  const double width = greater(seen->u.high - seen->u.low, seen->v.high - seen->v.low);
+  if (!(seen->w.low > LEAST_DEPTH && width < WIDEST_FOOTPRINT) ||
+      !fit_loads(z_step(matrix + 4, matrix[10], seen->v, seen->w), lanes, footprint)) {
+    return CPU_GENERAL;
+  }
+  const double drift = largest(z_step(matrix, matrix[10], seen->u, seen->w));
+  const double foreshortening = fabs(matrix[10]) / seen->w.low * (width + 1);
+  if ((drift + foreshortening) * CPU_TILE_Z < NO_DRIFT) {
+    return CPU_UPRIGHT;
+  }
+  return drift * (lanes - 1) < 1 - SLACK ? CPU_TILTED : CPU_GENERAL;
+}
+
+/* Makes one row of the matrix relative to the tile, less `pixel` times the row of w. */
+static void make_relative(const cpu_tile *tile, const double *row, const double *w, double pixel,
+                          float relative[4]) {
+  const double first[3] = {tile->first[0], tile->first[1], tile->first[2]};
+  for (int axis = 0; axis < 3; ++axis) {
+    relative[axis] = (float)(row[axis] - pixel * w[axis]);
+  }
+  relative[3] = (float)(apply(row, first) - pixel * apply(w, first));
+}
+
+void cone_hal_cpu_footprint(const cpu_tile *tile, const hal_view *view, const cpu_layout *layout,
+                            int32_t lanes, cpu_path fastest, cpu_footprint *footprint) {
+  const double *matrix = view->matrix;
+  const extent seen = project_corners(tile, matrix);
+  const int bounded = seen.w.low > 0 || seen.w.high < 0;
+  *footprint = (cpu_footprint){.path = CPU_MISSED};
+  int32_t row = 0;
+  if (bounded) {
+    footprint->columns = reached(seen.u, 0, layout->columns);
+    footprint->rows = reached(seen.v, layout->band.first, layout->band.count);
+    if (!footprint->columns.count || !footprint->rows.count) {
+      return;
+    }
+    footprint->column = footprint->columns.first + footprint->columns.count / 2;
+    row = clamp_to_index((seen.v.low + seen.v.high) / 2, 0, CONE_MAX_DETECTOR_SIZE);
+  }
+  footprint->row = row - layout->band.first;
+  make_relative(tile, matrix, matrix + 8, footprint->column, footprint->u);
+  make_relative(tile, matrix + 4, matrix + 8, row, footprint->v);
+  make_relative(tile, matrix + 8, matrix + 8, 0, footprint->w);
+  const cpu_path possible = choose_path(matrix, &seen, lanes, footprint);
+  footprint->path = possible > fastest ? possible : fastest;
+}
