@@ -48,6 +48,10 @@ typedef struct cone_io_output_plan {
 cone_status cone_io_output_get_plan(const cone_io_output *output, cone_io_output_plan *plan,
                                     cone_error *error);
 
+/* Checks all that can be known before the work: that the output replaces no input and no folder of
+ * other files, and that the disk can be written and has room. Changes no file. */
+cone_status cone_io_output_check(const cone_io_output *output, cone_error *error);
+
 /* Fails if `path` is one of the files `inputs`, under any name, or a folder that holds one. */
 cone_status cone_io_check_not_input(const char *path, const char *const *inputs,
                                     int64_t input_count, cone_error *error);
@@ -60,19 +64,18 @@ typedef enum cone_io_writer_mode {
   CONE_IO_WRITER_JOIN    /* adds pieces to a volume that another process has open and will commit */
 } cone_io_writer_mode;
 
-/* Checks all that can be known before the work: that the output replaces no input and no folder of
- * other files, that nobody else is writing it, and that the disk has room. */
+/* Fails as cone_io_output_check does, and if somebody else is writing the same output. */
 cone_status cone_io_writer_open(const cone_io_output *output, cone_io_writer_mode mode,
                                 cone_io_writer **writer, cone_error *error);
 
-/* The sink takes any box of whole rows (index a), in any order, from any number of threads. */
+/* The sink takes any box of the volume, in any order, from any number of threads. */
 cone_sink cone_io_writer_sink(cone_io_writer *writer);
 
 /* Returns once the pieces so far would survive a loss of power. */
 cone_status cone_io_writer_sync(cone_io_writer *writer, cone_error *error);
 
-/* Finishes the files and gives them their final names. Every voxel must have been written. Unless it
- * is NULL, `range` is set to the values that 0 and 65535 stand for in a 16-bit volume. */
+/* Finishes the files and gives them their final names. Every voxel must have been written. Unless
+ * it is NULL, `range` is set to the values that 0 and 65535 stand for in a 16-bit volume. */
 cone_status cone_io_writer_commit(cone_io_writer *writer, double range[2], cone_error *error);
 
 /* Accepts NULL. Removes the folder of unfinished work. */

@@ -1,0 +1,59 @@
+/* What the formats share. */
+#define _GNU_SOURCE
+
+#include "recon/io/writers/format.h"
+
+#include <locale.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "hal/base.h"
+#include "recon/io/writers/disk.h"
+
+void cone_io_set_range(cone_io_target *target, double low, double high) {
+  target->intercept = low;
+  target->slope = high > low ? (high - low) / CONE_IO_LEVELS : 1;
+}
+
+cone_status cone_io_series_path(const cone_io_target *target, int64_t slice,
+                                char path[CONE_IO_PATH_SIZE], cone_error *error) {
+  const cone_io_series *series = &target->series;
+  return cone_io_make_path(path, error, "%s/%s%0*lld%s", target->path, series->prefix,
+                           series->digits, (long long)slice, series->suffix);
+}
+
+static int64_t print(char *text, size_t size, const char *format, va_list arguments) {
+  const locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+  const locale_t hosts = uselocale(plain);
+  const int length = vsnprintf(text, size, format, arguments);
+  uselocale(hosts);
+  freelocale(plain);
+  return cone_min(length, (int64_t)size - 1);
+}
+
+int64_t cone_io_print(char *text, size_t size, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  const int64_t length = print(text, size, format, arguments);
+  va_end(arguments);
+  return length;
+}
+
+void cone_io_add_to_header(cone_io_target *target, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  target->header_size += print(target->header + target->header_size,
+                               sizeof target->header - target->header_size, format, arguments);
+  va_end(arguments);
+}
+
+cone_status cone_io_raw_create(const cone_io_target *target, cone_error *error) {
+  return cone_io_create_file(target->path, target->header, target->header_size,
+                             target->header_size + cone_io_volume_bytes(target), error);
+}
+
+cone_status cone_io_raw_write(const cone_io_target *target, const cone_region *region,
+                              const void *pixels, cone_error *error) {
+  return cone_io_write_box(target->path, target->header_size, target->grid.size,
+                           cone_pixel_size(target->type), region, pixels, error);
+}

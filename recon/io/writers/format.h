@@ -1,0 +1,110 @@
+/* What a volume format provides. A new one is a cone_io_format and a row in output.c. */
+#ifndef RECON_IO_WRITERS_FORMAT_H
+#define RECON_IO_WRITERS_FORMAT_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "recon/io/writers/writer.h"
+
+#define CONE_IO_NAME_SIZE 256
+#define CONE_IO_HEADER_SIZE 2048
+#define CONE_IO_LEVELS 65535.0 /* the largest 16-bit value */
+
+/* The files of a series are called PREFIX, the slice's number, SUFFIX. */
+typedef struct cone_io_series {
+  char prefix[CONE_IO_NAME_SIZE];
+  int digits;
+  char suffix[CONE_IO_NAME_SIZE];
+} cone_io_series;
+
+/* The volume that a format is asked to write. */
+typedef struct cone_io_target {
+  cone_grid grid;
+  cone_pixel_type type;
+  double slope, intercept; /* value = intercept + slope * pixel; 1 and 0 for float32 */
+  int hounsfield;
+  char path[CONE_IO_PATH_SIZE];    /* the file to make, or a folder that has been made */
+  char scratch[CONE_IO_PATH_SIZE]; /* a folder for files that are no part of the result */
+  cone_io_series series;
+  char header[CONE_IO_HEADER_SIZE]; /* what `describe` put there */
+  int64_t header_size;
+} cone_io_target;
+
+/* Gives whole slices, packed and in the target's pixel type. */
+typedef struct cone_io_slices {
+  void *user;
+  cone_status (*read)(void *user, int64_t slice, void *pixels, cone_error *error);
+} cone_io_slices;
+
+/* A format has either `write` or `write_all`. The other functions are optional. */
+typedef struct cone_io_format {
+  const char *name;
+  int64_t largest_size; /* along any index; 0 if the format sets no limit */
+  int only_16_bit;
+  int is_folder;
+  const char *series_suffix; /* if the folder has a file for each slice: their usual extension */
+  const char *marker;        /* else a file that shows a folder to be a volume of this format */
+  int whole_slices;          /* `write` cannot take part of a slice */
+  int whole_volume;          /* `write_all` holds all of the volume */
+
+  /* Bytes of disk at the peak, if much more than the pixels. */
+  int64_t (*disk)(const cone_io_target *target);
+  /* Fills in the header. It touches no file, and runs in every process that writes. */
+  cone_status (*describe)(cone_io_target *target, cone_error *error);
+  /* Runs once, before any `write`. */
+  cone_status (*create)(const cone_io_target *target, cone_error *error);
+  /* Takes a rectangle of one slice. Many threads and processes call it at once, in any order. */
+  cone_status (*write)(const cone_io_target *target, const cone_region *region, const void *pixels,
+                       cone_error *error);
+  /* Runs after the last `write`, and again if a run is resumed after it began. */
+  cone_status (*finish)(const cone_io_target *target, cone_error *error);
+
+  cone_status (*write_all)(const cone_io_target *target, const cone_io_slices *slices,
+                           cone_error *error);
+} cone_io_format;
+
+extern const cone_io_format cone_io_format_mha, cone_io_format_mhd, cone_io_format_nrrd,
+    cone_io_format_nifti, cone_io_format_nifti_gzip, cone_io_format_tiff, cone_io_format_tiff_stack,
+    cone_io_format_png_stack, cone_io_format_dicom, cone_io_format_zarr, cone_io_format_itk;
+
+static inline int64_t cone_io_slice_bytes(const cone_io_target *target) {
+  return target->grid.size[0] * target->grid.size[1] * cone_pixel_size(target->type);
+}
+
+static inline int64_t cone_io_volume_bytes(const cone_io_target *target) {
+  return cone_io_slice_bytes(target) * target->grid.size[2];
+}
+
+/* All that follows from a request. */
+typedef struct cone_io_setup {
+  cone_io_output_plan plan;
+  const cone_io_format *format;
+  cone_io_target target;
+  char companion[CONE_IO_PATH_SIZE]; /* the final name of a second file, or empty */
+  int range_from_volume;             /* 16-bit levels span the volume's extremes */
+  int staged; /* pieces gather in a raw file, which the format is given at commit */
+} cone_io_setup;
+
+cone_status cone_io_get_setup(const cone_io_output *output, cone_io_setup *setup,
+                              cone_error *error);
+
+/* Sets the slope and intercept of a 16-bit target. */
+void cone_io_set_range(cone_io_target *target, double low, double high);
+
+/* The name that a file of a series has while it is written. */
+cone_status cone_io_series_path(const cone_io_target *target, int64_t slice,
+                                char path[CONE_IO_PATH_SIZE], cone_error *error);
+
+/* snprintf with a decimal point in any locale. Returns the length of what fitted. */
+int64_t cone_io_print(char *text, size_t size, const char *format, ...) CONE_PRINTF(3, 4);
+
+/* Adds text to the target's header in the same way. */
+void cone_io_add_to_header(cone_io_target *target, const char *format, ...) CONE_PRINTF(2, 3);
+
+/* `create` and `write` of any format that is one file: its header, then the pixels. */
+cone_status cone_io_raw_create(const cone_io_target *target, cone_error *error);
+cone_status cone_io_raw_write(const cone_io_target *target, const cone_region *region,
+                              const void *pixels, cone_error *error);
+
+#endif

@@ -1,0 +1,81 @@
+/* MetaImage: one .mha file, or an .mhd header beside a .raw file. */
+#include <string.h>
+
+#include "hal/base.h"
+#include "recon/io/writers/disk.h"
+#include "recon/io/writers/format.h"
+
+static void describe(cone_io_target *target, const char *data_file) {
+  const cone_grid *grid = &target->grid;
+  cone_io_add_to_header(target, "ObjectType = Image\nNDims = 3\nBinaryData = True\n"
+                                "BinaryDataByteOrderMSB = False\nCompressedData = False\n"
+                                "TransformMatrix =");
+  for (int index = 0; index < 3; index++) {
+    cone_io_add_to_header(target, " %.17g %.17g %.17g", grid->direction[index],
+                          grid->direction[3 + index], grid->direction[6 + index]);
+  }
+  cone_io_add_to_header(target, "\nOffset = %.17g %.17g %.17g\nCenterOfRotation = 0 0 0\n",
+                        grid->origin[0], grid->origin[1], grid->origin[2]);
+  cone_io_add_to_header(target, "ElementSpacing = %.17g %.17g %.17g\n", grid->spacing[0],
+                        grid->spacing[1], grid->spacing[2]);
+  cone_io_add_to_header(target, "DimSize = %lld %lld %lld\n", (long long)grid->size[0],
+                        (long long)grid->size[1], (long long)grid->size[2]);
+  if (target->type == CONE_UINT16) {
+    cone_io_add_to_header(target,
+                          "ElementToIntensityFunctionSlope = %.17g\n"
+                          "ElementToIntensityFunctionOffset = %.17g\n",
+                          target->slope, target->intercept);
+  }
+  cone_io_add_to_header(target, "ElementType = %s\nElementDataFile = %s\n",
+                        target->type == CONE_UINT16 ? "MET_USHORT" : "MET_FLOAT", data_file);
+}
+
+static cone_status describe_mha(cone_io_target *target, cone_error *error) {
+  (void)error;
+  describe(target, "LOCAL");
+  return CONE_OK;
+}
+
+static cone_status get_data_path(const cone_io_target *target, char path[CONE_IO_PATH_SIZE],
+                                 cone_error *error) {
+  const int stem = (int)(strlen(target->path) - strlen(".mhd"));
+  return cone_io_make_path(path, error, "%.*s.raw", stem, target->path);
+}
+
+static cone_status describe_mhd(cone_io_target *target, cone_error *error) {
+  char path[CONE_IO_PATH_SIZE];
+  CONE_TRY(get_data_path(target, path, error));
+  const char *name = cone_io_file_name(path);
+  /* Readers would take these for a pattern, a list of files, another field or padding. */
+  if (strpbrk(name, "%\n\r") || strncmp(name, "LIST", strlen("LIST")) == 0 || name[0] == ' ') {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT,
+                          "an .mhd header cannot name the file '%s'; use .mha or another name",
+                          name);
+  }
+  describe(target, name);
+  return CONE_OK;
+}
+
+static cone_status create_mhd(const cone_io_target *target, cone_error *error) {
+  char path[CONE_IO_PATH_SIZE];
+  CONE_TRY(get_data_path(target, path, error));
+  CONE_TRY(cone_io_create_file(path, NULL, 0, cone_io_volume_bytes(target), error));
+  return cone_io_create_file(target->path, target->header, target->header_size, target->header_size,
+                             error);
+}
+
+static cone_status write_mhd(const cone_io_target *target, const cone_region *region,
+                             const void *pixels, cone_error *error) {
+  char path[CONE_IO_PATH_SIZE];
+  CONE_TRY(get_data_path(target, path, error));
+  return cone_io_write_box(path, 0, target->grid.size, cone_pixel_size(target->type), region,
+                           pixels, error);
+}
+
+const cone_io_format cone_io_format_mha = {.name = "mha",
+                                           .describe = describe_mha,
+                                           .create = cone_io_raw_create,
+                                           .write = cone_io_raw_write};
+
+const cone_io_format cone_io_format_mhd = {
+    .name = "mhd", .describe = describe_mhd, .create = create_mhd, .write = write_mhd};

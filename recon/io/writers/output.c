@@ -1,0 +1,261 @@
+/* The table of formats, and what a request for a volume comes to. */
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "hal/base.h"
+#include "hal/system.h"
+#include "recon/io/file_list.h"
+#include "recon/io/writers/disk.h"
+#include "recon/io/writers/format.h"
+
+#define MEGABYTE 1e6
+
+enum {
+  FILE_OVERHEAD = 8192, /* a header, and the rest of the last block */
+  LEAST_DIGITS = 4
+};
+
+typedef struct ending {
+  const char *extension;
+  const cone_io_format *file;   /* for NAME.extension */
+  const cone_io_format *series; /* for FOLDER/NAME%04d.extension */
+  const char *companion;        /* the extension of a second file that is written */
+} ending;
+
+static const ending endings[] = {
+    {".mha", &cone_io_format_mha, NULL, NULL},
+    {".mhd", &cone_io_format_mhd, NULL, ".raw"},
+    {".nrrd", &cone_io_format_nrrd, NULL, NULL},
+    {".nii", &cone_io_format_nifti, NULL, NULL},
+    {".nii.gz", &cone_io_format_nifti_gzip, NULL, NULL},
+    {".tif", &cone_io_format_tiff, &cone_io_format_tiff_stack, NULL},
+    {".tiff", &cone_io_format_tiff, &cone_io_format_tiff_stack, NULL},
+    {".dcm", &cone_io_format_dicom, &cone_io_format_dicom, NULL},
+    {".zarr", &cone_io_format_zarr, NULL, NULL},
+    {".png", NULL, &cone_io_format_png_stack, NULL},
+    {".nhdr", &cone_io_format_itk, NULL, ".raw"},
+    {".hdr", &cone_io_format_itk, NULL, ".img"},
+};
+
+#define ENDINGS (sizeof endings / sizeof *endings)
+
+static const ending *find_ending(const char *path) {
+  for (const ending *row = endings; row < endings + ENDINGS; row++) {
+    if (cone_io_has_extension(path, row->extension)) {
+      return row;
+    }
+  }
+  return NULL;
+}
+
+static const cone_io_format *find_format(const char *name) {
+  for (const ending *row = endings; row < endings + ENDINGS; row++) {
+    if (row->file && strcmp(row->file->name, name) == 0) {
+      return row->file;
+    }
+    if (row->series && strcmp(row->series->name, name) == 0) {
+      return row->series;
+    }
+  }
+  return NULL;
+}
+
+typedef struct name_list {
+  char text[256];
+} name_list;
+
+static name_list list_extensions(int only_in_pieces) {
+  name_list list = {0};
+  int64_t length = 0;
+  for (const ending *row = endings; row < endings + ENDINGS; row++) {
+    if (row->file && !(only_in_pieces && row->file->whole_volume)) {
+      length +=
+          cone_io_print(list.text + length, sizeof list.text - length, "%s, ", row->extension);
+    }
+  }
+  cone_io_print(list.text + length, sizeof list.text - length,
+                "FOLDER/ for a TIFF stack or FOLDER/%%04d.png");
+  return list;
+}
+
+/* Returns nonzero if `name` holds a number in the way of slice%04d.tif. */
+static int parse_series(const char *name, cone_io_series *series) {
+  const char *percent = strchr(name, '%');
+  if (!percent) {
+    return 0;
+  }
+  const size_t width = strspn(percent + 1, "0123456789");
+  if (width > 2 || percent[1 + width] != 'd') {
+    return 0;
+  }
+  snprintf(series->prefix, sizeof series->prefix, "%.*s", (int)(percent - name), name);
+  series->digits = (int)strtol(percent + 1, NULL, 10);
+  snprintf(series->suffix, sizeof series->suffix, "%s", percent + width + 2);
+  return 1;
+}
+
+static void name_series(cone_io_target *target, const char *suffix) {
+  const int digits = snprintf(NULL, 0, "%lld", (long long)target->grid.size[2] - 1);
+  target->series = (cone_io_series){.prefix = "slice_", .digits = cone_max(digits, LEAST_DIGITS)};
+  snprintf(target->series.suffix, sizeof target->series.suffix, "%s", suffix);
+}
+
+/* Returns nonzero if there were any. */
+static int drop_final_slashes(char *path) {
+  const size_t whole = strlen(path);
+  size_t length = whole;
+  while (length > 0 && path[length - 1] == '/') {
+    path[--length] = '\0';
+  }
+  return length < whole;
+}
+
+/* Sets the format, the final path and the names in a series. */
+static cone_status choose_format(const cone_io_output *output, cone_io_setup *setup,
+                                 cone_error *error) {
+  const cone_io_format *named = output->format ? find_format(output->format) : NULL;
+  if (output->format && !named) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT, "there is no output format called '%s'",
+                          output->format);
+  }
+  char *path = setup->plan.path;
+  CONE_TRY(cone_io_make_path(path, error, "%s", output->path));
+  const int had_slash = drop_final_slashes(path);
+  const ending *row = find_ending(path);
+  const char *name = cone_io_file_name(path);
+  if (row && row->series && parse_series(name, &setup->target.series)) {
+    setup->format = row->series;
+    path[name - path] = '\0';
+    drop_final_slashes(path);
+  } else if (named && named->is_folder) {
+    setup->format = named;
+  } else if (row && row->file && (row->file->is_folder || !had_slash)) {
+    setup->format = row->file;
+  } else if (had_slash) {
+    setup->format = &cone_io_format_tiff_stack;
+  } else {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT,
+                          "cannot tell a volume format from the name '%s'; use %s", output->path,
+                          list_extensions(0).text);
+  }
+  if (named && named != setup->format) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT, "the name '%s' does not suit the format %s",
+                          output->path, named->name);
+  }
+  if (setup->format->series_suffix && !setup->target.series.suffix[0]) {
+    name_series(&setup->target, setup->format->series_suffix);
+  }
+  if (row && row->companion && !setup->format->is_folder) {
+    const int stem = (int)(strlen(path) - strlen(row->extension));
+    return cone_io_make_path(setup->companion, error, "%.*s%s", stem, path, row->companion);
+  }
+  return CONE_OK;
+}
+
+static cone_status place_files(const cone_io_output *output, cone_io_setup *setup,
+                               cone_error *error) {
+  cone_io_output_plan *plan = &setup->plan;
+  const char *name = cone_io_file_name(plan->path);
+  if (!name[0] || strcmp(name, ".") == 0 || strcmp(name, "..") == 0) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT,
+                          "the slices of '%s' need a folder of their own, with a name",
+                          output->path);
+  }
+  CONE_TRY(cone_io_make_path(plan->partial, error, "%s.partial", plan->path));
+  CONE_TRY(cone_io_make_path(setup->target.path, error, "%s/new/%s", plan->partial, name));
+  return cone_io_make_path(setup->target.scratch, error, "%s/scratch", plan->partial);
+}
+
+static cone_status check_grid(const cone_io_setup *setup, cone_error *error) {
+  const int64_t limit =
+      setup->format->largest_size ? setup->format->largest_size : CONE_MAX_GRID_SIZE;
+  for (int axis = 0; axis < 3; axis++) {
+    const int64_t size = setup->target.grid.size[axis];
+    if (size < 1 || size > limit) {
+      return cone_error_set(error, CONE_INVALID_ARGUMENT,
+                            "%s: a side of the volume has %lld voxels, and the format %s takes 1 "
+                            "to %lld",
+                            setup->plan.path, (long long)size, setup->format->name,
+                            (long long)limit);
+    }
+  }
+  return CONE_OK;
+}
+
+static cone_status choose_levels(const cone_io_output *output, cone_io_setup *setup,
+                                 cone_error *error) {
+  cone_io_target *target = &setup->target;
+  const double low = output->range[0], high = output->range[1];
+  if (output->type != CONE_FLOAT32 && output->type != CONE_UINT16) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT, "a volume is written as float32 or uint16");
+  }
+  if (!isfinite(high - low) || low > high) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT,
+                          "the range of a 16-bit volume must rise, not go from %g to %g", low,
+                          high);
+  }
+  target->type = setup->format->only_16_bit ? CONE_UINT16 : output->type;
+  target->hounsfield = output->hounsfield;
+  target->slope = 1;
+  if (target->type == CONE_FLOAT32) {
+    return CONE_OK;
+  }
+  if (low < high) {
+    cone_io_set_range(target, low, high);
+  } else if (output->hounsfield) {
+    cone_io_set_range(target, INT16_MIN, INT16_MAX);
+  } else {
+    setup->range_from_volume = 1;
+  }
+  return CONE_OK;
+}
+
+static void count_needs(cone_io_setup *setup) {
+  const cone_io_format *format = setup->format;
+  const cone_io_target *target = &setup->target;
+  const int64_t *size = target->grid.size;
+  const int64_t float_slice = size[0] * size[1] * (int64_t)sizeof(float);
+  cone_io_output_plan *plan = &setup->plan;
+  plan->format = format->name;
+  plan->type = target->type;
+  plan->disk = (format->disk ? format->disk(target) : cone_io_volume_bytes(target)) +
+               FILE_OVERHEAD * (format->whole_slices ? size[2] : 1) +
+               (setup->staged ? float_slice * size[2] : 0);
+  const int converts = target->type == CONE_UINT16 && !setup->staged;
+  plan->write_memory = converts ? cone_io_slice_bytes(target) : 0;
+  plan->commit_memory = (setup->staged || format->finish ? 2 * float_slice : 0) +
+                        (format->whole_volume ? cone_io_volume_bytes(target) : 0);
+}
+
+cone_status cone_io_get_setup(const cone_io_output *output, cone_io_setup *setup,
+                              cone_error *error) {
+  *setup = (cone_io_setup){.target.grid = output->grid};
+  CONE_TRY(choose_format(output, setup, error));
+  CONE_TRY(place_files(output, setup, error));
+  CONE_TRY(check_grid(setup, error));
+  CONE_TRY(choose_levels(output, setup, error));
+  const cone_io_format *format = setup->format;
+  setup->staged = setup->range_from_volume || format->write_all ||
+                  (format->whole_slices && output->slab_axis != 2);
+  count_needs(setup);
+
+  const int64_t memory = output->memory > 0 ? output->memory : cone_hal_free_memory();
+  if (format->whole_volume && setup->plan.commit_memory > memory) {
+    return cone_error_set(error, CONE_OUT_OF_MEMORY,
+                          "%s cannot be written in pieces, and needs %.1f MB of memory where there "
+                          "are %.1f MB; use %s",
+                          output->path, (double)setup->plan.commit_memory / MEGABYTE,
+                          (double)memory / MEGABYTE, list_extensions(1).text);
+  }
+  return format->describe ? format->describe(&setup->target, error) : CONE_OK;
+}
+
+cone_status cone_io_output_get_plan(const cone_io_output *output, cone_io_output_plan *plan,
+                                    cone_error *error) {
+  cone_io_setup setup;
+  CONE_TRY(cone_io_get_setup(output, &setup, error));
+  *plan = setup.plan;
+  return CONE_OK;
+}

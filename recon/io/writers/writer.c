@@ -1,0 +1,278 @@
+/* Takes pieces of a volume to its format, directly or by way of a raw file. */
+#define _GNU_SOURCE
+
+#include "recon/io/writers/writer.h"
+
+#include <fcntl.h>
+#include <math.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "hal/base.h"
+#include "hal/pool.h"
+#include "hal/system.h"
+#include "recon/io/writers/disk.h"
+#include "recon/io/writers/format.h"
+#include "recon/io/writers/partial.h"
+
+struct cone_io_writer {
+  cone_io_output output;
+  cone_io_setup setup;
+  cone_io_target staging; /* the raw float32 file of a staged volume */
+  int lock;               /* -1 unless the folder of unfinished work is this writer's */
+};
+
+/* Sets *memory, which the caller frees, to a buffer of `size` bytes. */
+static cone_status allocate(int64_t size, void **memory, cone_error *error) {
+  *memory = malloc(size);
+  return *memory ? CONE_OK : cone_io_out_of_memory(error);
+}
+
+/* level = round((value - intercept) / slope), within 0 to 65535; NaN becomes 0. */
+static void quantise(const cone_io_target *target, const float *values, int64_t count,
+                     uint16_t *levels) {
+  const double scale = 1 / target->slope, intercept = target->intercept;
+  for (int64_t index = 0; index < count; index++) {
+    const double level = (values[index] - intercept) * scale + 0.5;
+    const double positive = level > 0 ? level : 0;
+    levels[index] = (uint16_t)(positive < CONE_IO_LEVELS ? positive : CONE_IO_LEVELS);
+  }
+}
+
+static cone_status write_directly(const cone_io_setup *setup, const cone_region *region,
+                                  const float *voxels, cone_error *error) {
+  const int64_t count = region->size[0] * region->size[1];
+  void *levels = NULL;
+  if (setup->target.type == CONE_UINT16) {
+    CONE_TRY(allocate(count * (int64_t)sizeof(uint16_t), &levels, error));
+  }
+  cone_region slice = *region;
+  slice.size[2] = 1;
+  cone_status status = CONE_OK;
+  for (int64_t c = 0; c < region->size[2] && status == CONE_OK; c++, slice.first[2]++) {
+    const void *pixels = voxels + c * count;
+    if (levels) {
+      quantise(&setup->target, pixels, count, levels);
+      pixels = levels;
+    }
+    status = setup->format->write(&setup->target, &slice, pixels, error);
+  }
+  free(levels);
+  return status;
+}
+
+static cone_status write_piece(void *user, const cone_region *region, const float *voxels,
+                               cone_error *error) {
+  const cone_io_writer *writer = user;
+  const cone_io_setup *setup = &writer->setup;
+  const int must_span = !setup->staged && setup->format->whole_slices;
+  for (int axis = 0; axis < 3; axis++) {
+    const int64_t whole = setup->target.grid.size[axis], size = region->size[axis];
+    if (region->first[axis] < 0 || size < 1 || region->first[axis] > whole - size ||
+        (must_span && axis < 2 && size != whole)) {
+      return cone_error_set(error, CONE_INVALID_ARGUMENT, "%s cannot take a piece of this shape",
+                            setup->plan.path);
+    }
+  }
+  return setup->staged ? cone_io_raw_write(&writer->staging, region, voxels, error)
+                       : write_directly(setup, region, voxels, error);
+}
+
+cone_sink cone_io_writer_sink(cone_io_writer *writer) {
+  return (cone_sink){.struct_size = sizeof(cone_sink), .user = writer, .write = write_piece};
+}
+
+static cone_status create_files(const cone_io_setup *setup, cone_error *error) {
+  return setup->format->create ? setup->format->create(&setup->target, error) : CONE_OK;
+}
+
+static cone_status start(cone_io_writer *writer, cone_io_writer_mode mode, cone_error *error) {
+  const cone_io_setup *setup = &writer->setup;
+  CONE_TRY(cone_io_get_setup(&writer->output, &writer->setup, error));
+  writer->staging = (cone_io_target){.grid = setup->target.grid, .type = CONE_FLOAT32};
+  CONE_TRY(cone_io_make_path(writer->staging.path, error, "%s/volume.raw", setup->target.scratch));
+  if (mode != CONE_IO_WRITER_JOIN) {
+    CONE_TRY(cone_io_check_replaceable(&writer->output, setup, error));
+    CONE_TRY(cone_io_partial_check_disk(setup, error));
+    CONE_TRY(cone_io_partial_lock(setup, &writer->lock, error));
+  }
+  if (mode == CONE_IO_WRITER_NEW) {
+    CONE_TRY(cone_io_partial_reset(setup, error));
+    return setup->staged ? cone_io_raw_create(&writer->staging, error) : create_files(setup, error);
+  }
+  const char *unfinished = setup->staged ? writer->staging.path : setup->target.path;
+  if (access(unfinished, W_OK) != 0) {
+    return cone_io_system_error(error, "go on with", unfinished);
+  }
+  return CONE_OK;
+}
+
+cone_status cone_io_output_check(const cone_io_output *output, cone_error *error) {
+  cone_io_setup setup;
+  CONE_TRY(cone_io_get_setup(output, &setup, error));
+  CONE_TRY(cone_io_check_replaceable(output, &setup, error));
+  return cone_io_partial_check_disk(&setup, error);
+}
+
+cone_status cone_io_writer_open(const cone_io_output *output, cone_io_writer_mode mode,
+                                cone_io_writer **writer, cone_error *error) {
+  *writer = NULL;
+  cone_io_writer *opened = malloc(sizeof *opened);
+  if (!opened) {
+    return cone_io_out_of_memory(error);
+  }
+  opened->output = *output;
+  opened->lock = -1;
+  const cone_status status = start(opened, mode, error);
+  if (status == CONE_OK) {
+    *writer = opened;
+  } else if (mode == CONE_IO_WRITER_NEW) {
+    cone_io_writer_close(opened);
+  } else {
+    cone_io_writer_suspend(opened);
+  }
+  return status;
+}
+
+cone_status cone_io_writer_sync(cone_io_writer *writer, cone_error *error) {
+  const cone_io_output_plan *plan = &writer->setup.plan;
+  const int folder = open(plan->partial, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (folder < 0) {
+    return cone_io_system_error(error, "write", plan->path);
+  }
+  /* One call for the whole file system, since a volume can be thousands of files. */
+  const cone_status status =
+      syncfs(folder) == 0 ? CONE_OK : cone_io_system_error(error, "write", plan->path);
+  close(folder);
+  return status;
+}
+
+static cone_status read_staged(const cone_io_writer *writer, int64_t slice, void *values,
+                               cone_error *error) {
+  const int64_t bytes = cone_io_slice_bytes(&writer->staging);
+  return cone_io_read_file_at(writer->staging.path, slice * bytes, values, bytes, error);
+}
+
+/* Spreads the 16-bit levels over the finite values of the staged volume. */
+static cone_status find_range(cone_io_writer *writer, cone_error *error) {
+  const int64_t *size = writer->staging.grid.size;
+  float *values, low = INFINITY, high = -INFINITY;
+  CONE_TRY(allocate(cone_io_slice_bytes(&writer->staging), (void **)&values, error));
+  cone_status status = CONE_OK;
+  for (int64_t slice = 0; slice < size[2] && status == CONE_OK; slice++) {
+    status = read_staged(writer, slice, values, error);
+    for (int64_t index = 0; index < size[0] * size[1] && status == CONE_OK; index++) {
+      if (isfinite(values[index])) {
+        low = values[index] < low ? values[index] : low;
+        high = values[index] > high ? values[index] : high;
+      }
+    }
+  }
+  free(values);
+  CONE_TRY(status);
+  cone_io_setup *setup = &writer->setup;
+  cone_io_set_range(&setup->target, low <= high ? low : 0, high);
+  setup->target.header_size = 0;
+  return setup->format->describe ? setup->format->describe(&setup->target, error) : CONE_OK;
+}
+
+static cone_status give_slice(void *user, int64_t slice, void *pixels, cone_error *error) {
+  const cone_io_writer *writer = user;
+  const cone_io_target *target = &writer->setup.target;
+  if (target->type == CONE_FLOAT32) {
+    return read_staged(writer, slice, pixels, error);
+  }
+  void *values;
+  CONE_TRY(allocate(cone_io_slice_bytes(&writer->staging), &values, error));
+  const cone_status status = read_staged(writer, slice, values, error);
+  if (status == CONE_OK) {
+    quantise(target, values, target->grid.size[0] * target->grid.size[1], pixels);
+  }
+  free(values);
+  return status;
+}
+
+static cone_status convert_slice(void *user, int64_t slice, int32_t worker, cone_error *error) {
+  (void)worker;
+  const cone_io_writer *writer = user;
+  const cone_io_target *target = &writer->setup.target;
+  void *pixels;
+  CONE_TRY(allocate(cone_io_slice_bytes(target), &pixels, error));
+  cone_status status = give_slice(user, slice, pixels, error);
+  if (status == CONE_OK) {
+    const cone_region region = {{0, 0, slice}, {target->grid.size[0], target->grid.size[1], 1}};
+    status = writer->setup.format->write(target, &region, pixels, error);
+  }
+  free(pixels);
+  return status;
+}
+
+static cone_status convert_staged(cone_io_writer *writer, cone_error *error) {
+  const cone_io_setup *setup = &writer->setup;
+  if (setup->range_from_volume) {
+    CONE_TRY(find_range(writer, error));
+  }
+  if (setup->format->write_all) {
+    return setup->format->write_all(&setup->target, &(cone_io_slices){writer, give_slice}, error);
+  }
+  CONE_TRY(create_files(setup, error));
+  const int64_t memory = writer->output.memory > 0 ? writer->output.memory : cone_hal_free_memory();
+  const int64_t threads = cone_min(cone_hal_processors(), memory / setup->plan.commit_memory);
+  hal_pool *pool;
+  CONE_TRY(cone_hal_pool_create(threads > 1 ? (int32_t)threads : 0, NULL, &pool, error));
+  const cone_status status =
+      cone_hal_pool_run(pool, setup->target.grid.size[2], convert_slice, writer, error);
+  cone_hal_pool_destroy(pool);
+  return status;
+}
+
+cone_status cone_io_writer_commit(cone_io_writer *writer, double range[2], cone_error *error) {
+  const cone_io_setup *setup = &writer->setup;
+  if (writer->lock < 0) {
+    return cone_error_set(error, CONE_INVALID_STATE, "%s belongs to another process",
+                          setup->plan.path);
+  }
+  if (setup->staged) {
+    CONE_TRY(convert_staged(writer, error));
+  }
+  if (setup->format->finish) {
+    CONE_TRY(setup->format->finish(&setup->target, error));
+  }
+  if (range) {
+    range[0] = setup->target.intercept;
+    range[1] = setup->target.intercept + CONE_IO_LEVELS * setup->target.slope;
+  }
+  /* Hours may have passed since the writer was opened. */
+  CONE_TRY(cone_io_check_replaceable(&writer->output, setup, error));
+  return cone_io_partial_publish(setup, error);
+}
+
+void cone_io_writer_suspend(cone_io_writer *writer) {
+  if (writer && writer->lock >= 0) {
+    close(writer->lock);
+  }
+  free(writer);
+}
+
+void cone_io_writer_close(cone_io_writer *writer) {
+  if (writer && writer->lock >= 0) {
+    cone_io_partial_remove(&writer->setup, writer->lock);
+  }
+  free(writer);
+}
+
+cone_status cone_io_write_volume(const cone_io_output *output, const float *voxels,
+                                 cone_error *error) {
+  cone_io_output whole = *output;
+  whole.slab_axis = 2;
+  cone_io_writer *writer;
+  CONE_TRY(cone_io_writer_open(&whole, CONE_IO_WRITER_NEW, &writer, error));
+  const int64_t *size = output->grid.size;
+  const cone_region all = {.size = {size[0], size[1], size[2]}};
+  cone_status status = write_piece(writer, &all, voxels, error);
+  if (status == CONE_OK) {
+    status = cone_io_writer_commit(writer, NULL, error);
+  }
+  cone_io_writer_close(writer);
+  return status;
+}

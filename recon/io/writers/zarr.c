@@ -1,0 +1,283 @@
+/* OME-Zarr 0.4, on Zarr 2. Chunks are not compressed, so that a slab can end anywhere in one. Each
+ * level after the first is half the size of the one before, down to a single chunk. */
+#include <jansson.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "hal/base.h"
+#include "recon/io/writers/disk.h"
+#include "recon/io/writers/format.h"
+
+#define ATTRIBUTES_VERSION 1
+
+enum { CHUNK_SIZE = 128 };
+
+typedef struct level {
+  int number;
+  int64_t size[3];
+  int64_t chunk[3];  /* voxels in a chunk, which is stored whole even at an edge */
+  int64_t chunks[3]; /* how many there are */
+  int64_t chunk_count;
+  int64_t chunk_bytes;
+} level;
+
+static level get_level(const cone_io_target *target, int number) {
+  level result = {.number = number, .chunk_count = 1, .chunk_bytes = cone_pixel_size(target->type)};
+  for (int axis = 0; axis < 3; axis++) {
+    result.size[axis] = cone_divide_up(target->grid.size[axis], INT64_C(1) << number);
+    result.chunk[axis] = cone_min(result.size[axis], CHUNK_SIZE);
+    result.chunks[axis] = cone_divide_up(result.size[axis], CHUNK_SIZE);
+    result.chunk_count *= result.chunks[axis];
+    result.chunk_bytes *= result.chunk[axis];
+  }
+  return result;
+}
+
+static int count_levels(const cone_io_target *target) {
+  int last = 0;
+  while (get_level(target, last).chunk_count > 1) {
+    last++;
+  }
+  return last + 1;
+}
+
+/* The voxels of a level that its chunk number `index` holds. */
+static cone_region get_chunk(const level *from, int64_t index) {
+  cone_region chunk;
+  for (int axis = 0; axis < 3; axis++) {
+    chunk.first[axis] = index % from->chunks[axis] * CHUNK_SIZE;
+    chunk.size[axis] = cone_min(CHUNK_SIZE, from->size[axis] - chunk.first[axis]);
+    index /= from->chunks[axis];
+  }
+  return chunk;
+}
+
+static cone_status get_chunk_path(const cone_io_target *target, const level *from,
+                                  const int64_t voxel[3], char path[CONE_IO_PATH_SIZE],
+                                  cone_error *error) {
+  return cone_io_make_path(path, error, "%s/%d/%d/%d/%d", target->path, from->number,
+                           (int)(voxel[2] / CHUNK_SIZE), (int)(voxel[1] / CHUNK_SIZE),
+                           (int)(voxel[0] / CHUNK_SIZE));
+}
+
+/* Takes over `json`. */
+static cone_status write_json(const char *folder, const char *name, json_t *json,
+                              cone_error *error) {
+  char path[CONE_IO_PATH_SIZE];
+  cone_status status = cone_io_make_path(path, error, "%s/%s", folder, name);
+  if (status == CONE_OK && json_dump_file(json, path, JSON_INDENT(2)) != 0) {
+    status = cone_io_system_error(error, "write", path);
+  }
+  json_decref(json);
+  return status;
+}
+
+/* OME has no rotations, so the translation is measured along the volume's own axes. */
+static json_t *describe_level(const cone_grid *grid, int number) {
+  const double factor = (double)(INT64_C(1) << number);
+  double scale[3], shift[3];
+  for (int axis = 0; axis < 3; axis++) {
+    scale[axis] = factor * grid->spacing[axis];
+    shift[axis] = (scale[axis] - grid->spacing[axis]) / 2;
+    for (int row = 0; row < 3; row++) {
+      shift[axis] += grid->direction[3 * row + axis] * grid->origin[row];
+    }
+  }
+  return json_pack("{s:o, s:[{s:s, s:[fff]}, {s:s, s:[fff]}]}", "path", json_sprintf("%d", number),
+                   "coordinateTransformations", "type", "scale", "scale", scale[2], scale[1],
+                   scale[0], "type", "translation", "translation", shift[2], shift[1], shift[0]);
+}
+
+static json_t *describe_volume(const cone_io_target *target) {
+  const cone_grid *grid = &target->grid;
+  json_t *axes = json_array();
+  json_t *datasets = json_array();
+  json_t *direction = json_array();
+  for (const char *name = "zyx"; *name; name++) {
+    json_array_append_new(axes, json_pack("{s:s#, s:s, s:s}", "name", name, 1, "type", "space",
+                                          "unit", "millimeter"));
+  }
+  for (int number = 0; number < count_levels(target); number++) {
+    json_array_append_new(datasets, describe_level(grid, number));
+  }
+  for (int element = 0; element < 9; element++) {
+    json_array_append_new(direction, json_real(grid->direction[element]));
+  }
+  json_t *scales = json_pack("[{s:s, s:s, s:s, s:o, s:o}]", "version", "0.4", "name", "volume",
+                             "type", "mean", "axes", axes, "datasets", datasets);
+  json_t *ours = json_pack("{s:i, s:[fff], s:o, s:f, s:f, s:s}", "version", ATTRIBUTES_VERSION,
+                           "origin", grid->origin[0], grid->origin[1], grid->origin[2], "direction",
+                           direction, "slope", target->slope, "intercept", target->intercept,
+                           "unit", target->hounsfield ? "HU" : "1/mm");
+  return json_pack("{s:o, s:o}", "multiscales", scales, "conebeam", ours);
+}
+
+static json_t *describe_array(const cone_io_target *target, const level *array) {
+  return json_pack("{s:i, s:[iii], s:[iii], s:s, s:n, s:n, s:i, s:s, s:s}", "zarr_format", 2,
+                   "shape", (int)array->size[2], (int)array->size[1], (int)array->size[0], "chunks",
+                   (int)array->chunk[2], (int)array->chunk[1], (int)array->chunk[0], "dtype",
+                   target->type == CONE_UINT16 ? "<u2" : "<f4", "compressor", "filters",
+                   "fill_value", 0, "order", "C", "dimension_separator", "/");
+}
+
+static cone_status create_level(const cone_io_target *target, const level *array,
+                                cone_error *error) {
+  char folder[CONE_IO_PATH_SIZE], path[CONE_IO_PATH_SIZE];
+  CONE_TRY(cone_io_make_path(folder, error, "%s/%d", target->path, array->number));
+  CONE_TRY(cone_io_make_folder(folder, error));
+  CONE_TRY(write_json(folder, ".zarray", describe_array(target, array), error));
+  for (int c = 0; c < array->chunks[2]; c++) {
+    CONE_TRY(cone_io_make_path(path, error, "%s/%d", folder, c));
+    CONE_TRY(cone_io_make_folder(path, error));
+    for (int b = 0; b < array->chunks[1]; b++) {
+      CONE_TRY(cone_io_make_path(path, error, "%s/%d/%d", folder, c, b));
+      CONE_TRY(cone_io_make_folder(path, error));
+    }
+  }
+  for (int64_t index = 0; index < array->chunk_count; index++) {
+    const cone_region chunk = get_chunk(array, index);
+    CONE_TRY(get_chunk_path(target, array, chunk.first, path, error));
+    CONE_TRY(cone_io_create_file(path, NULL, 0, array->chunk_bytes, error));
+  }
+  return CONE_OK;
+}
+
+static cone_status create(const cone_io_target *target, cone_error *error) {
+  CONE_TRY(write_json(target->path, ".zgroup", json_pack("{s:i}", "zarr_format", 2), error));
+  CONE_TRY(write_json(target->path, ".zattrs", describe_volume(target), error));
+  for (int number = 0; number < count_levels(target); number++) {
+    const level array = get_level(target, number);
+    CONE_TRY(create_level(target, &array, error));
+  }
+  return CONE_OK;
+}
+
+/* Writes the part of a rectangle that lies in the chunk in which voxel (a, b) does, from there on.
+ */
+static cone_status write_tile(const cone_io_target *target, const level *array,
+                              const cone_region *region, const char *pixels, int64_t a, int64_t b,
+                              cone_error *error) {
+  const int64_t pixel_size = cone_pixel_size(target->type);
+  cone_region tile = {.first = {a % CHUNK_SIZE, b % CHUNK_SIZE, region->first[2] % CHUNK_SIZE}};
+  const int64_t columns =
+      cone_min(CHUNK_SIZE - tile.first[0], region->first[0] + region->size[0] - a);
+  /* Padding the last chunk's rows lets them go in one write. */
+  tile.size[0] = a + columns == array->size[0] ? array->chunk[0] - tile.first[0] : columns;
+  tile.size[1] = cone_min(CHUNK_SIZE - tile.first[1], region->first[1] + region->size[1] - b);
+  tile.size[2] = 1;
+  char packed[sizeof(float) * CHUNK_SIZE * CHUNK_SIZE];
+  for (int64_t row = 0; row < tile.size[1]; row++) {
+    const int64_t from = (b - region->first[1] + row) * region->size[0] + a - region->first[0];
+    char *to = packed + row * tile.size[0] * pixel_size;
+    memcpy(to, pixels + from * pixel_size, columns * pixel_size);
+    memset(to + columns * pixel_size, 0, (tile.size[0] - columns) * pixel_size);
+  }
+  char path[CONE_IO_PATH_SIZE];
+  CONE_TRY(get_chunk_path(target, array, (int64_t[]){a, b, region->first[2]}, path, error));
+  return cone_io_write_box(path, 0, array->chunk, pixel_size, &tile, packed, error);
+}
+
+static cone_status write_rectangle(const cone_io_target *target, const level *array,
+                                   const cone_region *region, const void *pixels,
+                                   cone_error *error) {
+  const int64_t *first = region->first;
+  for (int64_t b = first[1]; b < first[1] + region->size[1]; b = cone_round_up(b + 1, CHUNK_SIZE)) {
+    for (int64_t a = first[0]; a < first[0] + region->size[0];
+         a = cone_round_up(a + 1, CHUNK_SIZE)) {
+      CONE_TRY(write_tile(target, array, region, pixels, a, b, error));
+    }
+  }
+  return CONE_OK;
+}
+
+static cone_status write_piece(const cone_io_target *target, const cone_region *region,
+                               const void *pixels, cone_error *error) {
+  const level finest = get_level(target, 0);
+  return write_rectangle(target, &finest, region, pixels, error);
+}
+
+/* The mean of the 2 x 2 x 2 voxels of a chunk from twice `coarse` on. At an odd edge the last voxel
+ * counts twice. */
+static float get_mean(cone_pixel_type type, const void *voxels, const level *fine,
+                      const cone_region *chunk, const int64_t coarse[3]) {
+  float sum = 0;
+  for (int corner = 0; corner < 8; corner++) {
+    int64_t index = 0;
+    for (int axis = 2; axis >= 0; axis--) {
+      index = index * fine->chunk[axis] +
+              cone_min(2 * coarse[axis] + (corner >> axis & 1), chunk->size[axis] - 1);
+    }
+    sum += type == CONE_UINT16 ? (float)((const uint16_t *)voxels)[index]
+                               : ((const float *)voxels)[index];
+  }
+  return sum / 8;
+}
+
+static cone_status halve_chunk(const cone_io_target *target, const level *fine,
+                               const cone_region *chunk, const void *voxels, cone_error *error) {
+  const level coarse = get_level(target, fine->number + 1);
+  cone_region half = {.first = {chunk->first[0] / 2, chunk->first[1] / 2},
+                      .size = {(chunk->size[0] + 1) / 2, (chunk->size[1] + 1) / 2, 1}};
+
+  union {
+    float floats[CHUNK_SIZE * CHUNK_SIZE / 4];
+    uint16_t levels[CHUNK_SIZE * CHUNK_SIZE / 4];
+  } slice;
+
+  for (int64_t c = 0; 2 * c < chunk->size[2]; c++) {
+    for (int64_t b = 0; b < half.size[1]; b++) {
+      for (int64_t a = 0; a < half.size[0]; a++) {
+        const float mean = get_mean(target->type, voxels, fine, chunk, (int64_t[]){a, b, c});
+        if (target->type == CONE_UINT16) {
+          slice.levels[b * half.size[0] + a] = (uint16_t)(mean + 0.5);
+        } else {
+          slice.floats[b * half.size[0] + a] = mean;
+        }
+      }
+    }
+    half.first[2] = chunk->first[2] / 2 + c;
+    CONE_TRY(write_rectangle(target, &coarse, &half, &slice, error));
+  }
+  return CONE_OK;
+}
+
+static cone_status halve_levels(const cone_io_target *target, void *voxels, cone_error *error) {
+  for (int number = 0; number + 1 < count_levels(target); number++) {
+    const level fine = get_level(target, number);
+    for (int64_t index = 0; index < fine.chunk_count; index++) {
+      const cone_region chunk = get_chunk(&fine, index);
+      char path[CONE_IO_PATH_SIZE];
+      CONE_TRY(get_chunk_path(target, &fine, chunk.first, path, error));
+      CONE_TRY(cone_io_read_file_at(path, 0, voxels, fine.chunk_bytes, error));
+      CONE_TRY(halve_chunk(target, &fine, &chunk, voxels, error));
+    }
+  }
+  return CONE_OK;
+}
+
+static cone_status finish(const cone_io_target *target, cone_error *error) {
+  void *voxels = malloc(get_level(target, 0).chunk_bytes);
+  if (!voxels) {
+    return cone_io_out_of_memory(error);
+  }
+  const cone_status status = halve_levels(target, voxels, error);
+  free(voxels);
+  return status;
+}
+
+static int64_t all_chunks(const cone_io_target *target) {
+  int64_t bytes = 0;
+  for (int number = 0; number < count_levels(target); number++) {
+    const level array = get_level(target, number);
+    bytes += array.chunk_count * array.chunk_bytes;
+  }
+  return bytes;
+}
+
+const cone_io_format cone_io_format_zarr = {.name = "zarr",
+                                            .is_folder = 1,
+                                            .marker = ".zgroup",
+                                            .disk = all_chunks,
+                                            .create = create,
+                                            .write = write_piece,
+                                            .finish = finish};
