@@ -1,0 +1,170 @@
+// What the fake driver does in place of each kernel: the formulas of hal/work.h, in plain loops.
+#include <algorithm>
+#include <cmath>
+
+#include "hal/correct.h"
+#include "hal/cuda/projector_kernels.h"
+#include "tests/support/fake_cuda/state.h"
+
+namespace fake_cuda {
+namespace {
+
+template <class T> T *Array(CUcontext context, T *pointer, int64_t count, const char *what) {
+  return static_cast<T *>(Reach(context, pointer, 0, count * int64_t{sizeof(T)}, what));
+}
+
+// The same, for an array whose strides may have any sign.
+void *Strided(CUcontext context, const void *pointer, const int64_t (&sizes)[3],
+              const int64_t (&strides)[3], int64_t element, const char *what) {
+  int64_t first = 0, last = 0;
+  for (int axis = 0; axis < 3; ++axis) {
+    (strides[axis] < 0 ? first : last) += (sizes[axis] - 1) * strides[axis];
+  }
+  return Reach(context, pointer, first * element, (last + 1) * element, what);
+}
+
+// A filtered batch. The scale of binary16 is the fake's own affair, since it both stores and loads.
+class Filtered {
+public:
+  Filtered(CUcontext context, const hal_cuda_layout &layout) : layout_(layout) {
+    const int64_t element = layout.format == HAL_CUDA_FLOAT32 ? sizeof(float) : sizeof(_Float16);
+    data_ = Strided(context, layout.data, {layout.columns, layout.rows.count, layout.view_count},
+                    {1, layout.pitch, layout.view_stride}, element, "the filtered batch");
+    if (layout.format != HAL_CUDA_FLOAT32) {
+      int exponent = 0;
+      std::frexp(*Array(context, layout.peak, 1, "the batch's peak"), &exponent);
+      scale_ = std::ldexp(1.0, 8 - exponent);
+    }
+  }
+
+  void Store(int view, int row, int column, double value) {
+    const int64_t index = cone_hal_cuda_pixel_index(&layout_, view, row, column);
+    if (layout_.format == HAL_CUDA_FLOAT32) {
+      static_cast<float *>(data_)[index] = static_cast<float>(value);
+    } else {
+      static_cast<_Float16 *>(data_)[index] = static_cast<_Float16>(value * scale_);
+    }
+  }
+
+  // `j` is a row of the whole detector.
+  double Bilinear(int view, double i, double j) const {
+    j -= layout_.rows.first;
+    if (!(i > -1 && i < layout_.columns && j > -1 && j < layout_.rows.count)) {
+      return 0;
+    }
+    const int column = static_cast<int>(i + 1) - 1, row = static_cast<int>(j + 1) - 1;
+    const double right = i - column, down = j - row;
+    const auto along = [&](int line) {
+      return (1 - right) * Pixel(view, line, column) + right * Pixel(view, line, column + 1);
+    };
+    return ((1 - down) * along(row) + down * along(row + 1)) / scale_;
+  }
+
+private:
+  double Pixel(int view, int row, int column) const {
+    if (column < 0 || column >= layout_.columns || row < 0 || row >= layout_.rows.count) {
+      return 0;
+    }
+    const int64_t index = cone_hal_cuda_pixel_index(&layout_, view, row, column);
+    return layout_.format == HAL_CUDA_FLOAT32
+               ? static_cast<const float *>(data_)[index]
+               : static_cast<float>(static_cast<const _Float16 *>(data_)[index]);
+  }
+
+  hal_cuda_layout layout_;
+  void *data_;
+  double scale_ = 1;
+};
+
+template <class Visit> void ForEachVoxel(CUcontext context, const hal_slab &slab, Visit visit) {
+  auto *data = static_cast<float *>(Strided(context, slab.data,
+                                            {slab.size[0], slab.size[1], slab.slices.count},
+                                            slab.stride, sizeof(float), "the slab"));
+  for (int z = 0; z < slab.slices.count; ++z) {
+    for (int y = 0; y < slab.size[1]; ++y) {
+      for (int x = 0; x < slab.size[0]; ++x) {
+        visit(x, y, slab.slices.first + z,
+              data[x * slab.stride[0] + y * slab.stride[1] + z * slab.stride[2]]);
+      }
+    }
+  }
+}
+
+void Backproject(CUcontext context, const hal_cuda_backproject_parameters &job) {
+  const Filtered filtered(context, job.filtered);
+  const hal_view *views = Array(context, job.views, job.filtered.view_count, "the views");
+  ForEachVoxel(context, job.slab, [&](int x, int y, int z, float &voxel) {
+    double sum = 0;
+    for (int view = 0; view < job.filtered.view_count; ++view) {
+      const auto times = [&](const double *row) {
+        return row[0] * x + row[1] * y + row[2] * z + row[3];
+      };
+      const double *matrix = views[view].matrix;
+      const double inverse = 1 / times(matrix + 8);
+      const double value =
+          filtered.Bilinear(view, times(matrix) * inverse, times(matrix + 4) * inverse);
+      sum += value == 0 ? 0 : value * inverse * inverse;
+    }
+    voxel = (job.slab.overwrite ? job.slab.background : voxel) + static_cast<float>(sum);
+  });
+}
+
+void MaskField(CUcontext context, const hal_cuda_mask_parameters &job) {
+  ForEachVoxel(context, job.slab, [&](int x, int y, int z, float &voxel) {
+    if (job.everything || !cone_hal_in_field(&job.field, x, y, z)) {
+      voxel = job.slab.background;
+    }
+  });
+}
+
+int64_t PixelCount(const hal_cuda_layout &layout) {
+  return int64_t{layout.columns} * layout.rows.count * layout.view_count;
+}
+
+void LoadPeak(CUcontext context, const hal_cuda_load_parameters &job) {
+  const float *plain = Array(context, job.plain, PixelCount(job.filtered), "the plain batch");
+  float &peak = *Array(context, job.filtered.peak, 1, "the batch's peak");
+  for (int64_t k = 0; k < PixelCount(job.filtered); ++k) {
+    peak = std::max(peak, std::abs(plain[k]));
+  }
+}
+
+void LoadBatch(CUcontext context, const hal_cuda_load_parameters &job) {
+  const float *plain = Array(context, job.plain, PixelCount(job.filtered), "the plain batch");
+  Filtered filtered(context, job.filtered);
+  for (int view = 0; view < job.filtered.view_count; ++view) {
+    for (int row = 0; row < job.filtered.rows.count; ++row) {
+      for (int column = 0; column < job.filtered.columns; ++column) {
+        filtered.Store(view, row, column, *plain++);
+      }
+    }
+  }
+}
+
+template <class Job>
+std::function<void()> Bind(void (*kernel)(CUcontext, const Job &), const void *parameters,
+                           CUcontext context) {
+  return [kernel, context, job = *static_cast<const Job *>(parameters)] { kernel(context, job); };
+}
+
+} // namespace
+
+std::function<void()> BindKernel(const std::string &name, const void *parameters,
+                                 CUcontext context) {
+  const auto begins = [&](const char *prefix) { return name.rfind(prefix, 0) == 0; };
+  if (begins("cone_backproject_")) {
+    return Bind(Backproject, parameters, context);
+  }
+  if (begins("cone_mask_field")) {
+    return Bind(MaskField, parameters, context);
+  }
+  if (begins("cone_load_peak")) {
+    return Bind(LoadPeak, parameters, context);
+  }
+  if (begins("cone_load_batch")) {
+    return Bind(LoadBatch, parameters, context);
+  }
+  return [] {};
+}
+
+} // namespace fake_cuda
