@@ -18,9 +18,9 @@ typedef struct cone_io_file_list {
 /* Which images of a folder are the projections, and in what order: rtkfdk's flags. */
 typedef struct cone_io_file_pattern {
   const char *regexp; /* POSIX extended; a name must contain a match */
-  int by_match;       /* nonzero: sort by the matched text. Ties, or else all, go in natural order */
-  int64_t submatch;   /* the group that is the matched text; 0 is the whole match */
-  int numeric;        /* nonzero: compare the matched text as a number, not as bytes */
+  int by_match;     /* nonzero: sort by the matched text. Ties, or else all, go in natural order */
+  int64_t submatch; /* the group that is the matched text; 0 is the whole match */
+  int numeric;      /* nonzero: compare the matched text as a number, not as bytes */
 } cone_io_file_pattern;
 
 /* Like strcmp, but runs of digits compare as numbers, so that "p2" comes before "p10". */

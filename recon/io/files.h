@@ -23,12 +23,17 @@ static inline cone_status cone_io_blame(const char *name, cone_status status, co
 }
 
 /* Opens a regular file for reading, and gives its length unless `size` is NULL. The errors of this
- * and the next do not name the file. */
+ * and the next two do not name the file. */
 cone_status cone_io_open_file(const char *path, int *descriptor, int64_t *size, cone_error *error);
+
+cone_status cone_io_file_size(const char *path, int64_t *size, cone_error *error);
 
 /* Reads all `size` bytes, or fails. */
 cone_status cone_io_read_at(int descriptor, int64_t offset, void *bytes, int64_t size,
                             cone_error *error);
+
+/* What follows the last slash. */
+const char *cone_io_base_name(const char *path);
 
 /* Fails unless a file could be created under this name. */
 cone_status cone_io_check_writable(const char *path, cone_error *error);

@@ -16,7 +16,8 @@ typedef struct cone_io_image_file {
   const cone_io_image_format *format;
   char *path;
 
-  /* The format's `open` sets the rest. It finds a grid of one unit pixel at the origin, and zeros. */
+  /* The format's `open` sets the rest. It finds a grid of one unit pixel at the origin, and zeros.
+   */
   cone_grid grid;       /* size[2] counts the views or slices */
   cone_pixel_type type; /* of what `read` delivers */
   int whole_views;      /* nonzero if a band of rows costs as much to read as the whole view */
@@ -40,6 +41,9 @@ struct cone_io_image_format {
   void (*close)(void *state);
 };
 
+extern const cone_io_image_format cone_io_itk_format; /* MetaImage, NRRD, NIfTI and PNG */
+extern const cone_io_image_format cone_io_tiff_format;
+
 /* The format that the name's extension stands for, or NULL. */
 const cone_io_image_format *cone_io_image_format_of(const char *path);
 
@@ -57,6 +61,9 @@ cone_status cone_io_image_file_read_floats(const cone_io_image_file *file,
 
 /* Accepts a zeroed file, and leaves one. */
 void cone_io_image_file_close(cone_io_image_file *file);
+
+/* Fails if the size is empty or past the library's limits. Sizes that pass do not overflow. */
+cone_status cone_io_check_image_size(const int64_t size[3], cone_error *error);
 
 /* For formats that decode whole views: copies the rectangle of `region` out of such a view. */
 void cone_io_copy_rectangle(const void *view, int64_t columns, cone_pixel_type type,

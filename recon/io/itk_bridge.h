@@ -29,7 +29,7 @@ typedef enum cone_io_encoding {
 typedef struct cone_io_layout {
   cone_io_encoding encoding;
   char *path;     /* from malloc, if they are in a file of their own */
-  int64_t offset; /* of the pixels or the stream, in bytes */
+  int64_t offset; /* of the pixels or the stream, in bytes; -1 if the pixels end the file */
   int64_t skip;   /* bytes of the inflated stream that come before the pixels */
   int swapped;    /* nonzero if their byte order is not this machine's */
 } cone_io_layout;
@@ -42,7 +42,8 @@ cone_status cone_io_itk_read_header(const char *path, cone_io_itk_header *header
 cone_status cone_io_itk_read(const char *path, const cone_io_itk_header *header, void *pixels,
                              cone_error *error);
 
-/* Writes packed pixels straight to `path`. Only names that end in ".gz", and PNG, are compressed. */
+/* Writes packed pixels straight to `path`. Only names that end in ".gz", and PNG, are compressed.
+ */
 cone_status cone_io_itk_write(const char *path, const cone_io_itk_header *header,
                               const void *pixels, cone_error *error);
 

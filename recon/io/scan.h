@@ -14,9 +14,9 @@ typedef struct cone_io_scan {
   cone_io_stack stack;
   cone_geometry *geometry; /* for stack.detector */
   cone_corrections corrections;
-  const char *format; /* static text, such as "Nikon" */
-  int centre_known;   /* zero if the metadata give no offset of the rotation axis */
-  char **metadata_files; /* geometry, flats and the like: inputs besides stack.files; from malloc */
+  const char *format;    /* static text, such as "Nikon" */
+  int centre_known;      /* zero if the metadata give no offset of the rotation axis */
+  char **metadata_files; /* inputs besides stack.files, from cone_io_scan_add_file */
   int64_t metadata_file_count;
 } cone_io_scan;
 
@@ -26,8 +26,8 @@ void cone_io_scan_close(cone_io_scan *scan);
 /* Adds a copy of `path` to the metadata files. */
 cone_status cone_io_scan_add_file(cone_io_scan *scan, const char *path, cone_error *error);
 
-/* As the steps of steps.h, with the images of the corrections cropped or binned alike. Cropped views
- * also leave the geometry, if it lists them. After a failure the scan can only be closed. */
+/* As the steps of steps.h, with the images of the corrections cropped or binned alike. Cropped
+ * views also leave the geometry, if it lists them. After a failure the scan can only be closed. */
 cone_status cone_io_scan_crop(cone_io_scan *scan, const int64_t lower[3], const int64_t upper[3],
                               cone_error *error);
 cone_status cone_io_scan_bin(cone_io_scan *scan, const int64_t factors[3], cone_error *error);

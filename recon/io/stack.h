@@ -16,8 +16,8 @@ typedef struct cone_io_stack {
   cone_source source; /* reads any rectangle of one view, and may be called from many threads */
   cone_detector detector;
   int64_t view_count;
-  int whole_views;      /* nonzero if a band of rows costs as much to read as the whole view */
-  int64_t read_memory;  /* bytes that one call of `read` needs for itself */
+  int whole_views;          /* nonzero if a band of rows costs as much to read as the whole view */
+  int64_t read_memory;      /* bytes that one call of `read` needs for itself */
   const char *const *files; /* all that it reads, owned by the stack */
   int64_t file_count;
   cone_pixel_type stored_type; /* in the files; all but uint16 is delivered as float32 */
@@ -45,6 +45,12 @@ cone_status cone_io_stack_read_view(const cone_io_stack *stack, int64_t view, fl
 
 /* Converts packed pixels of any type. The arrays must not overlap. */
 void cone_io_to_floats(const void *pixels, cone_pixel_type type, int64_t count, float *floats);
+
+/* The detector whose views are the slices of an image with this grid. */
+cone_detector cone_io_detector_of(const cone_grid *grid);
+
+/* Static text such as "uint16". */
+const char *cone_io_type_name(cone_pixel_type type);
 
 CONE_END_DECLARATIONS
 
