@@ -105,4 +105,12 @@ typedef struct cli_words {
 cone_status cli_parse(const cli_usage *usage, const cli_section *sections, int section_count,
                       int argc, char **argv, cli_words *words, cone_error *error);
 
+/* The failure for an argument that belongs to no flag. */
+cone_status cli_stray_word(const char *word, cone_error *error);
+
+/* Fails, naming the flag, unless `given` is nonzero. */
+static inline cone_status cli_require(const char *name, int given, cone_error *error) {
+  return given ? CONE_OK : cone_error_set(error, CONE_INVALID_ARGUMENT, "--%s is missing", name);
+}
+
 #endif

@@ -68,10 +68,11 @@ struct cli_job {
 };
 
 /* The groups, in their order. */
-extern const cli_group cli_projections_group; /* -g, -p, -r: opens what they name */
+extern const cli_group cli_projections_group; /* -g, -p, -r, -o: opens what they name */
 extern const cli_group cli_readings_group;    /* rtkfdk's cropping, binning, --i0 and the like */
-extern const cli_group cli_volume_group;      /* -o, --size; amends a grid that is set already */
-extern const cli_group cli_filter_group;      /* the ramp, the weights, the hardware */
+extern const cli_group
+    cli_volume_group; /* --size and the like; amends a grid that is set already */
+extern const cli_group cli_filter_group; /* the ramp, the weights, the hardware */
 
 extern const cli_usage cli_fdk_usage;
 

@@ -19,4 +19,7 @@ void cli_progress_update(cli_progress *bar, double fraction);
 /* Takes the bar off the screen. */
 void cli_progress_finish(cli_progress *bar);
 
+/* Wipes any bar off its line until its next update. Hold stderr's lock while printing after it. */
+void cli_progress_clear(void);
+
 #endif
