@@ -17,9 +17,13 @@
     }                                                                                              \
   } while (0)
 
-static inline int64_t cone_min(int64_t a, int64_t b) { return a < b ? a : b; }
+static inline int64_t cone_min(int64_t a, int64_t b) {
+  return a < b ? a : b;
+}
 
-static inline int64_t cone_max(int64_t a, int64_t b) { return a > b ? a : b; }
+static inline int64_t cone_max(int64_t a, int64_t b) {
+  return a > b ? a : b;
+}
 
 static inline int64_t cone_divide_up(int64_t value, int64_t divisor) {
   return (value + divisor - 1) / divisor;

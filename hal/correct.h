@@ -24,7 +24,9 @@ typedef struct hal_frame {
   int32_t index; /* in the batch */
 } hal_frame;
 
-HAL_INLINE int cone_hal_usable(float value) { return fabsf(value) <= HAL_LARGEST_PIXEL; }
+HAL_INLINE int cone_hal_usable(float value) {
+  return fabsf(value) <= HAL_LARGEST_PIXEL;
+}
 
 HAL_INLINE float cone_hal_reading(const hal_frame *frame, int32_t i, int32_t j) {
   const hal_raw *raw = frame->raw;

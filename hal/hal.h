@@ -1,4 +1,5 @@
-/* The one seam between reconstruction and hardware: a constant table of functions for each back end.
+/* The one seam between reconstruction and hardware: a constant table of functions for each back
+ * end.
  *
  * A device is opened by index and keeps it. Every function makes that device current for itself and
  * restores the caller's context, so any thread may call it. The transfer and fence functions are
@@ -26,8 +27,8 @@ typedef struct hal_filter hal_filter;       /* corrects, weights and ramp-filter
 typedef struct hal_projector hal_projector; /* holds a filtered batch and backprojects it */
 
 typedef struct hal_options {
-  int32_t index;   /* of a CUDA device, or CONE_DEVICE_AUTO for the best one that works */
-  int32_t threads; /* at least 1 */
+  int32_t index;            /* of a CUDA device, or CONE_DEVICE_AUTO for the best one that works */
+  int32_t threads;          /* at least 1 */
   cone_allocator allocator; /* for all host memory but pinned buffers; see memory.h */
   cone_allocator device_allocator;
   const int *cancelled; /* NULL, or a flag for cone_hal_cancelled; long host loops poll it */
@@ -95,8 +96,8 @@ struct hal_backend {
   cone_status (*filter)(hal_filter *filter, const hal_batch *batch, const hal_raw *raw,
                         hal_projector *projector, float *plain, cone_error *error);
 
-  /* The backprojection stage. `advise` and `projector_needs` are pure host functions. `advise` fails
-   * with CONE_UNSUPPORTED if a forced kernel is unknown or cannot do the job. */
+  /* The backprojection stage. `advise` and `projector_needs` are pure host functions. `advise`
+   * fails with CONE_UNSUPPORTED if a forced kernel is unknown or cannot do the job. */
   cone_status (*advise)(const hal_device *device, const hal_projector_setup *setup,
                         hal_advice *advice, cone_error *error);
   hal_needs (*projector_needs)(const hal_device *device, const hal_projector_setup *setup,

@@ -14,8 +14,8 @@ typedef struct hal_pool hal_pool;
 /* `worker` is below the number of workers, and no two running tasks have the same. */
 typedef cone_status (*hal_task)(void *user, int64_t index, int32_t worker, cone_error *error);
 
-/* With no threads, tasks run inside cone_hal_pool_start, as worker 0. The threads block all signals,
- * which are the host's business. `allocator` may be NULL. */
+/* With no threads, tasks run inside cone_hal_pool_start, as worker 0. The threads block all
+ * signals, which are the host's business. `allocator` may be NULL. */
 cone_status cone_hal_pool_create(int32_t threads, const cone_allocator *allocator, hal_pool **pool,
                                  cone_error *error);
 

@@ -14,8 +14,8 @@ int32_t cone_hal_processors(void);
 /* Bytes that can be allocated and touched without swapping or being killed. */
 int64_t cone_hal_free_memory(void);
 
-/* The two halves of the above that read control groups, from a tree whose root is `root`: "" for the
- * real one. They give INT64_MAX where there is no limit. */
+/* The two halves of the above that read control groups, from a tree whose root is `root`: "" for
+ * the real one. They give INT64_MAX where there is no limit. */
 int64_t cone_hal_group_processors(const char *root);
 int64_t cone_hal_group_free_memory(const char *root);
 

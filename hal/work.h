@@ -1,8 +1,9 @@
 /* The plain structs that describe work to a back end. Device code includes this header too.
  *
- * Here the ramp always runs along detector rows, and a voxel is (x, y, z) with z the index that lies
- * nearest the rotation axis. `recon` turns detectors and permutes volumes to make that so, by
- * strides. A pointer is to the memory of the stage's own device unless it is said to be on the host.
+ * Here the ramp always runs along detector rows, and a voxel is (x, y, z) with z the index that
+ * lies nearest the rotation axis. `recon` turns detectors and permutes volumes to make that so, by
+ * strides. A pointer is to the memory of the stage's own device unless it is said to be on the
+ * host.
  */
 #ifndef HAL_WORK_H
 #define HAL_WORK_H
@@ -89,8 +90,8 @@ typedef struct hal_batch {
 } hal_batch;
 
 /* Some slices of the volume. Voxel (x, y, z) is element
- * x * stride[0] + y * stride[1] + (z - slices.first) * stride[2] of `data`. The slices usually start
- * at a multiple of hal_advice.slab_alignment, but any range must work. */
+ * x * stride[0] + y * stride[1] + (z - slices.first) * stride[2] of `data`. The slices usually
+ * start at a multiple of hal_advice.slab_alignment, but any range must work. */
 typedef struct hal_slab {
   float *data;       /* aligned to 4 bytes only, if it is the caller's own array */
   int64_t stride[3]; /* in elements, of any sign. Usually x is the packed index, sometimes z */
@@ -129,9 +130,9 @@ typedef struct hal_filter_setup {
   int32_t padding; /* less than `columns` */
   int32_t pivots[2];
   int32_t smoothing_radius;
-  const double *taper;     /* on the host, valid only during the call: `padding` values */
-  const double *taps;      /* likewise: columns + padding values */
-  const double *smoothing; /* likewise: smoothing_radius + 1 values */
+  const double *taper;         /* on the host, valid only during the call: `padding` values */
+  const double *taps;          /* likewise: columns + padding values */
+  const double *smoothing;     /* likewise: smoothing_radius + 1 values */
   int32_t max_views, max_rows; /* of a batch */
 } hal_filter_setup;
 

@@ -19,7 +19,9 @@ void cone_default_corrections_sized(cone_corrections *corrections, size_t size) 
   }
 }
 
-static int in_range(double value) { return fabs(value) <= HAL_LARGEST_PIXEL; }
+static int in_range(double value) {
+  return fabs(value) <= HAL_LARGEST_PIXEL;
+}
 
 static cone_status check_levels(const cone_corrections *c, int64_t view_count, cone_error *error) {
   if (!in_range(c->dark_level)) {

@@ -13,11 +13,11 @@ CONE_BEGIN_DECLARATIONS
 typedef struct cone_corrector {
   hal_corrections hal; /* its images are on the host, and transposed if `turned` */
   int turned;
-  int32_t halo;           /* rows beyond a pixel's own that its correction reads */
-  double open_beam;       /* the level at which the flats were taken */
-  float *levels;          /* hal_view.open_beam for each view */
-  float *flat_positions;  /* for each view */
-  int64_t bytes;          /* that it has allocated */
+  int32_t halo;          /* rows beyond a pixel's own that its correction reads */
+  double open_beam;      /* the level at which the flats were taken */
+  float *levels;         /* hal_view.open_beam for each view */
+  float *flat_positions; /* for each view */
+  int64_t bytes;         /* that it has allocated */
   cone_allocator allocator;
 } cone_corrector;
 

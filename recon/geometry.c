@@ -26,8 +26,8 @@ cone_status cone_geometry_begin(const void *input, int64_t view_count, cone_geom
   if (!input) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT, "the geometry's views are NULL");
   }
-  cone_geometry *made = cone_hal_allocate_zeros(
-      NULL, sizeof *made + (size_t)view_count * sizeof *made->views, error);
+  cone_geometry *made =
+      cone_hal_allocate_zeros(NULL, sizeof *made + (size_t)view_count * sizeof *made->views, error);
   if (!made) {
     return CONE_OUT_OF_MEMORY;
   }
@@ -93,6 +93,7 @@ static cone_status check_parameters(const cone_view_parameters *p, int64_t view,
              {"source offset in y", p->source_offset[1]},
              {"projection offset in x", p->projection_offset[0]},
              {"projection offset in y", p->projection_offset[1]}};
+
   for (size_t k = 0; k < sizeof all / sizeof *all; ++k) {
     if (!(fabs(all[k].value) <= CONE_GREATEST_LENGTH)) {
       return cone_error_set(error, CONE_INVALID_ARGUMENT, "view %" PRId64 ": the %s is %g", view,
@@ -173,11 +174,11 @@ static cone_status set_vectors(cone_geometry *geometry, const cone_view_vectors 
   *detector = centred;
   for (int64_t k = 0; k < geometry->view_count; ++k) {
     const cone_vector source = cone_vector_load(views[k].source);
-    geometry->views[k].pose = (cone_pose){
-        geometry->beam == CONE_BEAM_CONE ? source : cone_scaled(cone_unit(source), -1),
-        cone_vector_load(views[k].centre),
-        cone_scaled(cone_vector_load(views[k].column_step), 1 / centred.spacing[0]),
-        cone_scaled(cone_vector_load(views[k].row_step), 1 / centred.spacing[1])};
+    geometry->views[k].pose =
+        (cone_pose){geometry->beam == CONE_BEAM_CONE ? source : cone_scaled(cone_unit(source), -1),
+                    cone_vector_load(views[k].centre),
+                    cone_scaled(cone_vector_load(views[k].column_step), 1 / centred.spacing[0]),
+                    cone_scaled(cone_vector_load(views[k].row_step), 1 / centred.spacing[1])};
   }
   return CONE_OK;
 }
@@ -196,7 +197,9 @@ cone_status cone_geometry_from_vectors(cone_beam beam, const cone_view_vectors *
   return cone_geometry_end(status, geometry, error);
 }
 
-void cone_geometry_destroy(cone_geometry *geometry) { cone_hal_release(NULL, geometry); }
+void cone_geometry_destroy(cone_geometry *geometry) {
+  cone_hal_release(NULL, geometry);
+}
 
 int64_t cone_geometry_view_count(const cone_geometry *geometry) {
   return geometry ? geometry->view_count : 0;

@@ -27,7 +27,8 @@ cone_status cone_geometry_begin(const void *input, int64_t view_count, cone_geom
 /* Checks every pose if `status` is CONE_OK. On any failure, destroys the geometry and sets NULL. */
 cone_status cone_geometry_end(cone_status status, cone_geometry **geometry, cone_error *error);
 
-cone_status cone_geometry_check_view(const cone_geometry *geometry, int64_t view, cone_error *error);
+cone_status cone_geometry_check_view(const cone_geometry *geometry, int64_t view,
+                                     cone_error *error);
 
 CONE_END_DECLARATIONS
 

@@ -33,7 +33,8 @@ static cone_pose pose_of(const double matrix[12], double pitch) {
     const cone_vector origin = {-matrix[3] / matrix[11], -matrix[7] / matrix[11], 0};
     return (cone_pose){rows.z, cone_out_of(&dual, origin), dual.x, dual.y};
   }
-  const cone_vector source = cone_out_of(&dual, cone_vector_of(-matrix[3], -matrix[7], -matrix[11]));
+  const cone_vector source =
+      cone_out_of(&dual, cone_vector_of(-matrix[3], -matrix[7], -matrix[11]));
   const double scale = pitch / cone_length(dual.x);
   return (cone_pose){source, cone_step(source, scale, dual.z), cone_scaled(dual.x, scale),
                      cone_scaled(dual.y, scale)};

@@ -16,7 +16,8 @@ cone_basis cone_view_frame(double gantry, double out_of_plane, double in_plane) 
 
 cone_pose cone_pose_from_parameters(const cone_view_parameters *parameters) {
   const cone_view_parameters *p = parameters;
-  const cone_basis frame = cone_view_frame(p->gantry_angle, p->out_of_plane_angle, p->in_plane_angle);
+  const cone_basis frame =
+      cone_view_frame(p->gantry_angle, p->out_of_plane_angle, p->in_plane_angle);
   const int parallel = p->source_to_detector == 0;
   const double sid = p->source_to_isocentre;
   const cone_vector source = {p->source_offset[0], p->source_offset[1], sid};
@@ -29,7 +30,8 @@ cone_pose cone_pose_from_parameters(const cone_view_parameters *parameters) {
 int cone_pose_to_parameters(const cone_pose *pose, cone_beam beam,
                             cone_view_parameters *parameters) {
   const cone_vector normal = cone_unit(cone_cross(pose->across, pose->along));
-  const double slant = beam == CONE_BEAM_PARALLEL ? cone_length(cone_cross(normal, pose->source)) : 0;
+  const double slant =
+      beam == CONE_BEAM_PARALLEL ? cone_length(cone_cross(normal, pose->source)) : 0;
   if (fabs(cone_length(pose->across) - 1) > SQUARE_TOLERANCE ||
       fabs(cone_length(pose->along) - 1) > SQUARE_TOLERANCE ||
       fabs(cone_dot(pose->across, pose->along)) > SQUARE_TOLERANCE || slant > SQUARE_TOLERANCE) {

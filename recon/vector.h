@@ -32,7 +32,9 @@ static inline cone_vector cone_step(cone_vector from, double count, cone_vector 
   return cone_vector_of(from.x + count * step.x, from.y + count * step.y, from.z + count * step.z);
 }
 
-static inline cone_vector cone_minus(cone_vector a, cone_vector b) { return cone_step(a, -1, b); }
+static inline cone_vector cone_minus(cone_vector a, cone_vector b) {
+  return cone_step(a, -1, b);
+}
 
 static inline double cone_dot(cone_vector a, cone_vector b) {
   return a.x * b.x + a.y * b.y + a.z * b.z;
@@ -42,9 +44,13 @@ static inline cone_vector cone_cross(cone_vector a, cone_vector b) {
   return cone_vector_of(a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x);
 }
 
-static inline double cone_length(cone_vector v) { return sqrt(cone_dot(v, v)); }
+static inline double cone_length(cone_vector v) {
+  return sqrt(cone_dot(v, v));
+}
 
-static inline cone_vector cone_unit(cone_vector v) { return cone_scaled(v, 1 / cone_length(v)); }
+static inline cone_vector cone_unit(cone_vector v) {
+  return cone_scaled(v, 1 / cone_length(v));
+}
 
 /* Three vectors: the axes of a frame, or the rows of a matrix. */
 typedef struct cone_basis {

@@ -1,3 +1,5 @@
 #include "conebeam/version.h"
 
-const char *cone_version(void) { return CONE_VERSION; }
+const char *cone_version(void) {
+  return CONE_VERSION;
+}

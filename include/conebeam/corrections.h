@@ -19,9 +19,10 @@ CONE_BEGIN_DECLARATIONS
 typedef struct cone_corrections {
   size_t struct_size; /* set by cone_default_corrections */
 
-  /* Nonzero: a reading x becomes ln(open / max(x - dark, least)), where `open` is the open beam less
-   * the dark level. `least` is one count, or open / 65536 if `open` is under 128 and so no count.
-   * Zero, the default: the readings are line integrals, and the next seven fields are unused. */
+  /* Nonzero: a reading x becomes ln(open / max(x - dark, least)), where `open` is the open beam
+   * less the dark level. `least` is one count, or open / 65536 if `open` is under 128 and so no
+   * count. Zero, the default: the readings are line integrals, and the next seven fields are
+   * unused. */
   int64_t logarithm;
   double dark_level; /* default 0 */
   const float *dark; /* an image that replaces dark_level, or NULL */

@@ -3,7 +3,7 @@
  * A filter may be made on one thread and used on any other, by one thread at a time: a call that
  * meets another in progress fails with CONE_INVALID_STATE. Only cone_fdk_cancel may be called
  * meanwhile. Filters never disturb each other. Every call gives the calling thread its CUDA context
- * back, and returns only when its work, on the device too, has ended.
+ * back. All but cone_fdk_push return only when their work, on the device too, has ended.
  *
  * Any call fails with CONE_INVALID_ARGUMENT for a NULL or mismatched argument. Those that compute
  * also fail with CONE_CANCELLED, CONE_DEVICE_ERROR, CONE_DEVICE_LOST, or the status of a source or
@@ -67,7 +67,8 @@ typedef struct cone_frame_info {
 CONE_API cone_status cone_fdk_push(cone_fdk *fdk, int64_t view, const cone_image *frame,
                                    const cone_frame_info *info, cone_error *error);
 
-/* Gives the volume from the frames so far. The scan goes on. */
+/* Gives the volume from the frames so far. The scan goes on, unless the call fails after its
+ * checks. Here and in cone_fdk_finish, a volume in device memory must be packed. */
 CONE_API cone_status cone_fdk_snapshot(cone_fdk *fdk, const cone_image *volume, cone_error *error);
 
 /* Gives the volume and ends the scan, so that another can be pushed. A NULL volume discards it. If

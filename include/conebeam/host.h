@@ -1,7 +1,8 @@
 /* What a host application can lend to a filter: its allocator, its log and its progress display.
  *
- * A filter copies these structs; each `user` belongs to the host and must outlive the filter. A NULL
- * function selects the default. A callback may call cone_fdk_cancel, and nothing else on its filter.
+ * A filter copies these structs; each `user` belongs to the host and must outlive the filter. A
+ * NULL function selects the default. A callback may call cone_fdk_cancel, and nothing else on its
+ * filter.
  */
 #ifndef CONEBEAM_HOST_H
 #define CONEBEAM_HOST_H

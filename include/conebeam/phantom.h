@@ -40,8 +40,8 @@ CONE_API cone_status cone_phantom_draw(const cone_ellipsoid *ellipsoids, int64_t
                                        cone_error *error);
 
 /* Sets each pixel of `projections`, which is float32 in host memory, to the line integral along the
- * ray through its centre. The image holds the views from `first_view` on. The detector stops no ray:
- * it may lie inside the phantom. */
+ * ray through its centre. The image holds the views from `first_view` on. The detector stops no
+ * ray: it may lie inside the phantom. */
 CONE_API cone_status cone_phantom_project(const cone_ellipsoid *ellipsoids, int64_t count,
                                           const cone_geometry *geometry,
                                           const cone_detector *detector, int64_t first_view,

@@ -1,7 +1,8 @@
 /* The choices that are fixed when an FDK filter is created.
  *
  * Start from cone_fdk_default_settings. The struct is a plain value that the filter copies, with
- * all that it points to. cone_fdk_create fails with CONE_INVALID_ARGUMENT if a value is out of range.
+ * all that it points to. cone_fdk_create fails with CONE_INVALID_ARGUMENT if a value is out of
+ * range.
  */
 #ifndef CONEBEAM_SETTINGS_H
 #define CONEBEAM_SETTINGS_H
