@@ -35,6 +35,10 @@ INLINE int any(ints mask) {
   return _mm256_movemask_ps((floats)mask) != 0;
 }
 
+INLINE floats by_sign(floats a, floats negative, floats positive) {
+  return _mm256_blendv_ps(positive, negative, a);
+}
+
 INLINE floats pick(floats from, ints index) {
   return _mm256_permutevar8x32_ps(from, (__m256i)index);
 }

@@ -35,6 +35,10 @@ INLINE int any(ints mask) {
   return _mm512_movepi32_mask((__m512i)mask) != 0;
 }
 
+INLINE floats by_sign(floats a, floats negative, floats positive) {
+  return _mm512_mask_blend_ps(_mm512_movepi32_mask((__m512i)a), positive, negative);
+}
+
 INLINE floats pick(floats from, ints index) {
   return _mm512_permutexvar_ps((__m512i)index, from);
 }

@@ -42,9 +42,9 @@ typedef struct cpu_kernels {
   void (*convolve_rows)(const cpu_ramp *ramp, const float *rows, float *work, float *to,
                         int64_t to_pitch);
 
-  /* Adds a view to the tile's sums, and meanwhile asks the cache for the next, if there is one. */
+  /* Adds a view to the tile's sums, and meanwhile asks the cache for the next one's pixels. */
   void (*add_view)(const cpu_tile *tile, const cpu_layout *layout, const cpu_footprint *footprint,
-                   const float *view);
+                   const float *view, cpu_window next);
 
   /* Adds the tile's sums to the slab. */
   void (*write_tile)(const cpu_tile *tile, const hal_slab *slab);

@@ -1,7 +1,7 @@
 /* All kernels of one instruction set, as the table `kernels`. The file that includes this defines
  *
- *   LANES                 floats in a vector: 4, 8 or 16
- *   TARGET                the attribute that lets a function use the instruction set
+ *   LANES   floats in a vector: 4, 8 or 16
+ *   TARGET  the attribute that lets a function use the instruction set
  *
  * then includes vector_template.h, and defines the operations that are declared there.
  */

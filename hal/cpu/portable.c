@@ -30,6 +30,10 @@ INLINE int any(ints mask) {
   return (mask[0] | mask[1] | mask[2] | mask[3]) != 0;
 }
 
+INLINE floats by_sign(floats a, floats negative, floats positive) {
+  return choose((ints)a < 0, negative, positive);
+}
+
 INLINE floats gather(const float *from, ints index) {
   return (floats){from[index[0]], from[index[1]], from[index[2]], from[index[3]]};
 }

@@ -117,20 +117,38 @@ static cpu_tile find_tile(const slab_job *job, int64_t index, int32_t worker) {
                     .sums = self->sums + (int64_t)worker * CPU_TILE_VOXELS};
 }
 
+/* The first view from `view` on that the tile does not miss, or the number of views. */
+static int32_t next_view(const slab_job *job, const cpu_tile *tile, int32_t view,
+                         cpu_footprint *footprint) {
+  const cpu_projector *self = job->projector;
+  for (; view < job->batch->view_count; ++view) {
+    cone_hal_cpu_footprint(tile, &job->batch->views[view], &self->store.layout,
+                           self->kernels->lanes, self->fastest, footprint);
+    if (footprint->path != CPU_MISSED) {
+      break;
+    }
+  }
+  return view;
+}
+
 static cone_status backproject_tile(void *user, int64_t index, int32_t worker, cone_error *error) {
   const slab_job *job = user;
   const cpu_projector *self = job->projector;
-  const cpu_layout *layout = &self->store.layout;
+  const cpu_store *store = &self->store;
+  const int32_t view_count = job->batch->view_count;
+  CONE_TRY(cone_hal_cpu_poll(self->device, error));
   const cpu_tile tile = find_tile(job, index, worker);
   memset(tile.sums, 0, CPU_TILE_VOXELS * sizeof *tile.sums);
-  for (int32_t view = 0; view < job->batch->view_count; ++view) {
+  cpu_footprint coming;
+  for (int32_t view = next_view(job, &tile, 0, &coming); view < view_count;) {
+    const cpu_footprint footprint = coming;
+    const float *const pixels = cone_hal_cpu_view(store, view);
+    view = next_view(job, &tile, view + 1, &coming);
+    const cpu_window next = view < view_count
+                                ? cone_hal_cpu_window(store, view, coming.columns, coming.rows)
+                                : (cpu_window){NULL, 0, 0};
+    self->kernels->add_view(&tile, &store->layout, &footprint, pixels, next);
     CONE_TRY(cone_hal_cpu_poll(self->device, error));
-    cpu_footprint footprint;
-    cone_hal_cpu_footprint(&tile, &job->batch->views[view], layout, self->kernels->lanes,
-                           self->fastest, &footprint);
-    if (footprint.path != CPU_MISSED) {
-      self->kernels->add_view(&tile, layout, &footprint, cone_hal_cpu_view(&self->store, view));
-    }
   }
   self->kernels->write_tile(&tile, job->slab);
   return CONE_OK;

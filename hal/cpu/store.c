@@ -15,6 +15,14 @@ cpu_layout cone_hal_cpu_layout(int32_t columns, hal_range band) {
   return layout;
 }
 
+cpu_window cone_hal_cpu_window(const cpu_store *store, int64_t view, hal_range columns,
+                               hal_range rows) {
+  const int32_t first = rows.first / CPU_BLOCK_ROWS * (CPU_BLOCK_ROWS / 2);
+  const int64_t offset = (int64_t)columns.first * store->layout.column_pitch + first;
+  return (cpu_window){cone_hal_cpu_view(store, view) + offset,
+                      (rows.first + rows.count + 1) / 2 - first, 2 * columns.count};
+}
+
 typedef struct store_job {
   const cpu_store *store;
   const cpu_device *device;

@@ -36,6 +36,13 @@ typedef struct cpu_store {
   int32_t bordered_views; /* how many have their zeros in place for this layout */
 } cpu_store;
 
+/* Whole cache lines: `length` floats from `first`, in each of some planes that follow each other.
+ */
+typedef struct cpu_window {
+  const float *first;
+  int32_t length, planes;
+} cpu_window;
+
 cpu_layout cone_hal_cpu_layout(int32_t columns, hal_range band);
 
 /* Lays the store out for a batch, and writes the zeros around its views. */
@@ -56,5 +63,9 @@ static inline float *cone_hal_cpu_view(const cpu_store *store, int64_t view) {
 static inline int32_t cone_hal_cpu_row_offset(const cpu_layout *layout, int32_t row) {
   return row / 2 + row % 2 * layout->plane_pitch;
 }
+
+/* Where these columns and rows of a view's band are. */
+cpu_window cone_hal_cpu_window(const cpu_store *store, int64_t view, hal_range columns,
+                               hal_range rows);
 
 #endif

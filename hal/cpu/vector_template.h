@@ -20,6 +20,8 @@ INLINE floats greater(floats a, floats b);
 /* For |a| < 2^31. */
 INLINE floats round_down(floats a);
 INLINE int any(ints mask);
+/* `negative` where the sign bit of `a` is set, else `positive`. */
+INLINE floats by_sign(floats a, floats negative, floats positive);
 /* Lane n is from[index[n] mod LANES]. */
 INLINE floats pick(floats from, ints index);
 /* The first half of `first`, and the second half of `second`. */

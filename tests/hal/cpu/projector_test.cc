@@ -168,9 +168,11 @@ TEST_P(CpuProjector, HandlesSizesAroundTilesAndVectors) {
 }
 
 TEST_P(CpuProjector, HandlesEveryRowStepRisingOrFalling) {
-  // Loads are split at 2 rows a voxel, and give out at 4 or, with narrow vectors, somewhat later.
-  for (const double step : {0.0, 1e-3, 0.3,  1.0, 1.97, 1.993, 1.998, 2.0,  2.001, 2.3, 2.66, 3.0,
-                            3.7, 3.9,  3.99, 4.0, 4.1,  4.25,  4.3,   4.66, 5.3,   6.0, 9.0}) {
+  // One load serves up to 2 rows a voxel, and two shifted ones up to 2 + 2 / (lanes - 1). Split
+  // loads give out at 4 or, with narrow vectors, somewhat later.
+  for (const double step :
+       {0.0,   1e-3,  0.3, 1.0, 1.97, 1.998, 2.0,  2.001, 2.133, 2.135, 2.285, 2.287,
+        2.666, 2.668, 3.0, 3.7, 3.99, 4.0,   4.25, 4.3,   4.66,  5.3,   6.0,   9.0}) {
     const Problem problem = MakeProblem(
         {9, 2, 40}, 14, static_cast<int32_t>(40 * step) + 3,
         {{1, step}, {1, -step}, {1, step, 0.01}, {1, -step, 0.01, 1e-4}, {1, step, 0, 5e-3}});
