@@ -54,9 +54,9 @@ HAL_INLINE float cone_hal_open_beam(const hal_frame *frame, int64_t pixel, float
   return (flat - dark) * frame->view->open_beam;
 }
 
-HAL_INLINE float cone_hal_line_integral(const hal_frame *frame, int32_t i, int32_t j, int *events) {
+HAL_INLINE float cone_hal_logarithm(const hal_frame *frame, int32_t i, int32_t j, float reading,
+                                    int *events) {
   const hal_corrections *c = frame->corrections;
-  const float reading = cone_hal_reading(frame, i, j);
   if (!c->logarithm || !cone_hal_usable(reading)) {
     return reading;
   }
@@ -71,6 +71,10 @@ HAL_INLINE float cone_hal_line_integral(const hal_frame *frame, int32_t i, int32
   }
   const float least = open >= HAL_LEAST_COUNTS ? 1.0F : open / 65536.0F;
   return logf(open / (reading - dark > least ? reading - dark : least));
+}
+
+HAL_INLINE float cone_hal_line_integral(const hal_frame *frame, int32_t i, int32_t j, int *events) {
+  return cone_hal_logarithm(frame, i, j, cone_hal_reading(frame, i, j), events);
 }
 
 HAL_INLINE float cone_hal_repaired(const hal_frame *frame, int32_t i, int32_t j, int *events) {

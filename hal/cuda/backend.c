@@ -1,14 +1,8 @@
 /* The CUDA back end's table, and its fences, which are the driver's events. */
 #include "hal/base.h"
 #include "hal/cuda/context.h"
-#if __has_include("hal/cuda/filter.h")
 #include "hal/cuda/filter.h"
-#define HAS_FILTER 1
-#endif
-#if __has_include("hal/cuda/projector.h")
 #include "hal/cuda/projector.h"
-#define HAS_PROJECTOR 1
-#endif
 
 static cone_status fence_create(hal_device *device, hal_fence **fence, cone_error *error) {
   hal_cuda_device *cuda = cone_hal_cuda_device(device);
@@ -76,17 +70,6 @@ static cone_status drain(hal_device *device, cone_error *error) {
   return first;
 }
 
-#if !defined(HAS_FILTER) || !defined(HAS_PROJECTOR)
-static cone_status open_without_stages(const hal_options *options, hal_device **device,
-                                       cone_error *error) {
-  CONE_TRY(cone_device_check(options->index, NULL, error));
-  *device = NULL;
-  return cone_error_set(error, CONE_NO_DEVICE, "this build has no CUDA kernels");
-}
-
-#define cone_hal_cuda_open open_without_stages
-#endif
-
 const hal_backend cone_hal_cuda = {
     .hardware = CONE_HARDWARE_CUDA,
     .memory = CONE_MEMORY_CUDA,
@@ -103,13 +86,10 @@ const hal_backend cone_hal_cuda = {
     .wait = wait_for,
     .elapsed = elapsed,
     .drain = drain,
-#ifdef HAS_FILTER
     .filter_needs = cone_hal_cuda_filter_needs,
     .filter_create = cone_hal_cuda_filter_create,
     .filter_destroy = cone_hal_cuda_filter_destroy,
     .filter = cone_hal_cuda_filter,
-#endif
-#ifdef HAS_PROJECTOR
     .advise = cone_hal_cuda_advise,
     .projector_needs = cone_hal_cuda_projector_needs,
     .projector_create = cone_hal_cuda_projector_create,
@@ -117,5 +97,4 @@ const hal_backend cone_hal_cuda = {
     .load = cone_hal_cuda_load_batch,
     .backproject = cone_hal_cuda_backproject,
     .mask = cone_hal_cuda_mask,
-#endif
 };

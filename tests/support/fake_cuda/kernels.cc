@@ -1,8 +1,11 @@
 // What the fake driver does in place of each kernel: the formulas of hal/work.h, in plain loops.
+// The filter's kernels are plain C++, so their own code runs here, as a block of one thread.
 #include <algorithm>
 #include <cmath>
+#include <vector>
 
 #include "hal/correct.h"
+#include "hal/cuda/filter_rows.cuh"
 #include "hal/cuda/projector_kernels.h"
 #include "tests/support/fake_cuda/state.h"
 
@@ -141,6 +144,77 @@ void LoadBatch(CUcontext context, const hal_cuda_load_parameters &job) {
   }
 }
 
+struct OneThread {
+  static int Rank() { return 0; }
+
+  static int Size() { return 1; }
+
+  static void Sync() {}
+
+  template <class T> static T Load(const T *value) { return *value; }
+
+  static void Add(unsigned long long *count, int more) { *count += more; }
+};
+
+// Checks a pointer that may be NULL, and makes it one that the host can follow.
+template <class T> void Follow(CUcontext context, T *&pointer, int64_t count, const char *what) {
+  pointer = pointer && count ? Array(context, pointer, count, what) : nullptr;
+}
+
+hal_cuda_ramp_parameters OnHost(CUcontext context, hal_cuda_ramp_parameters job) {
+  hal_corrections &c = job.corrections;
+  const int64_t pixels = int64_t{c.columns} * c.rows;
+  const int views = job.filtered.view_count;
+  Follow(context, c.dark, pixels, "the dark image");
+  Follow(context, c.flats, pixels * c.flat_count, "the flats");
+  Follow(context, c.repairs, pixels, "the repairs");
+  Follow(context, c.rings, pixels, "the ring map");
+  job.raw.data = Strided(context, job.raw.data, {c.columns, job.raw.rows.count, views},
+                         job.raw.stride, job.raw.type == CONE_UINT16 ? 2 : 4, "the readings");
+  Follow(context, job.views, views, "the views");
+  int64_t rows = 0;
+  for (int view = 0; view < views; ++view) {
+    rows = std::max<int64_t>(rows, job.views[view].redundancy_row + 1);
+  }
+  Follow(context, job.redundancy, rows * c.columns, "the redundancy weights");
+  Follow(context, job.counts, 1, "the counts");
+  Follow(context, job.taper, job.padding, "the taper");
+  Follow(context, job.transform.twiddles, 2 * int64_t{job.transform.length}, "the twiddles");
+  Follow(context, job.transform.spectrum, job.transform.length, "the spectrum");
+  Follow(context, job.peak, 1, "the batch's peak");
+  return job;
+}
+
+void FilterPeak(CUcontext context, const hal_cuda_ramp_parameters &parameters) {
+  const hal_cuda_ramp_parameters job = OnHost(context, parameters);
+  for (int item = job.first_item; item < job.end_item; ++item) {
+    *job.peak = std::max(*job.peak, job.gain * conebeam::cuda::PeakOfPair(OneThread(), job, item));
+  }
+}
+
+void FilterRamp(CUcontext context, const hal_cuda_ramp_parameters &parameters) {
+  const hal_cuda_ramp_parameters job = OnHost(context, parameters);
+  Filtered filtered(context, job.filtered);
+  std::vector<hal_cuda_complex> row(cone_hal_cuda_spread(job.transform.length), {NAN, NAN});
+  for (int item = job.first_item; item < job.end_item; ++item) {
+    conebeam::cuda::RampPair(OneThread(), job, item, row.data(),
+                             [&](auto... pixel) { filtered.Store(pixel...); });
+  }
+}
+
+void FilterSmooth(CUcontext context, const hal_cuda_smooth_parameters &parameters) {
+  hal_cuda_smooth_parameters job = parameters;
+  const int64_t reach = (job.radius + 2 * HAL_CUDA_SMOOTHED_ROWS) * int64_t{sizeof(float)};
+  job.taps = static_cast<float *>(Reach(context, job.taps, -reach, reach, "the smoothing taps"));
+  job.ramped.data = Array(context, static_cast<float *>(job.ramped.data), PixelCount(job.ramped),
+                          "the ramped batch");
+  Filtered filtered(context, job.filtered);
+  for (int64_t item = job.first_item; item < job.end_item; ++item) {
+    conebeam::cuda::Smooth(OneThread(), job, item,
+                           [&](auto... pixel) { filtered.Store(pixel...); });
+  }
+}
+
 template <class Job>
 std::function<void()> Bind(void (*kernel)(CUcontext, const Job &), const void *parameters,
                            CUcontext context) {
@@ -154,6 +228,15 @@ std::function<void()> BindKernel(const std::string &name, const void *parameters
   const auto begins = [&](const char *prefix) { return name.rfind(prefix, 0) == 0; };
   if (begins("cone_backproject_")) {
     return Bind(Backproject, parameters, context);
+  }
+  if (begins("cone_filter_peak")) {
+    return Bind(FilterPeak, parameters, context);
+  }
+  if (begins("cone_filter_ramp")) {
+    return Bind(FilterRamp, parameters, context);
+  }
+  if (begins("cone_filter_smooth")) {
+    return Bind(FilterSmooth, parameters, context);
   }
   if (begins("cone_mask_field")) {
     return Bind(MaskField, parameters, context);
