@@ -15,13 +15,7 @@ const cli_usage cli_fdk_usage = {
 
 static cone_status reconstruct(cli_job *job, int argc, char **argv, cone_error *error) {
   CONE_TRY(cli_job_parse(job, &cli_fdk_usage, NULL, argc, argv, error));
-  if (job->words.answered) {
-    return CONE_OK;
-  }
-  job->bad_usage = !job->output;
-  CONE_TRY(cli_require("output", job->output != NULL, error));
-  CONE_TRY(cli_job_load(job, error));
-  return cli_job_run(job, error);
+  return job->words.answered ? CONE_OK : cli_job_run(job, error);
 }
 
 int cli_fdk_command(int argc, char **argv) {

@@ -73,6 +73,8 @@ extern const cli_group cli_readings_group;    /* rtkfdk's cropping, binning, --i
 extern const cli_group
     cli_volume_group; /* --size and the like; amends a grid that is set already */
 extern const cli_group cli_filter_group; /* the ramp, the weights, the hardware */
+extern const cli_group cli_run_group;    /* --device, --memory, --resume */
+extern const cli_group cli_format_group; /* --type, --range, --report */
 
 extern const cli_usage cli_fdk_usage;
 
@@ -88,7 +90,7 @@ cone_status cli_job_load_until(cli_job *job, cli_stage last, cone_error *error);
 /* Runs all stages. Before any slow one, it refuses an output or a preview that is also an input. */
 cone_status cli_job_load(cli_job *job, cone_error *error);
 
-/* Reconstructs a loaded job, and writes its output and its preview. */
+/* Loads a parsed job, reconstructs it, and writes its volume, its preview and its report. */
 cone_status cli_job_run(cli_job *job, cone_error *error);
 
 /* The options of one of the job's groups. */

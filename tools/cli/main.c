@@ -3,6 +3,7 @@
 
 #include "conebeam/version.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/interrupt.h"
 #include "tools/cli/messages.h"
 
 typedef struct command {
@@ -63,6 +64,7 @@ static int dispatch(int argc, char **argv) {
 
 int main(int argc, char **argv) {
   const int exit_code = dispatch(argc, argv);
+  cli_pass_on_interrupt();
   if (exit_code == CLI_EXIT_SUCCESS && (fflush(stdout) != 0 || ferror(stdout))) {
     cone_error error;
     (void)cone_error_set(&error, CONE_IO_ERROR, "the standard output cannot be written");

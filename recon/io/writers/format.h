@@ -81,9 +81,8 @@ typedef struct cone_io_setup {
   cone_io_output_plan plan;
   const cone_io_format *format;
   cone_io_target target;
-  char companion[CONE_IO_PATH_SIZE]; /* the final name of a second file, or empty */
-  int range_from_volume;             /* 16-bit levels span the volume's extremes */
-  int staged; /* pieces gather in a raw file, which the format is given at commit */
+  int range_from_volume; /* 16-bit levels span the volume's extremes */
+  int staged;            /* pieces gather in a raw file, which the format is given at commit */
 } cone_io_setup;
 
 cone_status cone_io_get_setup(const cone_io_output *output, cone_io_setup *setup,

@@ -149,7 +149,7 @@ static cone_status choose_format(const cone_io_output *output, cone_io_setup *se
   }
   if (row && row->companion && !setup->format->is_folder) {
     const int stem = (int)(strlen(path) - strlen(row->extension));
-    return cone_io_make_path(setup->companion, error, "%.*s%s", stem, path, row->companion);
+    return cone_io_make_path(setup->plan.companion, error, "%.*s%s", stem, path, row->companion);
   }
   return CONE_OK;
 }

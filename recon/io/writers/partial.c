@@ -94,7 +94,7 @@ static cone_status check_is_file(const char *path, cone_error *error) {
 
 cone_status cone_io_check_replaceable(const cone_io_output *output, const cone_io_setup *setup,
                                       cone_error *error) {
-  const char *const paths[] = {setup->plan.path, setup->companion, setup->plan.partial};
+  const char *const paths[] = {setup->plan.path, setup->plan.companion, setup->plan.partial};
   for (size_t index = 0; index < sizeof paths / sizeof *paths; index++) {
     CONE_TRY(cone_io_check_not_input(paths[index], output->inputs, output->input_count, error));
   }
@@ -102,7 +102,7 @@ cone_status cone_io_check_replaceable(const cone_io_output *output, const cone_i
     return check_folder_is_ours(setup->plan.path, &setup->target.series, setup->format->marker,
                                 error);
   }
-  CONE_TRY(check_is_file(setup->companion, error));
+  CONE_TRY(check_is_file(setup->plan.companion, error));
   return check_is_file(setup->plan.path, error);
 }
 
@@ -181,13 +181,13 @@ cone_status cone_io_partial_publish(const cone_io_setup *setup, cone_error *erro
   if (setup->format->is_folder) {
     return publish_folder(setup, error);
   }
-  if (setup->companion[0]) {
+  if (setup->plan.companion[0]) {
     char path[CONE_IO_PATH_SIZE];
     CONE_TRY(cone_io_make_path(path, error, "%s/new/%s", setup->plan.partial,
-                               cone_io_file_name(setup->companion)));
+                               cone_io_file_name(setup->plan.companion)));
     /* It is missing if a run was killed between these two steps and has been resumed. */
-    if (rename(path, setup->companion) != 0 && errno != ENOENT) {
-      return cone_io_system_error(error, "replace", setup->companion);
+    if (rename(path, setup->plan.companion) != 0 && errno != ENOENT) {
+      return cone_io_system_error(error, "replace", setup->plan.companion);
     }
   }
   if (rename(setup->target.path, setup->plan.path) != 0) {

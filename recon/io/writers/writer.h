@@ -36,7 +36,8 @@ typedef struct cone_io_output {
 typedef struct cone_io_output_plan {
   const char *format; /* static text */
   cone_pixel_type type;
-  char path[CONE_IO_PATH_SIZE];    /* the file, or the folder of a series, with no final slash */
+  char path[CONE_IO_PATH_SIZE];      /* the file, or the folder of a series, with no final slash */
+  char companion[CONE_IO_PATH_SIZE]; /* a second file, such as the .raw of an .mhd, or empty */
   char partial[CONE_IO_PATH_SIZE]; /* the folder of unfinished work; callers may keep files in it */
   int64_t disk;                    /* bytes needed at the peak */
   int64_t write_memory;            /* bytes that one call of the sink's `write` needs for itself */
