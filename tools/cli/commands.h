@@ -6,6 +6,7 @@
 #define TOOLS_CLI_COMMANDS_H
 
 int cli_fdk_command(int argc, char **argv);
+int cli_batch_command(int argc, char **argv);
 int cli_geometry_command(int argc, char **argv);
 int cli_phantom_command(int argc, char **argv);
 int cli_compare_command(int argc, char **argv);

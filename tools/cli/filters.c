@@ -30,18 +30,33 @@ struct cli_shift {
   double finished_share;
 };
 
+static cone_status plan_quietly(const cli_job *job, cone_fdk_settings settings,
+                                cone_fdk_report *plan, cone_error *error) {
+  settings.logger = (cone_logger){0};
+  cli_keep_device_warm(settings.device);
+  return cone_fdk_plan(job->scan.geometry, &job->scan.stack.detector, &job->grid, &settings, plan,
+                       error);
+}
+
+void cli_filters_stream_if_possible(cli_filters *filters) {
+  cone_fdk_settings *settings = &filters->resources.settings[0];
+  cone_fdk_settings streaming = *settings;
+  streaming.streaming = 1;
+  cone_fdk_report in_slabs, whole;
+  settings->streaming = plan_quietly(filters->job, *settings, &in_slabs, NULL) == CONE_OK &&
+                        plan_quietly(filters->job, streaming, &whole, NULL) == CONE_OK &&
+                        whole.filtering == in_slabs.filtering &&
+                        whole.backprojection == in_slabs.backprojection;
+}
+
 cone_status cli_filters_plan(const cli_filters *filters, int total, int64_t *slab_slices,
                              cone_error *error) {
   const cli_job *job = filters->job;
   *slab_slices = INT64_MAX;
   for (int index = 0; index < filters->resources.filter_count; index++) {
-    cone_fdk_settings settings = filters->resources.settings[index];
-    settings.logger = (cone_logger){0};
-    cli_keep_device_warm(settings.device);
     cone_fdk_report plan;
-    CONE_TRY(cone_fdk_plan(job->scan.geometry, &job->scan.stack.detector, &job->grid, &settings,
-                           &plan, error));
-    const int64_t slabs = (int64_t)total * (settings.whole_views ? 1 : SLABS_FOR_EACH);
+    CONE_TRY(plan_quietly(job, filters->resources.settings[index], &plan, error));
+    const int64_t slabs = (int64_t)total * (job->settings.whole_views ? 1 : SLABS_FOR_EACH);
     const int64_t even = cone_divide_up(job->grid.size[plan.slab_axis], slabs);
     const int64_t whole_tiles = even > SLAB_MULTIPLE ? even - even % SLAB_MULTIPLE : even;
     *slab_slices = cone_min(*slab_slices, cone_min(plan.slab_slices, whole_tiles));

@@ -47,6 +47,10 @@ typedef struct cli_destination {
 cone_status cli_filters_plan(const cli_filters *filters, int total, int64_t *slab_slices,
                              cone_error *error);
 
+/* Lets the only filter take views one by one, if the whole volume fits where it would run anyway.
+ */
+void cli_filters_stream_if_possible(cli_filters *filters);
+
 /* With slabs of this thickness, or of the library's choice if it is 0. Fills in the reports. */
 cone_status cli_filters_create(cli_filters *filters, int64_t slab_slices, cone_error *error);
 

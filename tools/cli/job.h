@@ -52,7 +52,8 @@ struct cli_job {
   const char *output;           /* --output, or NULL */
   const char *preview;          /* --preview, or NULL */
   int grid_given;               /* nonzero if a flag of cli_volume_group was given */
-  cone_fdk_settings settings;   /* its corrections are the scan's, and its logger is `log` */
+  int growing; /* --watch: views are still to come, and cli_watch_group opens the stack */
+  cone_fdk_settings settings; /* its corrections are the scan's, and its logger is `log` */
   cli_log log;
 
   /* Set by loading */
@@ -69,6 +70,7 @@ struct cli_job {
 
 /* The groups, in their order. */
 extern const cli_group cli_projections_group; /* -g, -p, -r, -o: opens what they name */
+extern const cli_group cli_watch_group;       /* --watch: a stack that waits for its files */
 extern const cli_group cli_readings_group;    /* rtkfdk's cropping, binning, --i0 and the like */
 extern const cli_group
     cli_volume_group; /* --size and the like; amends a grid that is set already */

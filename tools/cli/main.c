@@ -14,6 +14,7 @@ typedef struct command {
 
 static const command commands[] = {
     {"fdk", cli_fdk_command, "reconstruct a volume"},
+    {"batch", cli_batch_command, "reconstruct many scans"},
     {"geometry", cli_geometry_command, "write the geometry file of a circular orbit"},
     {"phantom", cli_phantom_command, "draw a phantom, or simulate its projections"},
     {"compare", cli_compare_command, "measure how far one image is from another"},

@@ -103,7 +103,7 @@ static cone_status open_files(void *user, cli_job *job, cone_error *error) {
     job->scan.format = "RTK";
     job->scan.centre_known = 1;
   }
-  if (!given->path || job->scan.stack.source.read) {
+  if (!given->path || job->growing) {
     return CONE_OK;
   }
   cone_io_file_list list;

@@ -2,6 +2,7 @@
 
 #include "tools/cli/run.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -10,6 +11,7 @@
 #include "recon/io/writers/disk.h"
 #include "tools/cli/interrupt.h"
 #include "tools/cli/run_report.h"
+#include "tools/cli/watch.h"
 
 static cone_status agree_alone(cone_status status, cone_error *error) {
   (void)error;
@@ -57,7 +59,6 @@ static int64_t count_slices(const cli_run *run) {
 
 static cone_status list_inputs(cli_run *run, cone_error *error) {
   const cone_io_scan *scan = &run->job->scan;
-  cone_io_file_list_free(&run->inputs);
   for (int64_t index = 0; index < scan->metadata_file_count; index++) {
     CONE_TRY(cone_io_file_list_add(&run->inputs, scan->metadata_files[index], error));
   }
@@ -94,8 +95,19 @@ static cone_status check_name(cli_run *run, cone_error *error) {
   return status;
 }
 
+static cone_status check_watch(cli_run *run, cone_error *error) {
+  const cli_run_options *options = get_options(run);
+  if (run->job->growing && (options->resume || options->in_batch || run->ranks->place.count > 1)) {
+    run->job->bad_usage = 1;
+    return cone_error_set(error, CONE_UNSUPPORTED,
+                          "--watch does not go with --resume, a batch or several ranks");
+  }
+  return CONE_OK;
+}
+
 static cone_status begin(cli_run *run, cone_error *error) {
   cli_job *job = run->job;
+  CONE_TRY(check_watch(run, error));
   CONE_TRY(check_name(run, error));
   /* An old output among the projections would otherwise be reported as surplus views. */
   CONE_TRY(cli_job_load_until(job, CLI_STAGE_OPEN, error));
@@ -202,6 +214,9 @@ static cone_status plan_slabs(cli_run *run, cone_hardware hardware, int64_t *sla
                                run->plan.write_memory, resources, error));
   const int total = place->count * resources->filter_count;
   *slab_slices = cli_integer_or(get_options(run)->slab_slices, run->job->settings.slab_slices);
+  if (run->job->growing && total == 1 && *slab_slices == 0) {
+    cli_filters_stream_if_possible(&run->filters);
+  }
   return total > 1 && *slab_slices == 0 ? cli_filters_plan(&run->filters, total, slab_slices, error)
                                         : CONE_OK;
 }
@@ -275,6 +290,14 @@ static cone_status commit(cli_run *run, cone_error *error) {
   if (cli_journal_finished_slices(run->journal) != count_slices(run)) {
     return cone_error_set(error, CONE_INCOMPLETE, "some slabs of %s were not made", run->plan.path);
   }
+  if (run->job->growing) {
+    cone_io_file_list_free(&run->inputs);
+    run->output.input_count = 0;
+    CONE_TRY(cli_watch_confirm(run->job, &run->inputs, error));
+    CONE_TRY(list_inputs(run, error));
+    CONE_TRY(cone_io_check_not_input(run->plan.path, run->output.inputs, run->output.input_count,
+                                     error));
+  }
   CONE_TRY(cone_io_writer_commit(run->writer, run->range, error));
   run->is_committed = 1;
   unlink(run->report_path); /* it is of the older volume */
@@ -293,11 +316,10 @@ cone_status cli_run_reconstruct(cli_run *run, cone_error *error) {
 }
 
 void cli_run_end(cli_run *run, cone_status status, cone_error *error) {
-  /* Mending a bad input changes the job, so nothing could be resumed after that. */
-  const int64_t finished =
-      run->writer && run->journal && !run->is_committed && status != CONE_INVALID_ARGUMENT
-          ? cli_journal_finished_slices(run->journal)
-          : 0;
+  /* Mending a bad input changes the job, and so do the files that are still to come. */
+  const int can_resume = run->writer && run->journal && !run->is_committed &&
+                         status != CONE_INVALID_ARGUMENT && !run->job->growing;
+  const int64_t finished = can_resume ? cli_journal_finished_slices(run->journal) : 0;
   if (finished > 0) {
     cone_io_writer_suspend(run->writer);
     cone_error_set(error, status, "%s; %lld of %lld slices are kept in %s for --resume",
@@ -327,5 +349,15 @@ cone_status cli_job_run_on(cli_job *job, const cli_ranks *ranks, cone_error *err
 }
 
 cone_status cli_job_run(cli_job *job, cone_error *error) {
-  return cli_job_run_on(job, &cli_one_rank, error);
+  cone_status status = cli_job_run_on(job, &cli_one_rank, error);
+  while (status == CONE_INVALID_STATE && cli_watch_was_misled(job)) {
+    /* Calibration may have used those files too, so the job begins again from its arguments. */
+    const int argc = job->argc;
+    char **argv = job->argv;
+    cli_job_free(job);
+    CONE_TRY(cli_job_parse(job, &cli_fdk_usage, NULL, argc, argv, error));
+    cli_warn(&job->log, "%s; reading the scan again", error->message);
+    status = cli_job_run_on(job, &cli_one_rank, error);
+  }
+  return status;
 }

@@ -67,7 +67,7 @@ cone_status cli_shared_preview_save(cli_shared_preview *preview, cone_error *err
 
 /* A file that is too short is of a process that finished no slab. */
 static void merge(cli_shared_preview *preview, const char *path, float *saved) {
-  if (strncmp(cone_io_file_name(path), PREFIX, strlen(PREFIX)) != 0 ||
+  if (strncmp(cone_io_base_name(path), PREFIX, strlen(PREFIX)) != 0 ||
       cone_io_read_file_at(path, 0, saved, preview->bytes, NULL) != CONE_OK) {
     return;
   }

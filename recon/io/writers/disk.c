@@ -31,11 +31,6 @@ cone_status cone_io_make_path(char path[CONE_IO_PATH_SIZE], cone_error *error, c
   return CONE_OK;
 }
 
-const char *cone_io_file_name(const char *path) {
-  const char *slash = strrchr(path, '/');
-  return slash ? slash + 1 : path;
-}
-
 cone_status cone_io_make_folder(const char *path, cone_error *error) {
   if (mkdir(path, 0777) != 0 && errno != EEXIST) {
     return cone_io_system_error(error, "create", path);

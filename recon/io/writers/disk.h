@@ -16,9 +16,6 @@ cone_status cone_io_system_error(cone_error *error, const char *action, const ch
 cone_status cone_io_make_path(char path[CONE_IO_PATH_SIZE], cone_error *error, const char *format,
                               ...) CONE_PRINTF(3, 4);
 
-/* The last part of a path. */
-const char *cone_io_file_name(const char *path);
-
 /* Accepts a folder that is there already. */
 cone_status cone_io_make_folder(const char *path, cone_error *error);
 

@@ -124,7 +124,7 @@ static cone_status choose_format(const cone_io_output *output, cone_io_setup *se
   CONE_TRY(cone_io_make_path(path, error, "%s", output->path));
   const int had_slash = drop_final_slashes(path);
   const ending *row = find_ending(path);
-  const char *name = cone_io_file_name(path);
+  const char *name = cone_io_base_name(path);
   if (row && row->series && parse_series(name, &setup->target.series)) {
     setup->format = row->series;
     path[name - path] = '\0';
@@ -157,7 +157,7 @@ static cone_status choose_format(const cone_io_output *output, cone_io_setup *se
 static cone_status place_files(const cone_io_output *output, cone_io_setup *setup,
                                cone_error *error) {
   cone_io_output_plan *plan = &setup->plan;
-  const char *name = cone_io_file_name(plan->path);
+  const char *name = cone_io_base_name(plan->path);
   if (!name[0] || strcmp(name, ".") == 0 || strcmp(name, "..") == 0) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT,
                           "the slices of '%s' need a folder of their own, with a name",

@@ -138,7 +138,7 @@ cone_status cone_io_partial_reset(const cone_io_setup *setup, cone_error *error)
 cone_status cone_io_partial_check_disk(const cone_io_setup *setup, cone_error *error) {
   const char *path = setup->plan.path;
   char parent[CONE_IO_PATH_SIZE];
-  CONE_TRY(cone_io_make_path(parent, error, "%.*s.", (int)(cone_io_file_name(path) - path), path));
+  CONE_TRY(cone_io_make_path(parent, error, "%.*s.", (int)(cone_io_base_name(path) - path), path));
   struct statvfs disk;
   if (access(parent, W_OK) != 0) {
     return cone_io_system_error(error, "write", path);
@@ -184,7 +184,7 @@ cone_status cone_io_partial_publish(const cone_io_setup *setup, cone_error *erro
   if (setup->plan.companion[0]) {
     char path[CONE_IO_PATH_SIZE];
     CONE_TRY(cone_io_make_path(path, error, "%s/new/%s", setup->plan.partial,
-                               cone_io_file_name(setup->plan.companion)));
+                               cone_io_base_name(setup->plan.companion)));
     /* It is missing if a run was killed between these two steps and has been resumed. */
     if (rename(path, setup->plan.companion) != 0 && errno != ENOENT) {
       return cone_io_system_error(error, "replace", setup->plan.companion);

@@ -9,14 +9,14 @@
 #include <unistd.h>
 
 #include "hal/base.h"
-#include "hal/pool.h"
 #include "hal/system.h"
+#include "recon/io/parallel.h"
 #include "recon/io/writers/disk.h"
 #include "recon/io/writers/format.h"
 #include "recon/io/writers/partial.h"
 
 struct cone_io_writer {
-  cone_io_output output;
+  int64_t memory;
   cone_io_setup setup;
   cone_io_target staging; /* the raw float32 file of a staged volume */
   int lock;               /* -1 unless the folder of unfinished work is this writer's */
@@ -86,13 +86,14 @@ static cone_status create_files(const cone_io_setup *setup, cone_error *error) {
   return setup->format->create ? setup->format->create(&setup->target, error) : CONE_OK;
 }
 
-static cone_status start(cone_io_writer *writer, cone_io_writer_mode mode, cone_error *error) {
+static cone_status start(cone_io_writer *writer, const cone_io_output *output,
+                         cone_io_writer_mode mode, cone_error *error) {
   const cone_io_setup *setup = &writer->setup;
-  CONE_TRY(cone_io_get_setup(&writer->output, &writer->setup, error));
+  CONE_TRY(cone_io_get_setup(output, &writer->setup, error));
   writer->staging = (cone_io_target){.grid = setup->target.grid, .type = CONE_FLOAT32};
   CONE_TRY(cone_io_make_path(writer->staging.path, error, "%s/volume.raw", setup->target.scratch));
   if (mode != CONE_IO_WRITER_JOIN) {
-    CONE_TRY(cone_io_check_replaceable(&writer->output, setup, error));
+    CONE_TRY(cone_io_check_replaceable(output, setup, error));
     CONE_TRY(cone_io_partial_check_disk(setup, error));
     CONE_TRY(cone_io_partial_lock(setup, &writer->lock, error));
   }
@@ -121,9 +122,9 @@ cone_status cone_io_writer_open(const cone_io_output *output, cone_io_writer_mod
   if (!opened) {
     return cone_io_out_of_memory(error);
   }
-  opened->output = *output;
+  opened->memory = output->memory;
   opened->lock = -1;
-  const cone_status status = start(opened, mode, error);
+  const cone_status status = start(opened, output, mode, error);
   if (status == CONE_OK) {
     *writer = opened;
   } else if (mode == CONE_IO_WRITER_NEW) {
@@ -216,14 +217,10 @@ static cone_status convert_staged(cone_io_writer *writer, cone_error *error) {
     return setup->format->write_all(&setup->target, &(cone_io_slices){writer, give_slice}, error);
   }
   CONE_TRY(create_files(setup, error));
-  const int64_t memory = writer->output.memory > 0 ? writer->output.memory : cone_hal_free_memory();
+  const int64_t memory = writer->memory > 0 ? writer->memory : cone_hal_free_memory();
   const int64_t threads = cone_min(cone_hal_processors(), memory / setup->plan.commit_memory);
-  hal_pool *pool;
-  CONE_TRY(cone_hal_pool_create(threads > 1 ? (int32_t)threads : 0, NULL, &pool, error));
-  const cone_status status =
-      cone_hal_pool_run(pool, setup->target.grid.size[2], convert_slice, writer, error);
-  cone_hal_pool_destroy(pool);
-  return status;
+  return cone_io_for_each(setup->target.grid.size[2], (int32_t)cone_max(threads, 1), convert_slice,
+                          writer, error);
 }
 
 cone_status cone_io_writer_commit(cone_io_writer *writer, double range[2], cone_error *error) {
@@ -242,8 +239,8 @@ cone_status cone_io_writer_commit(cone_io_writer *writer, double range[2], cone_
     range[0] = setup->target.intercept;
     range[1] = setup->target.intercept + CONE_IO_LEVELS * setup->target.slope;
   }
-  /* Hours may have passed since the writer was opened. */
-  CONE_TRY(cone_io_check_replaceable(&writer->output, setup, error));
+  /* Hours may have passed, and somebody may have put files into an older series. */
+  CONE_TRY(cone_io_check_replaceable(&(cone_io_output){0}, setup, error));
   return cone_io_partial_publish(setup, error);
 }
 

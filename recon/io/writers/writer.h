@@ -17,8 +17,8 @@ CONE_BEGIN_DECLARATIONS
 
 #define CONE_IO_PATH_SIZE 4096
 
-/* What to write. Zero is the default of all but `path` and `grid`. What it points to must outlive
- * the writer. */
+/* What to write. Zero is the default of all but `path` and `grid`. A writer keeps no
+ * pointer to it. */
 typedef struct cone_io_output {
   const char *path;
   const char *format; /* a name such as "dicom", or NULL to go by the path */
