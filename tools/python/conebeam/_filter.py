@@ -1,0 +1,291 @@
+"""The FDK filter."""
+
+from __future__ import annotations
+
+import ctypes
+import threading
+import warnings
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any, get_args
+
+from . import _native
+from ._arrays import empty_volume, gpu_of, input_image, output_image
+from ._errors import InvalidArgumentError, InvalidStateError, ReconstructionWarning
+from ._geometry import Geometry
+from ._grids import Detector, Grid
+from ._native import call, cone_error, cone_image, fitting, library, text
+from ._settings import Hardware, Precision, Settings, settings_struct
+
+if TYPE_CHECKING:
+    from typing import Unpack
+
+    from numpy.typing import ArrayLike
+
+_LOG_WARNING = 0
+_CANCEL_INTERVAL_SECONDS = 0.01
+
+
+@dataclass(frozen=True)
+class Report:
+    """What runs where, what it needs in bytes, and how the last run went; see conebeam/report.h."""
+
+    filtering: Hardware
+    backprojection: Hardware
+    precision: Precision
+    device: int | None
+    device_name: str
+    kernel: str
+    fallback: str
+    threads: int
+    short_scan: bool
+    displaced_detector: bool
+    slab_count: int
+    batch_views: int
+    host_memory: int
+    device_memory: int
+    missing_frames: int
+    replaced_pixels: int
+    clamped_pixels: int
+    read_seconds: float
+    filter_seconds: float
+    backprojection_seconds: float
+    write_seconds: float
+    total_seconds: float
+
+
+class _Callbacks:
+    """Takes the library's calls. It holds no reference to the filter, so that is freed at once."""
+
+    def __init__(self, progress: Callable[[float], object] | None) -> None:
+        self.progress = progress
+        self.failure: BaseException | None = None
+        self.warnings: list[str] = []
+
+    def log(self, _user: int, level: int, message: bytes) -> None:
+        if level == _LOG_WARNING:
+            self.warnings.append(text(message))
+
+    def update(self, _user: int, fraction: float) -> bool:
+        try:
+            if self.progress:
+                self.progress(fraction)
+        except BaseException as failure:  # It cannot pass through C, so it cancels the run.
+            self.failure = failure
+        return self.failure is not None
+
+    def deliver(self) -> None:
+        """Raises or warns of what happened during a call."""
+        failure, messages = self.failure, self.warnings
+        self.failure, self.warnings = None, []
+        if failure:
+            raise failure
+        for message in messages:
+            warnings.warn(message, ReconstructionWarning, stacklevel=4)
+
+
+def _interruptibly(work: Callable[[], object], cancel: Callable[[], object]) -> None:
+    """Python handles a signal only on the main thread and outside C, so `work` goes to another."""
+    if threading.current_thread() is not threading.main_thread():
+        work()
+        return
+    started, ended, abandoned = threading.Event(), threading.Event(), threading.Event()
+
+    def work_and_tell() -> None:
+        started.set()
+        try:
+            if not abandoned.is_set():
+                work()
+        finally:
+            ended.set()
+
+    try:
+        threading.Thread(target=work_and_tell, name="conebeam").start()
+        ended.wait()
+    finally:
+        abandoned.set()
+        # The caller's arrays are in use until the work ends, however often Ctrl-C is pressed.
+        while started.is_set() and not ended.is_set():
+            try:
+                cancel()
+                ended.wait(_CANCEL_INTERVAL_SECONDS)
+            except KeyboardInterrupt:
+                continue
+
+
+class FDK:
+    """A filter that plans and allocates once, and then reconstructs any number of scans.
+
+    `detector` defaults to the geometry's own, and `grid` to the field of view. One thread may use a
+    filter at a time. Its memory is freed by `close`, by leaving a `with` block, or with the object.
+    """
+
+    def __init__(
+        self,
+        geometry: Geometry,
+        detector: Detector | None = None,
+        grid: Grid | None = None,
+        **settings: Unpack[Settings],
+    ) -> None:
+        self.geometry = geometry
+        self.detector = geometry._own(detector)
+        self.grid = grid or geometry.field_of_view(self.detector)
+        self._busy = threading.Lock()
+        self._callbacks = _Callbacks(settings.get("progress"))
+
+        # The library keeps the struct's two function pointers, which live as long as it does.
+        self._settings = settings_struct(settings, len(geometry), self.detector.shape)
+        self._settings.logger.write = _native.LogFunction(self._callbacks.log)
+        if self._callbacks.progress:
+            self._settings.progress.update = _native.ProgressFunction(self._callbacks.update)
+
+        self._handle = _native.address()
+        self._destroy = weakref.finalize(self, library.cone_fdk_destroy, self._handle)
+        # Not at exit, when a daemon thread may still be running it.
+        self._destroy.atexit = False  # type: ignore[misc]
+        structs = self.detector._struct(), self.grid._struct(), self._settings
+        call("cone_fdk_create", geometry._handle, *structs, self._handle)
+        self._callbacks.deliver()
+        self._gpu = self.report.device
+
+    def _acquire(self) -> None:
+        if not self._busy.acquire(blocking=False):
+            raise InvalidStateError("the filter is in use by another call")
+
+    def _call(self, name: str, *arguments: Any) -> None:
+        error = cone_error()
+        self._acquire()
+        try:
+            if not self._destroy.alive:
+                raise InvalidStateError("the filter is closed")
+            _interruptibly(
+                lambda: getattr(library, name)(self._handle, *arguments, error),
+                lambda: library.cone_fdk_cancel(self._handle),
+            )
+        finally:
+            self._busy.release()
+        self._callbacks.deliver()
+        _native.check(error)
+
+    def _check_gpu(self, array: object, name: str) -> None:
+        gpu = gpu_of(array)
+        if gpu is not None and gpu != self._gpu:
+            where = "the CPU" if self._gpu is None else f"GPU {self._gpu}"
+            raise InvalidArgumentError(f"{name}: on GPU {gpu}, but the filter runs on {where}")
+
+    def _volume(self, out: Any, like: object = None) -> tuple[Any, cone_image]:
+        out = empty_volume(self.grid.shape, like) if out is None else out
+        self._check_gpu(out, "out")
+        return out, output_image(out)
+
+    def update(self, projections: Any, *, out: Any = None) -> Any:
+        """Reconstructs projections[view, row, column] into a float32 volume[z, y, x], in 1/mm.
+
+        The volume is `out`, if given. Otherwise it is a NumPy array, or for projections on a GPU an
+        array of their kind on that GPU. Ctrl-C stops the run and leaves the filter usable.
+        """
+        self._check_gpu(projections, "projections")
+        source = input_image(projections, "projections")
+        out, volume = self._volume(out, projections)
+        self._call("cone_fdk_update", source, volume)
+        return out
+
+    def push(
+        self,
+        view: int,
+        frame: Any,
+        *,
+        open_beam: float = 0,
+        geometry: Geometry | None = None,
+        geometry_view: int = 0,
+    ) -> None:
+        """Adds frame[row, column] as view number `view`, in a filter made with streaming=True.
+
+        What was measured with the frame may replace what was planned: its open-beam level, and its
+        place, as view `geometry_view` of another geometry.
+        """
+        self._check_gpu(frame, "frame")
+        info = _native.cone_frame_info(
+            ctypes.sizeof(_native.cone_frame_info),
+            None if geometry is None else geometry._handle,
+            fitting(geometry_view, ctypes.c_int64, "geometry_view"),
+            open_beam,
+        )
+        view = fitting(view, ctypes.c_int64, "view")
+        self._call("cone_fdk_push", view, input_image(frame, "frame"), info)
+
+    def snapshot(self, *, out: Any = None) -> Any:
+        """The volume from the frames pushed so far. The scan goes on."""
+        out, volume = self._volume(out)
+        self._call("cone_fdk_snapshot", volume)
+        return out
+
+    def finish(self, *, out: Any = None) -> Any:
+        """The volume from the pushed frames, which ends the scan. It warns if some are missing."""
+        out, volume = self._volume(out)
+        self._call("cone_fdk_finish", volume)
+        return out
+
+    def discard(self) -> None:
+        """Forgets the pushed frames, so that another scan can begin."""
+        self._call("cone_fdk_finish", None)
+
+    @property
+    def report(self) -> Report:
+        """Where the filter runs and why, and the times of its last run."""
+        struct = _native.cone_fdk_report()
+        self._call("cone_fdk_get_report_sized", struct, ctypes.sizeof(struct))
+        values = {field.name: getattr(struct, field.name) for field in fields(Report)}
+        values.update(
+            {name: text(value) for name, value in values.items() if isinstance(value, bytes)},
+            filtering=get_args(Hardware)[struct.filtering],
+            backprojection=get_args(Hardware)[struct.backprojection],
+            precision=get_args(Precision)[struct.precision],
+            device=struct.device if struct.device >= 0 else None,
+            short_scan=bool(struct.short_scan),
+            displaced_detector=bool(struct.displaced_detector),
+        )
+        return Report(**values)
+
+    def close(self) -> None:
+        """Frees the filter's memory, on the GPU too. Closing it again does nothing."""
+        self._acquire()
+        try:
+            self._destroy()
+        finally:
+            self._busy.release()
+
+    def __enter__(self) -> FDK:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def fdk(
+    projections: Any,
+    geometry: Geometry,
+    grid: Grid | None = None,
+    *,
+    detector: Detector | None = None,
+    pixel_size: ArrayLike | None = None,
+    out: Any = None,
+    **settings: Unpack[Settings],
+) -> Any:
+    """Reconstructs projections[view, row, column] into a float32 volume[z, y, x], in 1/mm.
+
+    RTK's parameters say nothing of pixels: with those, give `pixel_size` for a centred detector,
+    or else `detector`. The grid defaults to geometry.field_of_view(detector). Arrays on a GPU are
+    reconstructed there. See FDK.update for the arrays, and Settings for the other keywords.
+    """
+    if pixel_size is not None:
+        if detector is not None or geometry.detector is not None:
+            raise InvalidArgumentError("pixel_size cannot be given where there is a detector")
+        detector = Detector(input_image(projections, "projections").size[:2], pixel_size)
+    gpu = gpu_of(projections) if gpu_of(out) is None else gpu_of(out)
+    if gpu is not None and settings.get("device") is None:
+        settings["device"] = gpu
+        settings.setdefault("hardware", "cuda")
+    with FDK(geometry, detector, grid, **settings) as reusable:
+        return reusable.update(projections, out=out)

@@ -1,0 +1,233 @@
+"""Where the source and the detector were for each view."""
+
+from __future__ import annotations
+
+import math
+import os
+import weakref
+from collections.abc import Mapping
+from ctypes import c_int64
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _rtk_xml
+from ._errors import Error, InvalidArgumentError, UnsupportedError
+from ._grids import Detector, Grid
+from ._native import address, call, cone_detector, cone_orbit, fitting, library
+
+_PARAMETERS, _JAWS = 9, 4
+_MATRIX_TOLERANCE = 1e-3  # RTK's
+
+
+def _rows(values: ArrayLike, shapes: list[tuple[int, ...]], name: str) -> NDArray[np.float64]:
+    array = np.ascontiguousarray(values, dtype=np.float64)
+    if array.shape[1:] not in shapes:
+        wanted = ", ".join(map(str, shapes[0]))
+        raise InvalidArgumentError(f"{name} must have the shape (views, {wanted}): {array.shape}")
+    return array
+
+
+def _per_view(values: ArrayLike, shape: tuple[int, ...], name: str) -> NDArray[np.float64]:
+    array = np.asarray(values, dtype=np.float64)
+    try:
+        return np.broadcast_to(array, shape)
+    except ValueError:
+        raise InvalidArgumentError(f"{name} has the shape {array.shape}, not {shape}") from None
+
+
+class Geometry:
+    """The views of a scan. It never changes. Make one with any of the class methods.
+
+    `detector` is the detector that vectors or matrices came with, and otherwise None.
+    """
+
+    detector: Detector | None
+    _handle: address
+
+    def __init__(self) -> None:
+        raise TypeError("make a Geometry with one of its class methods, such as Geometry.circular")
+
+    @classmethod
+    def _adopt(cls, handle: address, detector: Detector | None) -> Geometry:
+        geometry = cls.__new__(cls)
+        geometry._handle, geometry.detector = handle, detector
+        weakref.finalize(geometry, library.cone_geometry_destroy, handle).atexit = False  # type: ignore[misc]
+        return geometry
+
+    @classmethod
+    def _from_table(cls, table: NDArray[np.float64]) -> Geometry:
+        views = np.ascontiguousarray(table[:, :_PARAMETERS])
+        jaws = np.ascontiguousarray(table[:, _PARAMETERS:])
+        handle = address()
+        call(
+            "cone_geometry_from_parameters", views.ctypes.data, jaws.ctypes.data, len(table), handle
+        )
+        return cls._adopt(handle, None)
+
+    @classmethod
+    def from_parameters(
+        cls,
+        gantry_angles: ArrayLike,
+        *,
+        source_to_isocentre: ArrayLike,
+        source_to_detector: ArrayLike,
+        out_of_plane_angle: ArrayLike = 0,
+        in_plane_angle: ArrayLike = 0,
+        source_offset: ArrayLike = (0, 0),
+        projection_offset: ArrayLike = (0, 0),
+        collimation: ArrayLike | None = None,
+    ) -> Geometry:
+        """RTK's nine parameters, about the y axis. Each is one value for all views, or one a view.
+
+        A source_to_detector of 0 selects a parallel beam. `collimation` is how far the four jaws
+        are open: lower u, upper u, lower v, upper v.
+        """
+        views = np.size(gantry_angles)
+        no_jaws = np.finfo(np.float64).max
+        columns = [
+            _per_view(source_to_isocentre, (views,), "source_to_isocentre"),
+            _per_view(source_to_detector, (views,), "source_to_detector"),
+            _per_view(gantry_angles, (views,), "gantry_angles"),
+            _per_view(out_of_plane_angle, (views,), "out_of_plane_angle"),
+            _per_view(in_plane_angle, (views,), "in_plane_angle"),
+            _per_view(source_offset, (views, 2), "source_offset"),
+            _per_view(projection_offset, (views, 2), "projection_offset"),
+            _per_view(no_jaws if collimation is None else collimation, (views, 4), "collimation"),
+        ]
+        return cls._from_table(np.column_stack(columns))
+
+    @classmethod
+    def circular(
+        cls, views: int, *, arc: float = math.tau, first_angle: float = 0, **parameters: ArrayLike
+    ) -> Geometry:
+        """View k is at first_angle + k * arc / views. The rest is as in from_parameters."""
+        if views < 1:
+            raise InvalidArgumentError(f"a geometry needs at least one view, not {views}")
+        return cls.from_parameters(first_angle + np.arange(views) * arc / views, **parameters)
+
+    @classmethod
+    def from_vectors(
+        cls, vectors: ArrayLike, *, columns: int, rows: int, parallel: bool = False
+    ) -> Geometry:
+        """The rows of ASTRA's cone_vec, or of its parallel3d_vec, in any world frame."""
+        array = _rows(vectors, [(12,), (4, 3)], "vectors")
+        size = fitting(columns, c_int64, "columns"), fitting(rows, c_int64, "rows")
+        handle, made = address(), cone_detector()
+        call(
+            "cone_geometry_from_vectors",
+            int(parallel),
+            array.ctypes.data,
+            len(array),
+            *size,
+            handle,
+            made,
+        )
+        return cls._adopt(handle, Detector(made.size, made.spacing, made.origin, made.direction))
+
+    @classmethod
+    def from_astra(cls, geometry: Mapping[str, Any]) -> Geometry:
+        """What astra.create_proj_geom returns for "cone_vec" or "parallel3d_vec"."""
+        kind = geometry.get("type")
+        if kind not in ("cone_vec", "parallel3d_vec"):
+            raise UnsupportedError(f"convert ASTRA's {kind!r} geometry with astra.geom_2vec first")
+        return cls.from_vectors(
+            geometry["Vectors"],
+            columns=geometry["DetectorColCount"],
+            rows=geometry["DetectorRowCount"],
+            parallel=kind == "parallel3d_vec",
+        )
+
+    @classmethod
+    def from_matrices(cls, matrices: ArrayLike, detector: Detector) -> Geometry:
+        """3 x 4 matrices that take a world point (x, y, z, 1) to (column * w, row * w, w)."""
+        array, handle = _rows(matrices, [(3, 4), (12,)], "matrices"), address()
+        call(
+            "cone_geometry_from_matrices", array.ctypes.data, len(array), detector._struct(), handle
+        )
+        return cls._adopt(handle, detector)
+
+    @classmethod
+    def read_xml(cls, path: str | os.PathLike[str]) -> Geometry:
+        """Reads one of RTK's geometry files."""
+        try:
+            table, matrices = _rtk_xml.read(path)
+            geometry = cls._from_table(table)
+            wrong = np.argwhere(abs(geometry.matrices() - matrices) > _MATRIX_TOLERANCE)
+            if len(wrong):
+                raise InvalidArgumentError(f"view {wrong[0, 0]}: Matrix contradicts the parameters")
+        except Error as error:
+            raise type(error)(f"{os.fspath(path)}: {error}") from None
+        return geometry
+
+    def write_xml(self, path: str | os.PathLike[str]) -> None:
+        """Writes a geometry file that RTK reads. It does not record the detector's pixels."""
+        table = np.empty((len(self), _PARAMETERS + _JAWS))
+        for view, row in enumerate(table):
+            jaws = row[_PARAMETERS:]
+            call(
+                "cone_geometry_get_parameters",
+                self._handle,
+                view,
+                row.ctypes.data,
+                jaws.ctypes.data,
+            )
+        _rtk_xml.write(path, table, self.matrices())
+
+    def __len__(self) -> int:
+        return int(library.cone_geometry_view_count(self._handle))
+
+    def __repr__(self) -> str:
+        return f"<Geometry of {len(self)} views, {'parallel' if self.parallel else 'cone'} beam>"
+
+    def __copy__(self) -> Geometry:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Geometry:
+        return self
+
+    @property
+    def parallel(self) -> bool:
+        """Whether the beam is parallel."""
+        return bool(library.cone_geometry_beam(self._handle))
+
+    def _own(self, detector: Detector | None) -> Detector:
+        detector = detector or self.detector
+        if detector is None:
+            raise InvalidArgumentError("this geometry knows nothing of pixels: give a detector")
+        return detector
+
+    def _twelve_a_view(self, function: str, detector: Detector | None) -> NDArray[np.float64]:
+        table = np.empty((len(self), 12))
+        struct = detector._struct() if detector else None
+        for view, row in enumerate(table):
+            call(function, self._handle, view, struct, row.ctypes.data)
+        return table
+
+    def matrices(self, detector: Detector | None = None) -> NDArray[np.float64]:
+        """A 3 x 4 matrix a view: to pixel indices on `detector`, or without one to (u, v) in mm."""
+        return self._twelve_a_view("cone_geometry_get_matrix", detector).reshape(-1, 3, 4)
+
+    def vectors(self, detector: Detector | None = None) -> NDArray[np.float64]:
+        """The rows of ASTRA's cone_vec, or of its parallel3d_vec."""
+        return self._twelve_a_view("cone_geometry_get_vectors", self._own(detector))
+
+    def field_of_view(
+        self, detector: Detector | None = None, voxel_size: float | None = None
+    ) -> Grid:
+        """The grid along the world's axes that just holds what the detector sees.
+
+        By default a voxel is as large as a pixel scaled to the isocentre.
+        """
+        orbit = cone_orbit()
+        call("cone_geometry_get_orbit", self._handle, self._own(detector)._struct(), orbit)
+        spacing = orbit.pixel_size if voxel_size is None else voxel_size
+        if not 0 < spacing < math.inf:
+            raise InvalidArgumentError(f"voxel_size must be positive and finite, not {spacing}")
+        axis = np.array(orbit.axis)
+        centre = np.array(orbit.field_centre) + axis * (orbit.field_bottom + orbit.field_top) / 2
+        extent = 2 * orbit.field_radius * np.sqrt(np.maximum(1 - axis**2, 0))
+        extent += (orbit.field_top - orbit.field_bottom) * abs(axis)
+        size = np.maximum(np.rint(extent / spacing), 1).astype(np.int64)
+        return Grid(size, spacing, centre - (size - 1) * spacing / 2)

@@ -1,0 +1,225 @@
+"""The C API in ctypes. A test compares each struct here with its namesake in the headers."""
+
+import ctypes
+import os
+import warnings
+from ctypes import POINTER, Structure, c_char, c_char_p, c_double, c_int32, c_int64, c_size_t
+from typing import Any
+
+from . import _errors
+
+address = ctypes.c_void_p
+enum = ctypes.c_int
+
+
+def _each(kind: Any, names: str) -> list[tuple[str, Any]]:
+    return [(name, kind) for name in names.split()]
+
+
+class cone_error(Structure):
+    _fields_ = [("status", enum), ("message", c_char * 1020)]
+
+
+class cone_detector(Structure):
+    _fields_ = [
+        ("size", c_int64 * 2),
+        *_each(c_double * 2, "spacing origin"),
+        ("direction", c_double * 4),
+    ]
+
+
+class cone_grid(Structure):
+    _fields_ = [
+        ("size", c_int64 * 3),
+        *_each(c_double * 3, "spacing origin"),
+        ("direction", c_double * 9),
+    ]
+
+
+class cone_image(Structure):
+    _fields_ = [
+        ("data", address),
+        *_each(enum, "type memory"),
+        *_each(c_int64 * 3, "size stride"),
+        ("stream", address),
+    ]
+
+
+class cone_orbit(Structure):
+    _fields_ = [
+        *_each(c_double * 3, "isocentre axis first_ray"),
+        *_each(c_double, "arc pixel_size"),
+        ("field_centre", c_double * 3),
+        *_each(c_double, "field_radius field_bottom field_top"),
+    ]
+
+
+class cone_ellipsoid(Structure):
+    _fields_ = [
+        *_each(c_double * 3, "centre semi_axes"),
+        ("direction", c_double * 9),
+        ("density", c_double),
+    ]
+
+
+class cone_corrections(Structure):
+    _fields_ = [
+        ("struct_size", c_size_t),
+        ("logarithm", c_int64),
+        ("dark_level", c_double),
+        ("dark", address),
+        ("open_beam", c_double),
+        *_each(address, "open_beams flats"),
+        ("flat_count", c_int64),
+        *_each(address, "flat_positions defects"),
+        ("outlier_threshold", c_double),
+        *_each(address, "rings polynomial"),
+        ("polynomial_terms", c_int64),
+    ]
+
+
+LogFunction = ctypes.CFUNCTYPE(None, address, enum, c_char_p)
+ProgressFunction = ctypes.CFUNCTYPE(ctypes.c_int, address, c_double)
+
+
+class cone_allocator(Structure):
+    _fields_ = _each(address, "user allocate release")
+
+
+class cone_logger(Structure):
+    _fields_ = [("user", address), ("write", LogFunction)]
+
+
+class cone_progress(Structure):
+    _fields_ = [("user", address), ("update", ProgressFunction)]
+
+
+class cone_fdk_settings(Structure):
+    _fields_ = [
+        ("struct_size", c_size_t),
+        ("corrections", POINTER(cone_corrections)),
+        ("window", enum),
+        ("displaced_detector", c_int32),
+        *_each(c_double, "cutoff axial_hann padding short_scan_gap water"),
+        ("mask_field_of_view", c_int32),
+        ("hardware", enum),
+        ("device", c_int32),
+        ("precision", enum),
+        ("kernel", c_char_p),
+        *_each(c_int32, "streaming whole_views"),
+        *_each(c_int64, "slab_slices batch_views"),
+        ("threads", c_int32),
+        *_each(c_int64, "host_memory device_memory"),
+        *_each(cone_allocator, "allocator device_allocator"),
+        ("logger", cone_logger),
+        ("progress", cone_progress),
+    ]
+
+
+class cone_fdk_report(Structure):
+    _fields_ = [
+        *_each(enum, "filtering backprojection precision"),
+        ("device", c_int32),
+        ("device_name", c_char * 256),
+        ("kernel", c_char * 64),
+        ("fallback", c_char * 512),
+        *_each(c_int32, "threads short_scan displaced_detector slab_axis"),
+        *_each(c_int64, "slab_slices slab_count batch_views band_rows host_memory device_memory"),
+        *_each(c_int64, "missing_frames replaced_pixels clamped_pixels"),
+        *_each(c_double, "read_seconds filter_seconds backprojection_seconds"),
+        *_each(c_double, "write_seconds total_seconds"),
+    ]
+
+
+class cone_frame_info(Structure):
+    _fields_ = [
+        ("struct_size", c_size_t),
+        ("geometry", address),
+        ("geometry_view", c_int64),
+        ("open_beam", c_double),
+    ]
+
+
+class cone_device_info(Structure):
+    _fields_ = [
+        *_each(c_int32, "index suitable"),
+        *_each(c_char * 256, "name reason"),
+        *_each(c_int32, "compute_major compute_minor"),
+        *_each(c_int64, "total_memory free_memory"),
+        *_each(c_int32, "multiprocessors clock_khz warp_size threads_per_block"),
+        *_each(c_int32, "registers_per_block shared_memory_per_block"),
+        ("shared_memory_per_multiprocessor", c_int32),
+        ("blocks_per_grid", c_int32 * 3),
+        *_each(c_int32, "watchdog exclusive"),
+    ]
+
+
+_detector, _grid, _image = POINTER(cone_detector), POINTER(cone_grid), POINTER(cone_image)
+_settings, _made = POINTER(cone_fdk_settings), POINTER(address)
+
+# The arguments of the functions that return a status, less the error that each takes last.
+_FALLIBLE: dict[str, list[Any]] = {
+    "cone_device_count": [POINTER(c_int32)],
+    "cone_device_get_info_sized": [c_int32, POINTER(cone_device_info), c_size_t],
+    "cone_fdk_create": [address, _detector, _grid, _settings, _made],
+    "cone_fdk_finish": [address, _image],
+    "cone_fdk_get_report_sized": [address, POINTER(cone_fdk_report), c_size_t],
+    "cone_fdk_push": [address, c_int64, _image, POINTER(cone_frame_info)],
+    "cone_fdk_snapshot": [address, _image],
+    "cone_fdk_update": [address, _image, _image],
+    "cone_geometry_from_matrices": [address, c_int64, _detector, _made],
+    "cone_geometry_from_parameters": [address, address, c_int64, _made],
+    "cone_geometry_from_vectors": [enum, address, c_int64, c_int64, c_int64, _made, _detector],
+    "cone_geometry_get_matrix": [address, c_int64, _detector, address],
+    "cone_geometry_get_orbit": [address, _detector, POINTER(cone_orbit)],
+    "cone_geometry_get_parameters": [address, c_int64, address, address],
+    "cone_geometry_get_vectors": [address, c_int64, _detector, address],
+    "cone_phantom_draw": [address, c_int64, _grid, _image],
+    "cone_phantom_project": [address, c_int64, address, _detector, c_int64, _image],
+}
+
+# The result and the arguments of every function that the package calls.
+PROTOTYPES: dict[str, tuple[Any, list[Any]]] = {
+    **{name: (enum, [*arguments, POINTER(cone_error)]) for name, arguments in _FALLIBLE.items()},
+    "cone_default_corrections_sized": (None, [POINTER(cone_corrections), c_size_t]),
+    "cone_fdk_cancel": (None, [address]),
+    "cone_fdk_default_settings_sized": (None, [_settings, c_size_t]),
+    "cone_fdk_destroy": (None, [address]),
+    "cone_geometry_beam": (enum, [address]),
+    "cone_geometry_destroy": (None, [address]),
+    "cone_geometry_view_count": (c_int64, [address]),
+    "cone_phantom_shepp_logan": (None, [c_double, address]),
+    "cone_version": (c_char_p, []),
+}
+
+# A CDLL releases the GIL for the length of each call.
+library = ctypes.CDLL(os.path.join(os.path.dirname(__file__), "libconebeam.so"))
+for _name, (_result, _arguments) in PROTOTYPES.items():
+    getattr(library, _name).restype = _result
+    getattr(library, _name).argtypes = _arguments
+
+
+def text(characters: bytes) -> str:
+    return characters.decode(errors="replace")
+
+
+def fitting(value: int, kind: Any, name: str) -> int:
+    """Refuses an integer that ctypes would silently cut down to the size of `kind`."""
+    if kind(value).value != value:
+        raise _errors.InvalidArgumentError(f"{name} is out of range: {value}")
+    return value
+
+
+def check(error: cone_error) -> None:
+    """Raises what a call left in `error`, which started as zeros."""
+    if error.status == _errors.INCOMPLETE:
+        warnings.warn(text(error.message), _errors.IncompleteScanWarning, stacklevel=4)
+    elif error.status:
+        raise _errors.BY_STATUS.get(error.status, _errors.Error)(text(error.message))
+
+
+def call(name: str, *arguments: Any) -> None:
+    """Calls a function that returns a status, and raises its failure."""
+    error = cone_error()
+    if getattr(library, name)(*arguments, error):
+        check(error)

@@ -1,0 +1,155 @@
+"""The choices that are fixed when a filter is made."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, TypedDict, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from ._errors import InvalidArgumentError
+from ._native import cone_corrections, cone_fdk_settings, fitting, library
+
+# Each in the order of its C enum.
+Window = Literal["ram-lak", "shepp-logan", "cosine", "hamming", "hann"]
+Hardware = Literal["auto", "cpu", "cuda", "reference"]
+Precision = Literal["mixed", "single"]
+
+_CHOICES = {
+    "window": get_args(Window),
+    "hardware": get_args(Hardware),
+    "precision": get_args(Precision),
+}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Corrections:
+    """What turns a detector's readings into line integrals. An image is a host array [row, column].
+
+    With `open_beam` or `flats`, a reading x becomes ln((open - dark) / (x - dark)). With neither,
+    the projections are line integrals already.
+
+    dark: One level, or an image.
+    open_beam: The reading with nothing in the beam: one level, or one a view.
+    flats: One image of the open beam, or several; `flat_positions` then says for each view which
+        to take, where 2.25 is three quarters of flat 2 and a quarter of flat 3.
+    flat_level: The level at which the flats were taken. Each view's flat is scaled by its
+        `open_beam` over this.
+    defects: An image that is true where a pixel is to be interpolated from its neighbours.
+    outlier_threshold: A line integral further than this from its 3 x 3 median becomes the median.
+    rings: An image that is subtracted from every view.
+    polynomial: Against beam hardening: p becomes the sum of polynomial[k] * p**k.
+    """
+
+    dark: ArrayLike | None = None
+    open_beam: ArrayLike | None = None
+    flats: ArrayLike | None = None
+    flat_positions: ArrayLike | None = None
+    flat_level: float | None = None
+    defects: ArrayLike | None = None
+    outlier_threshold: float = 0
+    rings: ArrayLike | None = None
+    polynomial: ArrayLike | None = None
+
+    def _check_combination(self) -> None:
+        if self.dark is not None and self.open_beam is None and self.flats is None:
+            raise InvalidArgumentError("dark needs open_beam or flats")
+        if self.flats is None and self.flat_positions is not None:
+            raise InvalidArgumentError("flat_positions needs flats")
+        scales_flats = self.flats is not None and self.open_beam is not None
+        if scales_flats != (self.flat_level is not None):
+            raise InvalidArgumentError("give flat_level exactly when giving flats and open_beam")
+
+    def _struct(self, views: int, image: tuple[int, ...]) -> cone_corrections:
+        self._check_combination()
+        struct = cone_corrections()
+        library.cone_default_corrections_sized(struct, ctypes.sizeof(struct))
+        struct.arrays = []
+
+        def point(field: str, values: Any, kind: DTypeLike, shape: tuple[int, ...]) -> None:
+            if values is None:
+                return
+            array = np.ascontiguousarray(values, dtype=kind)
+            if array.shape != shape:
+                raise InvalidArgumentError(f"{field} has the shape {array.shape}, not {shape}")
+            struct.arrays.append(array)
+            setattr(struct, field, array.ctypes.data)
+
+        struct.logarithm = self.open_beam is not None or self.flats is not None
+        if self.dark is not None and np.ndim(self.dark) == 0:
+            struct.dark_level = self.dark
+        else:
+            point("dark", self.dark, np.float32, image)
+        levels = self.open_beam
+        if levels is not None and np.ndim(levels) == 0:
+            struct.open_beam = levels
+            levels = None if self.flats is None else np.full(views, levels)
+        point("open_beams", levels, np.float64, (views,))
+        if self.flats is not None:
+            flats = np.asarray(self.flats)
+            flats = flats if flats.ndim == 3 else flats[np.newaxis]
+            struct.flat_count = len(flats)
+            point("flats", flats, np.float32, (len(flats), *image))
+        if self.flat_level is not None:
+            struct.open_beam = self.flat_level
+        point("flat_positions", self.flat_positions, np.float64, (views,))
+        point("defects", self.defects, np.bool_, image)
+        struct.outlier_threshold = self.outlier_threshold
+        point("rings", self.rings, np.float32, image)
+        if self.polynomial is not None:
+            struct.polynomial_terms = np.size(self.polynomial)
+            point("polynomial", self.polynomial, np.float64, (struct.polynomial_terms,))
+        return struct
+
+
+class Settings(TypedDict, total=False):
+    """The keyword arguments of `fdk` and `FDK`. conebeam/settings.h describes each in full."""
+
+    corrections: Corrections | None
+    window: Window
+    cutoff: float
+    axial_hann: float
+    padding: float
+    displaced_detector: bool
+    short_scan_gap: float
+    water: float
+    mask_field_of_view: bool
+    hardware: Hardware
+    device: int | None
+    precision: Precision
+    kernel: str | None
+    streaming: bool
+    slab_slices: int
+    batch_views: int
+    threads: int
+    host_memory: int
+    device_memory: int
+    progress: Callable[[float], object] | None
+
+
+def settings_struct(settings: Settings, views: int, image: tuple[int, ...]) -> cone_fdk_settings:
+    """All of the settings but `progress`, which is the filter's to call."""
+    struct = cone_fdk_settings()
+    library.cone_fdk_default_settings_sized(struct, ctypes.sizeof(struct))
+    kinds: dict[str, Any] = {field[0]: field[1] for field in struct._fields_}
+    value: Any
+    for name, value in settings.items():
+        if name not in Settings.__annotations__:
+            raise TypeError(f"{name!r} is none of {', '.join(Settings.__annotations__)}")
+        if value is None or name == "progress":
+            continue
+        if name == "corrections":
+            value = ctypes.pointer(value._struct(views, image))
+        elif name == "kernel":
+            value = value.encode()
+        elif name in _CHOICES:
+            if value not in _CHOICES[name]:
+                raise InvalidArgumentError(f"{name} must be one of {_CHOICES[name]}, not {value!r}")
+            value = _CHOICES[name].index(value)
+        elif kinds[name] is not ctypes.c_double:
+            value = fitting(value, kinds[name], name)
+        setattr(struct, name, value)
+    return struct
