@@ -1,0 +1,117 @@
+/* The geometry of a scan as an ITK object, for conebeam::FDKImageFilter. C++17.
+ *
+ * Lengths are in millimetres, and angles in degrees unless a name says radians, as in RTK. The
+ * object owns its views. Any number of filters may read it while no thread changes it. A failure is
+ * an itk::ExceptionObject; the values of views are checked when a filter is updated.
+ */
+#ifndef CONEBEAM_ITK_GEOMETRY_H
+#define CONEBEAM_ITK_GEOMETRY_H
+
+#include <cfloat>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include <itkMath.h>
+#include <itkObject.h>
+#include <itkObjectFactory.h>
+
+#include "conebeam/geometry.h"
+
+namespace conebeam {
+
+class Geometry : public itk::Object {
+public:
+  ITK_DISALLOW_COPY_AND_MOVE(Geometry);
+  using Self = Geometry;
+  using Superclass = itk::Object;
+  using Pointer = itk::SmartPointer<Self>;
+  using ConstPointer = itk::SmartPointer<const Self>;
+  using Handle = std::shared_ptr<const cone_geometry>;
+
+  itkNewMacro(Self);
+
+  const char *GetNameOfClass() const override { return "Geometry"; }
+
+  /* Takes the arguments of RTK's function of the same name, in the same order. */
+  void AddProjection(double sourceToIsocentre, double sourceToDetector, double gantryAngle,
+                     double projectionOffsetX = 0, double projectionOffsetY = 0,
+                     double outOfPlaneAngle = 0, double inPlaneAngle = 0, double sourceOffsetX = 0,
+                     double sourceOffsetY = 0) {
+    constexpr double degree = itk::Math::pi_over_180;
+    AddView({sourceToIsocentre,
+             sourceToDetector,
+             gantryAngle * degree,
+             outOfPlaneAngle * degree,
+             inPlaneAngle * degree,
+             {sourceOffsetX, sourceOffsetY},
+             {projectionOffsetX, projectionOffsetY}});
+  }
+
+  /* Adds a view in the C API's form, whose angles are in radians. */
+  void AddView(const cone_view_parameters &view,
+               const cone_collimation &jaws = {DBL_MAX, DBL_MAX, DBL_MAX, DBL_MAX}) {
+    if (m_Adopted) {
+      itkExceptionMacro(<< "views cannot be added to an adopted geometry");
+    }
+    m_Views.push_back(view);
+    m_Jaws.push_back(jaws);
+    this->Modified();
+  }
+
+  /* A copy of an rtk::ThreeDCircularProjectionGeometry. Only its caller needs RTK's headers. */
+  template <typename TRTKGeometry> static Pointer FromRTK(const TRTKGeometry &rtk) {
+    if (rtk.GetRadiusCylindricalDetector() != 0) {
+      itkGenericExceptionMacro(<< "conebeam does not support a cylindrical detector");
+    }
+    Pointer geometry = New();
+    for (size_t view = 0; view < rtk.GetGantryAngles().size(); ++view) {
+      geometry->AddView({rtk.GetSourceToIsocenterDistances()[view],
+                         rtk.GetSourceToDetectorDistances()[view],
+                         rtk.GetGantryAngles()[view],
+                         rtk.GetOutOfPlaneAngles()[view],
+                         rtk.GetInPlaneAngles()[view],
+                         {rtk.GetSourceOffsetsX()[view], rtk.GetSourceOffsetsY()[view]},
+                         {rtk.GetProjectionOffsetsX()[view], rtk.GetProjectionOffsetsY()[view]}},
+                        {rtk.GetCollimationUInf()[view], rtk.GetCollimationUSup()[view],
+                         rtk.GetCollimationVInf()[view], rtk.GetCollimationVSup()[view]});
+    }
+    return geometry;
+  }
+
+  /* Takes over a geometry that the C API made, such as one from vectors or matrices. */
+  static Pointer Adopt(cone_geometry *made) {
+    const Handle handle(made, cone_geometry_destroy);
+    Pointer geometry = New();
+    geometry->m_Adopted = handle;
+    return geometry;
+  }
+
+  /* The views as they are now, for the C API. */
+  Handle GetHandle() const {
+    if (m_Adopted) {
+      return m_Adopted;
+    }
+    cone_geometry *made = nullptr;
+    cone_error error;
+    if (cone_geometry_from_parameters(m_Views.data(), m_Jaws.data(),
+                                      static_cast<int64_t>(m_Views.size()), &made,
+                                      &error) != CONE_OK) {
+      itkExceptionMacro(<< error.message);
+    }
+    return Handle(made, cone_geometry_destroy);
+  }
+
+protected:
+  Geometry() = default;
+  ~Geometry() override = default;
+
+private:
+  std::vector<cone_view_parameters> m_Views;
+  std::vector<cone_collimation> m_Jaws;
+  Handle m_Adopted;
+};
+
+} // namespace conebeam
+
+#endif
