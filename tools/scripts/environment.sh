@@ -12,11 +12,13 @@ find_installer() {
     "https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html describes."
 }
 
+packages_in() { grep -oE '^  - [^ ]+' "$1" | sort; }
+
 # The environment keeps a copy of the file that it was made from. It serves any checkout that asks
-# for no line beyond those.
+# for no package beyond those.
 environment_is_current() {
-  [[ -f $CONEBEAM_ENV/environment.yml ]] &&
-    ! grep -qvxFf "$CONEBEAM_ENV/environment.yml" "$ROOT/environment.yml"
+  local installed=$CONEBEAM_ENV/environment.yml
+  [[ -f $installed && -z $(comm -13 <(packages_in "$installed") <(packages_in "$ROOT/environment.yml")) ]]
 }
 
 install_environment() {

@@ -3,6 +3,13 @@
 
 announce() { echo "== $* (at $SECONDS s)"; }
 
+start_checks() {
+  cd "$ROOT" || exit
+  mkdir -p out
+  RESULTS=$ROOT/out/test-results.txt
+  : > "$RESULTS"
+}
+
 # check NAME COMMAND...: counts a command as one test.
 check() {
   local outcome=passed
@@ -36,10 +43,8 @@ summarise() {
 
 command_test() {
   local linter
+  start_checks
   choose_files
-  mkdir -p out
-  RESULTS=$ROOT/out/test-results.txt
-  : > "$RESULTS"
   for linter in "${LINTERS[@]}"; do
     check "${linter/_/-}" "lint_$linter"
   done
@@ -47,7 +52,10 @@ command_test() {
     --config=asan --build_tests_only --test_tag_filters=asan
   bazel_tests "thread sanitizer" --config=tsan --build_tests_only --test_tag_filters=tsan
   bazel_tests "without CUDA" --config=cpu --build_tests_only --test_tag_filters=cpu
+  check "the portable C for aarch64" build_for_aarch64
+  check "a second Bazel workspace" test_bazel_example
   # Last, so that bazel-bin is left with the programs that users want.
   bazel_tests "optimised"
+  check "the demo" command_demo
   summarise
 }

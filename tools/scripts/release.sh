@@ -1,0 +1,63 @@
+# shellcheck shell=bash
+# Part of tools/dev: makes a release, and checks it in the ways that are too slow for CI.
+
+package() (
+  cd "$ROOT" || exit
+  local needs=//tools/package
+  [[ $1 != wheel ]] || needs=//:libconebeam.so
+  bazel build --show_result=0 "$needs" && python -B -m tools.package.package "$@"
+)
+
+command_package() {
+  package archive "$ROOT/dist"
+  package wheel "$ROOT/dist"
+}
+
+command_install() {
+  (($# == 1)) || die "install takes one folder, such as ~/.local"
+  package install "$(realpath -m "$1")"
+}
+
+command_abi() {
+  cd "$ROOT" || exit
+  bazel build //:libconebeam.so
+  python -B tests/api/abi.py bazel-bin/libconebeam.so tests/api/abi.txt
+}
+
+install_from_git() (
+  git clone --quiet "file://$ROOT" "$1/clone" && cd "$1/clone" || exit
+  trap 'bazel clean --expunge' EXIT
+  tools/dev install "$1/prefix" &&
+    (cd "$1" && run_demo env -i prefix/bin/conebeam)
+)
+
+depend_through_git() {
+  local workspace=$1/workspace program
+  cp -r "$ROOT/docs/examples/bazel" "$workspace"
+  sed -i -e '1a load("@bazel_tools//tools/build_defs/repo:git.bzl", from_git = "git_repository")' \
+    -e 's/^local_repository(/from_git(/' \
+    -e "s|path = .*|remote = \"file://$ROOT\", commit = \"$(git rev-parse HEAD)\",|" \
+    "$workspace/WORKSPACE"
+  example_bazel "$workspace" test --test_output=errors //... || return
+  program=$(example_bazel "$workspace" info bazel-bin)/sphere_test
+  x86_64-conda-linux-gnu-nm "$program" | grep '_fatbin$' && example_bazel "$workspace" clean --expunge
+}
+
+compare_with_rtk() {
+  package wheel "$1" && python -m venv "$1/venv" &&
+    "$1/venv/bin/pip" install --quiet "$1"/*.whl itk-rtk pytest &&
+    "$1/venv/bin/python" -B -m pytest -p no:cacheprovider -s tests/release/rtk_test.py
+}
+
+# Of the last commit, but for the wheel. It needs a network, for RTK.
+command_check-release() {
+  local name
+  start_checks
+  SCRATCH=$(mktemp -d)
+  trap 'rm -rf "$SCRATCH"' EXIT
+  (($# > 0)) || set -- install_from_git depend_through_git compare_with_rtk
+  for name in "$@"; do
+    check "$name" "$name" "$SCRATCH"
+  done
+  summarise
+}
