@@ -221,7 +221,11 @@ static int64_t select_images(const cone_io_file_list *all, const regex_t *regex,
     if (regexec(regex, name, MAX_GROUPS, groups, 0) != 0) {
       continue;
     }
-    if (cone_io_image_format_of(name)) {
+    const cone_io_image_format *format = cone_io_image_format_of(name);
+    if (format && format->is_padding && format->is_padding(path)) {
+      continue;
+    }
+    if (format) {
       const regmatch_t key = groups[submatch];
       matches[count++] = (match){path, name + cone_max(key.rm_so, 0), key.rm_eo - key.rm_so, 0};
     } else if (dropped++ == 0) {

@@ -8,7 +8,9 @@
 #include "hal/base.h"
 #include "recon/io/file_list.h"
 #include "recon/io/files.h"
+#include "recon/io/his_image.h"
 #include "recon/io/stack.h"
+#include "recon/io/varian_image.h"
 
 /* rtkfdk reads these by rules of their own. They are known only to be refused by name. */
 static cone_status refuse(cone_io_image_file *file, cone_error *error) {
@@ -22,9 +24,8 @@ static const cone_io_image_format refused_format = {
 };
 
 static const cone_io_image_format *const formats[] = {
-    &cone_io_itk_format,
-    &cone_io_tiff_format,
-    &refused_format,
+    &cone_io_itk_format,    &cone_io_tiff_format, &cone_io_his_format,
+    &cone_io_varian_format, &refused_format,
 };
 
 const cone_io_image_format *cone_io_image_format_of(const char *path) {

@@ -39,6 +39,8 @@ struct cone_io_image_format {
                       cone_error *error);
   /* Frees a state that is not NULL, even after a failed `open`. NULL stands for free. */
   void (*close)(void *state);
+  /* Whether the file only pads a series and has no pixels by design. May be NULL. */
+  int (*is_padding)(const char *path);
 };
 
 extern const cone_io_image_format cone_io_itk_format; /* MetaImage, NRRD, NIfTI and PNG */
