@@ -82,8 +82,8 @@ static void drop_first(const double *values, int64_t dropped, int64_t kept) {
   }
 }
 
-static cone_status keep_views(cone_geometry **geometry, int64_t first, int64_t count,
-                              cone_error *error) {
+static cone_status keep_parameters(cone_geometry **geometry, int64_t first, int64_t count,
+                                   cone_error *error) {
   cone_view_parameters *views = calloc(count, sizeof *views);
   cone_collimation *jaws = calloc(count, sizeof *jaws);
   cone_status status = views && jaws ? CONE_OK : cone_io_out_of_memory(error);
@@ -100,6 +100,35 @@ static cone_status keep_views(cone_geometry **geometry, int64_t first, int64_t c
   return status;
 }
 
+static cone_status keep_vectors(cone_io_scan *scan, int64_t first, int64_t count,
+                                cone_error *error) {
+  cone_detector *detector = &scan->stack.detector;
+  cone_view_vectors *views = calloc(count, sizeof *views);
+  cone_status status = views ? CONE_OK : cone_io_out_of_memory(error);
+  for (int64_t view = 0; status == CONE_OK && view < count; ++view) {
+    status = cone_geometry_get_vectors(scan->geometry, first + view, detector, &views[view], error);
+  }
+  if (status == CONE_OK) {
+    const cone_beam beam = cone_geometry_beam(scan->geometry);
+    cone_geometry_destroy(scan->geometry);
+    status = cone_geometry_from_vectors(beam, views, count, detector->size[0], detector->size[1],
+                                        &scan->geometry, detector, error);
+  }
+  free(views);
+  return status;
+}
+
+/* Parameters keep the jaws, but hold only for an orbit about y through the origin. */
+static cone_status keep_views(cone_io_scan *scan, int64_t first, int64_t count, cone_error *error) {
+  cone_orbit orbit;
+  const int is_elsewhere =
+      cone_geometry_get_orbit(scan->geometry, &scan->stack.detector, &orbit, NULL) == CONE_OK &&
+      (orbit.axis[1] != 1 || orbit.isocentre[0] != 0 || orbit.isocentre[1] != 0 ||
+       orbit.isocentre[2] != 0);
+  return is_elsewhere ? keep_vectors(scan, first, count, error)
+                      : keep_parameters(&scan->geometry, first, count, error);
+}
+
 cone_status cone_io_scan_crop(cone_io_scan *scan, const int64_t lower[3], const int64_t upper[3],
                               cone_error *error) {
   const cone_io_stack old = scan->stack;
@@ -113,7 +142,7 @@ cone_status cone_io_scan_crop(cone_io_scan *scan, const int64_t lower[3], const 
   drop_first(scan->corrections.open_beams, lower[2], views);
   drop_first(scan->corrections.flat_positions, lower[2], views);
   if (views != old.view_count && cone_geometry_view_count(scan->geometry) == old.view_count) {
-    return keep_views(&scan->geometry, lower[2], views, error);
+    return keep_views(scan, lower[2], views, error);
   }
   return CONE_OK;
 }
