@@ -1,0 +1,46 @@
+/* Images without metadata, and images beside RTK's geometry.xml. */
+#include "hal/base.h"
+#include "recon/io/files.h"
+#include "recon/io/scanners/series.h"
+
+static int gives_rig(const cone_io_folder_options *options) {
+  return options->source_to_axis > 0 || options->parallel || options->vectors_path;
+}
+
+/* A geometry or a list tells how many views there are, which helps to find them. */
+static cone_status read_images(cone_io_draft *draft, const char *geometry, cone_error *error) {
+  if (geometry) {
+    CONE_TRY(cone_io_draft_load_geometry(draft, geometry, error));
+    draft->planned = cone_geometry_view_count(draft->scan->geometry);
+  } else {
+    CONE_TRY(cone_io_draft_load_lists(draft, error));
+    draft->planned = draft->listed ? draft->listed : draft->options->view_count;
+  }
+  draft->scan->format = geometry ? cone_io_rtk_folder.name : cone_io_plain_folder.name;
+  draft->seek_flats = 1;
+  return cone_io_draft_find_views(draft, &(cone_io_view_hints){0}, error);
+}
+
+static cone_status read_plain(cone_io_draft *draft, cone_error *error) {
+  const cone_io_folder_options *options = draft->options;
+  return read_images(draft, gives_rig(options) ? NULL : options->geometry_path, error);
+}
+
+static int claim_rtk(const char *path) {
+  return cone_io_same_name(cone_io_base_name(path), "geometry.xml");
+}
+
+static cone_status read_rtk(cone_io_draft *draft, cone_error *error) {
+  const cone_io_folder_options *options = draft->options;
+  if (!gives_rig(options) && !options->geometry_path) {
+    return read_images(draft, draft->path, error);
+  }
+  if (!options->geometry_path) {
+    cone_io_draft_warn(draft, "%s: is not used, since flags give the geometry", draft->path);
+  }
+  draft->path = draft->folder;
+  return read_plain(draft, error);
+}
+
+const cone_io_scanner cone_io_plain_folder = {"plain images", NULL, NULL, read_plain, NULL};
+const cone_io_scanner cone_io_rtk_folder = {"RTK", claim_rtk, NULL, read_rtk, NULL};

@@ -1,0 +1,258 @@
+#define _POSIX_C_SOURCE 200809L
+
+#include "recon/io/scanners/series.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "hal/base.h"
+#include "recon/io/files.h"
+#include "recon/io/image_file.h"
+#include "recon/io/scanners/names.h"
+#include "recon/io/scanners/numbering.h"
+
+/* Fewer files than this are no numbered series, but may be stacks of views. */
+enum { SHORTEST_SERIES = 4 };
+
+static const char *const VIEW_FOLDERS[] = {"projections", "proj", "projs", "scan0", NULL};
+
+/* Files that follow each other in a sorted list. */
+typedef struct series {
+  int64_t first, files, views;
+  int rank;
+} series;
+
+static int compare_paths(const void *left, const void *right) {
+  const char *one = *(char *const *)left;
+  const char *other = *(char *const *)right;
+  const int order = cone_io_compare_series(one, other);
+  return order ? order : cone_io_compare_numbered(one, other);
+}
+
+static int64_t count_frames(const char *path) {
+  cone_io_image_file file;
+  const int64_t frames =
+      cone_io_image_file_open(path, &file, NULL) == CONE_OK ? file.grid.size[2] : 0;
+  cone_io_image_file_close(&file);
+  return frames;
+}
+
+/* From the surest sign that these are the views to the weakest. */
+static series judge(const cone_io_file_list *images, int64_t first, int64_t planned) {
+  const char *path = images->paths[first];
+  series run = {.first = first, .files = 1};
+  while (first + run.files < images->count &&
+         cone_io_compare_series(path, images->paths[first + run.files]) == 0) {
+    ++run.files;
+  }
+  const int numbered = run.files >= SHORTEST_SERIES;
+  run.views = numbered ? run.files : 0;
+  for (int64_t k = 0; !numbered && k < run.files; ++k) {
+    run.views += count_frames(images->paths[first + k]);
+  }
+  const int signs[] = {run.views >= SHORTEST_SERIES, !cone_io_names_no_view(path, ""),
+                       run.views == planned, numbered,
+                       cone_io_span_contains(cone_io_span_of(cone_io_base_name(path)), "proj")};
+  for (size_t k = 0; k < sizeof signs / sizeof *signs; ++k) {
+    run.rank = 2 * run.rank + signs[k];
+  }
+  return run;
+}
+
+static int beats(series one, series other) {
+  return one.rank != other.rank ? one.rank > other.rank : one.views > other.views;
+}
+
+static void warn_of_strays(const cone_io_draft *draft, const cone_io_file_list *images,
+                           series chosen) {
+  const char *sample = images->paths[chosen.first];
+  const char *example = NULL;
+  long long count = 0;
+  for (int64_t k = 0; k < images->count; ++k) {
+    const char *path = images->paths[k];
+    if ((k < chosen.first || k >= chosen.first + chosen.files) &&
+        !cone_io_names_no_view(path, sample) && cone_io_has_extension(path, strrchr(sample, '.'))) {
+      example = count++ ? example : path;
+    }
+  }
+  if (count && chosen.files > 1) {
+    cone_io_draft_warn(draft, "left out %lld image%s not named like %s, such as %s", count,
+                       count == 1 ? "" : "s", cone_io_base_name(sample), example);
+  }
+}
+
+static cone_status take_main_series(cone_io_draft *draft, cone_io_file_list *images,
+                                    cone_error *error) {
+  qsort((void *)images->paths, (size_t)images->count, sizeof *images->paths, compare_paths);
+  series best = {.rank = -1};
+  series second = best;
+  for (int64_t first = 0; first < images->count;) {
+    const series run = judge(images, first, draft->planned);
+    second = beats(run, best) ? best : beats(run, second) ? run : second;
+    best = beats(run, best) ? run : best;
+    first += run.files;
+  }
+  const char *path = images->paths[best.first];
+  if (draft->options->growing && best.views < SHORTEST_SERIES) {
+    if (cone_io_names_no_view(path, "")) {
+      return CONE_OK;
+    }
+  } else if (second.rank == best.rank && 2 * second.views > best.views &&
+             !cone_io_names_no_view(images->paths[second.first], path)) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT,
+                          "the views could be the images named like %s or those like %s; pick "
+                          "them with --regexp",
+                          cone_io_base_name(path), cone_io_base_name(images->paths[second.first]));
+  }
+  warn_of_strays(draft, images, best);
+  for (int64_t k = 0; k < best.files; ++k) {
+    CONE_TRY(cone_io_file_list_add(&draft->views, images->paths[best.first + k], error));
+  }
+  return CONE_OK;
+}
+
+static cone_status take_prefixed(cone_io_draft *draft, const cone_io_file_list *images,
+                                 const char *prefix, cone_error *error) {
+  for (int64_t k = 0; k < images->count; ++k) {
+    const char *name = cone_io_base_name(images->paths[k]);
+    if (!cone_io_starts_with(name, prefix)) {
+      continue;
+    }
+    const char *number = name + strlen(prefix);
+    number += strspn(number, "_- ");
+    const size_t digits = strspn(number, "0123456789");
+    if (digits > 0 && (cone_io_same_name(number + digits, ".tif") ||
+                       cone_io_same_name(number + digits, ".tiff"))) {
+      CONE_TRY(cone_io_file_list_add(&draft->views, images->paths[k], error));
+    }
+  }
+  if (draft->views.count > 1) {
+    qsort((void *)draft->views.paths, (size_t)draft->views.count, sizeof(char *), compare_paths);
+  }
+  return CONE_OK;
+}
+
+static const char *view_folder(const cone_io_draft *draft, const cone_io_file_list *subfolders,
+                               const char *hint) {
+  const char *const hinted[] = {hint, NULL};
+  for (const char *const *name = hint ? hinted : VIEW_FOLDERS; *name; ++name) {
+    for (int64_t k = 0; k < subfolders->count; ++k) {
+      if (cone_io_same_name(cone_io_base_name(subfolders->paths[k]), *name)) {
+        return subfolders->paths[k];
+      }
+    }
+  }
+  return draft->folder;
+}
+
+static cone_status search(cone_io_draft *draft, const char *folder, const char *prefix,
+                          cone_error *error) {
+  const cone_io_folder_options *options = draft->options;
+  if (options->pattern.regexp) {
+    return cone_io_find_images(folder, &options->pattern, &options->logger, &draft->views, error);
+  }
+  cone_io_file_list images = {0};
+  cone_status status = cone_io_list_images(folder, &images, error);
+  if (status == CONE_OK && prefix) {
+    status = take_prefixed(draft, &images, prefix, error);
+  }
+  const int awaited = prefix && options->growing;
+  if (status == CONE_OK && draft->views.count == 0 && images.count > 0 && !awaited) {
+    status = take_main_series(draft, &images, error);
+  }
+  cone_io_file_list_free(&images);
+  return status;
+}
+
+static void keep_views(cone_io_draft *draft, int64_t count) {
+  while (draft->views.count > count) {
+    free(draft->views.paths[--draft->views.count]);
+  }
+}
+
+cone_status cone_io_draft_find_views(cone_io_draft *draft, const cone_io_view_hints *hints,
+                                     cone_error *error) {
+  const cone_io_folder_options *options = draft->options;
+  if (draft->views.count > 0) {
+    return CONE_OK;
+  }
+  cone_io_file_list subfolders = {0};
+  cone_status status = cone_io_list_subfolders(draft->folder, &subfolders, error);
+  if (status == CONE_OK) {
+    status = search(draft, view_folder(draft, &subfolders, hints->subfolder), hints->prefix, error);
+  }
+  cone_io_file_list_free(&subfolders);
+  CONE_TRY(status);
+  if (draft->views.count == 0 && !options->growing) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT, "found no images of views");
+  }
+  if (options->pattern.by_match || options->pattern.numeric) {
+    return CONE_OK;
+  }
+  /* Where a list has a row for each file, the numbers in the names may be anything. */
+  if (!hints->numbered && draft->views.count == draft->planned) {
+    return CONE_OK;
+  }
+  int64_t unbroken = 0;
+  status = cone_io_check_numbering(&draft->views, hints->numbered ? hints->first_number : -1,
+                                   &unbroken, error);
+  if (options->growing) {
+    keep_views(draft, unbroken);
+    return CONE_OK;
+  }
+  return status;
+}
+
+cone_status cone_io_draft_count_views(cone_io_draft *draft, cone_error *error) {
+  const int64_t count = draft->views.count;
+  if (count < draft->planned && !draft->options->growing) {
+    (void)cone_io_report_missing_after(draft->views.paths[count - 1], error);
+    return cone_error_set(error, CONE_INVALID_ARGUMENT,
+                          "%s; %s counts %lld views, and %lld are there",
+                          error ? error->message : "", cone_io_base_name(draft->path),
+                          (long long)draft->planned, (long long)count);
+  }
+  if (count > draft->planned + 1) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT,
+                          "%s: is one of %lld views, but %s counts only %lld",
+                          draft->views.paths[count - 1], (long long)count,
+                          cone_io_base_name(draft->path), (long long)draft->planned);
+  }
+  if (fabs(((double)draft->planned + 0.5) * draft->angle_step) > 360 || draft->options->growing) {
+    keep_views(draft, draft->planned);
+  }
+  return CONE_OK;
+}
+
+static cone_status add_named(const char *folder, cone_io_reference kind, const char *sample,
+                             cone_io_file_list *files, cone_error *error) {
+  cone_io_file_list images = {0};
+  cone_status status = cone_io_list_images(folder, &images, error);
+  for (int64_t k = 0; status == CONE_OK && k < images.count; ++k) {
+    if (cone_io_names_reference(images.paths[k], kind, sample)) {
+      status = cone_io_file_list_add(files, images.paths[k], error);
+    }
+  }
+  cone_io_file_list_free(&images);
+  return status;
+}
+
+cone_status cone_io_draft_find_references(const cone_io_draft *draft, cone_io_reference kind,
+                                          cone_io_file_list *files, cone_error *error) {
+  const char *sample = draft->views.paths[0];
+  CONE_TRY(add_named(draft->folder, kind, sample, files, error));
+  cone_io_file_list subfolders = {0};
+  cone_status status = cone_io_list_subfolders(draft->folder, &subfolders, error);
+  for (int64_t k = 0; status == CONE_OK && k < subfolders.count; ++k) {
+    const char *folder = subfolders.paths[k];
+    const size_t length = strlen(folder);
+    if (strncmp(sample, folder, length) == 0 && sample[length] == '/') {
+      status = add_named(folder, kind, sample, files, error);
+    } else if (cone_io_names_reference(folder, kind, sample)) {
+      status = cone_io_list_images(folder, files, error);
+    }
+  }
+  cone_io_file_list_free(&subfolders);
+  return status;
+}

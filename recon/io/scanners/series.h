@@ -1,0 +1,36 @@
+/* Telling the views from the other images of a folder. */
+#ifndef RECON_IO_SCANNERS_SERIES_H
+#define RECON_IO_SCANNERS_SERIES_H
+
+#include <stdint.h>
+
+#include "recon/io/scanners/draft.h"
+#include "recon/io/scanners/references.h"
+
+CONE_BEGIN_DECLARATIONS
+
+/* What is known about the views' files. Zero knows nothing. */
+typedef struct cone_io_view_hints {
+  const char *subfolder; /* where they are, if it exists */
+  const char *prefix;    /* of their names, which go on with a number; a renamed scan has another */
+  int64_t first_number;  /* the most that the first one's number can be, if `numbered` */
+  int numbered;
+} cone_io_view_hints;
+
+/* Fills draft->views, unless it is filled: with the files that the user's pattern picks, or else
+ * the folder's main series of images. A gap in their numbers is an error that names the missing
+ * file. */
+cone_status cone_io_draft_find_views(cone_io_draft *draft, const cone_io_view_hints *hints,
+                                     cone_error *error);
+
+/* Fails, naming a file, unless the views' files are draft->planned or one more. That one is dropped
+ * if the others, at draft->angle_step, make a full turn. */
+cone_status cone_io_draft_count_views(cone_io_draft *draft, cone_error *error);
+
+/* The images of that kind beside the views, in the scan's folder, or in subfolders so named. */
+cone_status cone_io_draft_find_references(const cone_io_draft *draft, cone_io_reference kind,
+                                          cone_io_file_list *files, cone_error *error);
+
+CONE_END_DECLARATIONS
+
+#endif
