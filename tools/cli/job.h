@@ -52,7 +52,9 @@ struct cli_job {
   const char *output;           /* --output, or NULL */
   const char *preview;          /* --preview, or NULL */
   int grid_given;               /* nonzero if a flag of cli_volume_group was given */
-  int growing; /* --watch: views are still to come, and cli_watch_group opens the stack */
+  int growing;         /* --watch: views are still to come, and cli_watch_group opens the stack */
+  int open_beam_given; /* nonzero if a flag says what the open beam is, or is not */
+  int dark_given;      /* the same for the dark level */
   cone_fdk_settings settings; /* its corrections are the scan's, and its logger is `log` */
   cli_log log;
 
@@ -71,12 +73,15 @@ struct cli_job {
 /* The groups, in their order. */
 extern const cli_group cli_projections_group; /* -g, -p, -r, -o: opens what they name */
 extern const cli_group cli_watch_group;       /* --watch: a stack that waits for its files */
+extern const cli_group cli_folder_group;      /* SCAN_FOLDER, --sid: opens it */
+extern const cli_group cli_corrections_group; /* --flat, --dark, --defects and the like */
 extern const cli_group cli_readings_group;    /* rtkfdk's cropping, binning, --i0 and the like */
-extern const cli_group
-    cli_volume_group; /* --size and the like; amends a grid that is set already */
-extern const cli_group cli_filter_group; /* the ramp, the weights, the hardware */
-extern const cli_group cli_run_group;    /* --device, --memory, --resume */
-extern const cli_group cli_format_group; /* --type, --range, --report */
+extern const cli_group cli_field_group;       /* no flags: a folder's default grid */
+extern const cli_group cli_volume_group;      /* --size; amends a grid that is set already */
+extern const cli_group cli_region_group;      /* --bin, --slices, --fov; must follow calibration */
+extern const cli_group cli_filter_group;      /* the ramp, the weights, the hardware */
+extern const cli_group cli_run_group;         /* --device, --memory, --resume */
+extern const cli_group cli_format_group;      /* --type, --range, --report */
 
 extern const cli_usage cli_fdk_usage;
 

@@ -15,6 +15,7 @@ typedef struct command {
 static const command commands[] = {
     {"fdk", cli_fdk_command, "reconstruct a volume"},
     {"batch", cli_batch_command, "reconstruct many scans"},
+    {"info", cli_info_command, "say what a scan is, and what its reconstruction needs"},
     {"geometry", cli_geometry_command, "write the geometry file of a circular orbit"},
     {"phantom", cli_phantom_command, "draw a phantom, or simulate its projections"},
     {"compare", cli_compare_command, "measure how far one image is from another"},

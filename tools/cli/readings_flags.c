@@ -52,8 +52,9 @@ static const cli_flag flags[] = {
 };
 
 static cone_status check(void *user, cli_job *job, cone_error *error) {
-  (void)job;
   const options *given = user;
+  job->open_beam_given = given->open_beam.given || given->no_logarithm;
+  job->dark_given = given->dark_level.given || given->no_logarithm;
   CONE_TRY(cli_check_list("newspacing", &given->spacing, 1, 3, error));
   CONE_TRY(cli_check_list("neworigin", &given->origin, 1, 3, error));
   CONE_TRY(cli_check_list("newdirection", &given->direction, 9, 9, error));

@@ -165,7 +165,7 @@ static json_t *report_geometry(const cli_run *run) {
                    "first_view", report_first_view(scan->geometry), "orbit", report_orbit(scan));
 }
 
-static json_t *report_corrections(const cone_corrections *corrections) {
+json_t *cli_report_corrections(const cone_corrections *corrections) {
   return json_pack("{s:b, s:f, s:b, s:f, s:b, s:I, s:b, s:f, s:b, s:o}", "logarithm",
                    corrections->logarithm != 0, "dark_level", corrections->dark_level, "dark_image",
                    corrections->dark != NULL, "open_beam", corrections->open_beam,
@@ -187,7 +187,7 @@ static json_t *report_settings(const cli_run *run) {
                    settings->mask_field_of_view, "hardware", hardware_names[settings->hardware],
                    "precision", precision_names[settings->precision], "memory",
                    (json_int_t)run->output.memory, "corrections",
-                   report_corrections(&run->job->scan.corrections));
+                   cli_report_corrections(&run->job->scan.corrections));
 }
 
 static json_t *report_output(const cli_run *run) {

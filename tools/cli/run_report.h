@@ -18,4 +18,7 @@ cone_status cli_write_report(const cli_run *run, cone_error *error);
 /* Whether the report shows that the volume was made by this very job, and is unchanged since. */
 int cli_report_is_current(const cli_run *run);
 
+/* What the report says of the corrections. */
+json_t *cli_report_corrections(const cone_corrections *corrections);
+
 #endif
