@@ -40,6 +40,8 @@ INLINE floats by_sign(floats a, floats negative, floats positive) {
 }
 
 INLINE floats pick(floats from, ints index) {
+  /* Keeps a load from being folded into the permute, which is then slower on AMD processors. */
+  __asm__("" : "+x"(from));
   return _mm256_permutevar8x32_ps(from, (__m256i)index);
 }
 

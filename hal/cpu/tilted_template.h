@@ -48,31 +48,55 @@ INLINE floats sample_column(const scene *s, const float *first, const float *sec
                      pick_loaded(s, second, rows->second, split), rows->share);
 }
 
-INLINE void add_tilted(scene *s, int32_t y, float *sums, int split) {
+/* Where each voxel of a vector falls. */
+typedef struct tilted_places {
+  floats t, q, weight;
+} tilted_places;
+
+INLINE tilted_places find_places(const scene *s, const tilted_vectors *vectors, int64_t x,
+                                 int split) {
+  const floats reciprocal =
+      1 / multiply_add(s->from_lowest, splat(s->footprint.w[2]), splat(vectors->w[x]));
+  const floats along = s->from_lowest * reciprocal;
+  const floats rise =
+      multiply_add(along, splat(vectors->v_slope[x]), splat(vectors->starts.fraction[x]));
+  return (tilted_places){multiply_add(along, splat(vectors->t_slope[x]), splat(vectors->t[x])),
+                         split ? multiply_add(rise, splat(0.5F), -s->lane_offsets) : rise * 0.5F,
+                         reciprocal * reciprocal};
+}
+
+INLINE floats sample_tilted(const scene *s, const tilted_vectors *vectors, int64_t x,
+                            const tilted_places *places, int split) {
   const int64_t pitch = s->layout.column_pitch;
-  const floats w_steps = s->from_lowest * s->footprint.w[2];
+  const row_picks rows = pick_rows(places->q);
+  const float *const first = s->view + vectors->starts.first[x];
+  const float *const second = s->view + vectors->starts.second[x];
+  const floats left = sample_column(s, first, second, &rows, split);
+  const floats right = sample_column(s, first + pitch, second + pitch, &rows, split);
+  const floats values = interpolate(left, right, places->t);
+  if (!vectors->crosses[x]) {
+    return values;
+  }
+  const floats third = sample_column(s, first + 2 * pitch, second + 2 * pitch, &rows, split);
+  return by_sign(places->t - 1, values, interpolate(right, third, places->t - 1));
+}
+
+INLINE void add_tilted(scene *s, int32_t y, float *sums, int split) {
+  tilted_vectors line[TILE_VECTORS];
+  for (int32_t k = s->first_vector; k < s->end_vector; ++k) {
+    plan_tilted(s, y, k * LANES, &line[k]);
+  }
   for (int64_t k = s->first_vector; k < s->end_vector; ++k) {
-    tilted_vectors vectors;
     fetch_ahead(s);
-    plan_tilted(s, y, (int32_t)k * LANES, &vectors);
+    /* The division is begun one vector early, so that nothing waits for it. */
+    tilted_places next = find_places(s, &line[k], 0, split);
     for (int64_t x = 0; x < s->width; ++x) {
-      const floats reciprocal = 1 / (w_steps + vectors.w[x]);
-      const floats along = s->from_lowest * reciprocal;
-      const floats t = multiply_add(along, splat(vectors.t_slope[x]), splat(vectors.t[x]));
-      const floats rise =
-          multiply_add(along, splat(vectors.v_slope[x]), splat(vectors.starts.fraction[x]));
-      const row_picks rows =
-          pick_rows(split ? multiply_add(rise, splat(0.5F), -s->lane_offsets) : rise * 0.5F);
-      const float *const first = s->view + vectors.starts.first[x];
-      const float *const second = s->view + vectors.starts.second[x];
-      const floats left = sample_column(s, first, second, &rows, split);
-      const floats right = sample_column(s, first + pitch, second + pitch, &rows, split);
-      floats values = interpolate(left, right, t);
-      if (vectors.crosses[x]) {
-        const floats third = sample_column(s, first + 2 * pitch, second + 2 * pitch, &rows, split);
-        values = by_sign(t - 1, values, interpolate(right, third, t - 1));
+      const tilted_places places = next;
+      if (x + 1 < s->width) {
+        next = find_places(s, &line[k], x + 1, split);
       }
-      add_to_sums(sums + x * CPU_TILE_Z + k * LANES, values, reciprocal * reciprocal);
+      add_to_sums(sums + x * CPU_TILE_Z + k * LANES, sample_tilted(s, &line[k], x, &places, split),
+                  places.weight);
     }
   }
 }
