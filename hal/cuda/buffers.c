@@ -8,6 +8,55 @@ static CUdeviceptr address_of(const void *memory) {
   return (CUdeviceptr)(uintptr_t)memory;
 }
 
+/* What the driver knows of an address. All stays zero for one that it does not know. */
+typedef struct allocation {
+  CUcontext context; /* NULL for memory from a pool or a mapping, which belongs to no context */
+  CUdeviceptr start;
+  size_t size;
+  unsigned type, managed;
+  int index;
+} allocation;
+
+static cone_status look_up(hal_cuda_device *device, const void *memory, allocation *found,
+                           cone_error *error) {
+  CUpointer_attribute attributes[] = {
+      CU_POINTER_ATTRIBUTE_CONTEXT,    CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+      CU_POINTER_ATTRIBUTE_RANGE_SIZE, CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+      CU_POINTER_ATTRIBUTE_IS_MANAGED, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
+  void *values[] = {&found->context, &found->start,   &found->size,
+                    &found->type,    &found->managed, &found->index};
+  *found = (allocation){0};
+  return HAL_CUDA_CALL(device, error, cuPointerGetAttributes, sizeof values / sizeof *values,
+                       attributes, values, address_of(memory));
+}
+
+/* A kernel that touched any other memory would cost the host its context. */
+static cone_status check_reachable(hal_cuda_device *device, const void *memory, size_t size,
+                                   const char *what, cone_error *error) {
+  allocation found;
+  CONE_TRY(look_up(device, memory, &found, error));
+  if (!found.managed && found.type != CU_MEMORYTYPE_DEVICE) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT, "%s at %p is not in device memory", what,
+                          memory);
+  }
+  if (!found.managed && found.index != device->base.info.index) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT,
+                          "%s is on CUDA device %d, and the filter is on device %d", what,
+                          found.index, device->base.info.index);
+  }
+  if (!found.managed && found.context && found.context != device->context) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT,
+                          "%s belongs to a context that is not the device's primary one", what);
+  }
+  const size_t room = found.start + found.size - address_of(memory);
+  if (found.size && size > room) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT,
+                          "%s spans %zu bytes, but its allocation ends after %zu", what, size,
+                          room);
+  }
+  return CONE_OK;
+}
+
 static cone_status allocate_from_host(hal_cuda_device *device, size_t size, void **memory,
                                       cone_error *error) {
   const cone_allocator *allocator = &device->base.options.device_allocator;
@@ -17,14 +66,18 @@ static cone_status allocate_from_host(hal_cuda_device *device, size_t size, void
                           "CUDA device %d: the device allocator gave no memory",
                           device->base.info.index);
   }
-  if (address_of(given) % DEVICE_ALIGNMENT) {
+  const cone_status status =
+      address_of(given) % DEVICE_ALIGNMENT
+          ? cone_error_set(error, CONE_INVALID_ARGUMENT,
+                           "the device allocator's block is not aligned to %d bytes",
+                           DEVICE_ALIGNMENT)
+          : check_reachable(device, given, size, "the device allocator's block", error);
+  if (status == CONE_OK) {
+    *memory = given;
+  } else {
     allocator->release(allocator->user, given);
-    return cone_error_set(error, CONE_INVALID_ARGUMENT,
-                          "the device allocator gave memory that is not aligned to %d bytes",
-                          DEVICE_ALIGNMENT);
   }
-  *memory = given;
-  return CONE_OK;
+  return status;
 }
 
 static cone_status allocate(hal_cuda_device *device, hal_space space, size_t size, void **memory,
@@ -100,55 +153,6 @@ cone_status cone_hal_cuda_copy(hal_device *device, hal_queue queue, hal_directio
                              copy(cuda, cuda->queues[queue], direction, to, from, size, error));
 }
 
-/* What the driver knows of an address. All stays zero for one that it does not know. */
-typedef struct allocation {
-  CUcontext context; /* NULL for memory from a pool or a mapping, which belongs to no context */
-  CUdeviceptr start;
-  size_t size;
-  unsigned type, managed;
-  int index;
-} allocation;
-
-static cone_status look_up(hal_cuda_device *device, const void *memory, allocation *found,
-                           cone_error *error) {
-  CUpointer_attribute attributes[] = {
-      CU_POINTER_ATTRIBUTE_CONTEXT,    CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
-      CU_POINTER_ATTRIBUTE_RANGE_SIZE, CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
-      CU_POINTER_ATTRIBUTE_IS_MANAGED, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
-  void *values[] = {&found->context, &found->start,   &found->size,
-                    &found->type,    &found->managed, &found->index};
-  *found = (allocation){0};
-  return HAL_CUDA_CALL(device, error, cuPointerGetAttributes, sizeof values / sizeof *values,
-                       attributes, values, address_of(memory));
-}
-
-/* A kernel that touched any other memory would cost the host its context. */
-static cone_status check_reachable(hal_cuda_device *device, const void *memory, size_t size,
-                                   cone_error *error) {
-  allocation found;
-  CONE_TRY(look_up(device, memory, &found, error));
-  if (!found.managed && found.type != CU_MEMORYTYPE_DEVICE) {
-    return cone_error_set(error, CONE_INVALID_ARGUMENT, "the image at %p is not in device memory",
-                          memory);
-  }
-  if (!found.managed && found.index != device->base.info.index) {
-    return cone_error_set(error, CONE_INVALID_ARGUMENT,
-                          "the image is on CUDA device %d, and the filter is on device %d",
-                          found.index, device->base.info.index);
-  }
-  if (!found.managed && found.context && found.context != device->context) {
-    return cone_error_set(error, CONE_INVALID_ARGUMENT,
-                          "the image belongs to a context that is not the device's primary one");
-  }
-  const size_t room = found.start + found.size - address_of(memory);
-  if (found.size && size > room) {
-    return cone_error_set(error, CONE_INVALID_ARGUMENT,
-                          "the image spans %zu bytes, but its allocation ends after %zu", size,
-                          room);
-  }
-  return CONE_OK;
-}
-
 static cone_status follow(hal_cuda_device *device, CUstream stream, cone_error *error) {
   CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
   CONE_TRY(HAL_CUDA_CALL(device, error, cuStreamIsCapturing, stream, &capture));
@@ -173,6 +177,6 @@ cone_status cone_hal_cuda_adopt(hal_device *device, const void *memory, size_t s
                                 cone_error *error) {
   hal_cuda_device *cuda = cone_hal_cuda_device(device);
   CONE_TRY(cone_hal_cuda_enter(cuda, error));
-  const cone_status status = check_reachable(cuda, memory, size, error);
+  const cone_status status = check_reachable(cuda, memory, size, "the image", error);
   return cone_hal_cuda_leave(cuda, status == CONE_OK ? follow(cuda, stream, error) : status);
 }
