@@ -7,6 +7,8 @@
 #include "recon/disc.h"
 #include "recon/orbit.h"
 
+CONE_BEGIN_DECLARATIONS
+
 /* One view in its own frame: z points from the detector to the source, x runs along the rows, and y
  * lies within a quarter turn of the rotation axis. Flips and turns of the detector are in the signs
  * of `x` and `y`. */
@@ -68,5 +70,7 @@ cone_status cone_acquisition_find_gaps(cone_acquisition *acquisition,
 cone_status cone_acquisition_find_field(cone_acquisition *acquisition,
                                         const cone_geometry *geometry,
                                         const cone_fdk_settings *settings, cone_error *error);
+
+CONE_END_DECLARATIONS
 
 #endif

@@ -2,16 +2,12 @@
 
 #include "hal/base.h"
 
-static double column_x(const cone_acquisition *acquisition, const cone_aligned_view *view,
-                       int32_t column) {
-  return view->x[0] + view->x[1] * column + view->x[2] * (acquisition->rows - 1) / 2;
-}
-
 /* atan(l / L), where l is the column carried to the isocentre and L the source's distance. */
 double cone_fan_angle(const cone_acquisition *acquisition, const cone_aligned_view *view,
                       int32_t column) {
   const double sx = view->source_x;
-  const double m = (column_x(acquisition, view, column) - sx) * view->sid / view->sdd + sx;
+  const double x = view->x[0] + view->x[1] * column + view->x[2] * (acquisition->rows - 1) / 2;
+  const double m = (x - sx) * view->sid / view->sdd + sx;
   return atan(m * view->sid / (view->sid * view->sid + sx * sx - m * sx));
 }
 
@@ -42,8 +38,10 @@ static double place_in_overlap(const cone_acquisition *acquisition, const cone_a
   const cone_disc *disc = &acquisition->overlap;
   const cone_vector source = view->source;
   if (acquisition->beam == CONE_BEAM_PARALLEL) {
-    const double centre = (disc->x * source.z - disc->z * source.x) / hypot(source.x, source.z);
-    return (column_x(acquisition, view, column) - centre) / disc->radius;
+    const cone_vector pixel = cone_orbit_point(
+        &acquisition->frame, cone_pose_point(&view->pose, column, (acquisition->rows - 1) / 2.0));
+    return ((pixel.x - disc->x) * source.z - (pixel.z - disc->z) * source.x) /
+           (hypot(source.x, source.z) * disc->radius);
   }
   const double distance = hypot(disc->x - source.x, disc->z - source.z);
   const double phi = atan2(disc->z - source.z, disc->x - source.x) - atan2(-source.z, -source.x);

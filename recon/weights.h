@@ -4,6 +4,8 @@
 
 #include "recon/acquisition.h"
 
+CONE_BEGIN_DECLARATIONS
+
 /* The angle at the source between the rotation axis and a column, positive towards +x. */
 double cone_fan_angle(const cone_acquisition *acquisition, const cone_aligned_view *view,
                       int32_t column);
@@ -23,5 +25,7 @@ typedef struct cone_cosine_weight {
 
 cone_cosine_weight cone_cosine_weight_of(const cone_acquisition *acquisition,
                                          const cone_aligned_view *view);
+
+CONE_END_DECLARATIONS
 
 #endif
