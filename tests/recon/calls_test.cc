@@ -1,0 +1,239 @@
+// The filter's calls: pushed frames, plans, and what a wrong argument or order gives.
+#include <algorithm>
+#include <cstring>
+
+#include "tests/recon/fixture.h"
+
+namespace conebeam::test {
+namespace {
+
+using testing::AllOf;
+using testing::HasSubstr;
+
+class Pushing : public OnEachDevice {
+protected:
+  Pushing() : scene_(GetParam()) {
+    scene_.settings.streaming = 1;
+    scene_.settings.batch_views = 4;
+  }
+
+  cone_status Push(cone_fdk *filter, int64_t view, const cone_frame_info *info = nullptr) {
+    const cone_image frame = scene_.Frame(view);
+    return cone_fdk_push(filter, view, &frame, info, &error_);
+  }
+
+  cone_status Take(decltype(cone_fdk_finish) call, cone_fdk *filter) {
+    volume_ = scene_.BlankVolume();
+    const cone_image image = scene_.VolumeImage(volume_.data());
+    return call(filter, &image, &error_);
+  }
+
+  Scene scene_;
+  Floats volume_;
+  cone_error error_{};
+};
+
+INSTANTIATE_ON_EACH_DEVICE(Pushing);
+
+TEST_P(Pushing, MissingFramesAreCountedAndTheVolumeIsMadeWithoutThem) {
+  const FilterHandle filter = scene_.Create();
+  ASSERT_EQ(Take(cone_fdk_snapshot, filter.get()), CONE_OK) << error_.message;
+  EXPECT_THAT(volume_, testing::Each(0));
+  for (int64_t view = scene_.scan.views - 1; view >= 3; --view) {
+    ASSERT_EQ(Push(filter.get(), view), CONE_OK) << error_.message;
+  }
+  std::fill_n(scene_.pixels.begin(), 3 * scene_.pixels.size() / scene_.scan.views, 0);
+  ASSERT_EQ(Take(cone_fdk_snapshot, filter.get()), CONE_OK) << error_.message;
+  EXPECT_TRUE(Agree(volume_, scene_.Reference(), kSingleTolerance));
+  EXPECT_EQ(Take(cone_fdk_finish, filter.get()), CONE_INCOMPLETE);
+  EXPECT_THAT(error_.message, HasSubstr("3 of 21 frames"));
+  EXPECT_EQ(ReportOf(filter.get()).missing_frames, 3);
+  EXPECT_TRUE(Agree(volume_, scene_.Reference(), kSingleTolerance));
+}
+
+TEST_P(Pushing, AFrameBringsItsMeasuredGeometryAndOpenBeam) {
+  cone_corrections corrections;
+  cone_default_corrections(&corrections);
+  corrections.logarithm = 1;
+  scene_.settings.corrections = &corrections;
+  const FilterHandle filter = scene_.Create();
+
+  Views views = ViewsOf(scene_);
+  for (size_t k = 0; k < views.size(); ++k) {
+    views[k].projection_offset[0] = 0.5 * std::sin(k);
+    views[k].projection_offset[1] = 9 * std::cos(k);
+    views[k].in_plane_angle = 0.2 * std::sin(3 * k);
+  }
+  SetViews(scene_, views);
+  Project(scene_, {Ball({4, 2, -3}, 14)});
+  scene_.settings.corrections = nullptr;
+  scene_.settings.displaced_detector = 0;
+  const Floats expected = scene_.Reference();
+
+  const size_t pixels = scene_.pixels.size() / views.size();
+  for (size_t view = 0; view < views.size(); ++view) {
+    const cone_frame_info info = {sizeof info, scene_.geometry.get(), static_cast<int64_t>(view),
+                                  9000.0 + 100 * view};
+    for (size_t at = view * pixels; at < (view + 1) * pixels; ++at) {
+      scene_.pixels[at] = info.open_beam * std::exp(-scene_.pixels[at]);
+    }
+    ASSERT_EQ(Push(filter.get(), view, &info), CONE_OK) << error_.message;
+  }
+  ASSERT_EQ(Take(cone_fdk_finish, filter.get()), CONE_OK) << error_.message;
+  EXPECT_TRUE(Agree(volume_, expected, kSingleTolerance));
+}
+
+TEST_P(Pushing, CallsOutOfOrderAreRefusedAndHarmNothing) {
+  const FilterHandle filter = scene_.Create();
+  ASSERT_EQ(Push(filter.get(), 5), CONE_OK);
+  EXPECT_EQ(cone_fdk_finish(filter.get(), nullptr, nullptr), CONE_OK);
+  const cone_frame_info unlogged = {sizeof unlogged, nullptr, 0, 100};
+  for (int64_t view = 0; view < scene_.scan.views; ++view) {
+    EXPECT_EQ(Push(filter.get(), view, &unlogged), CONE_INVALID_ARGUMENT);
+    ASSERT_EQ(Push(filter.get(), view), CONE_OK) << error_.message;
+    EXPECT_EQ(Push(filter.get(), view), CONE_INVALID_STATE);
+    EXPECT_EQ(scene_.TryUpdate(filter.get(), volume_, nullptr), CONE_INVALID_STATE);
+  }
+  EXPECT_EQ(Push(filter.get(), scene_.scan.views), CONE_INVALID_ARGUMENT);
+  ASSERT_EQ(Take(cone_fdk_finish, filter.get()), CONE_OK);
+  EXPECT_TRUE(Agree(volume_, scene_.Update(filter.get()), kSplitTolerance));
+
+  scene_.settings.streaming = 0;
+  EXPECT_EQ(Push(scene_.Create().get(), 0), CONE_INVALID_STATE);
+  EXPECT_THAT(error_.message, HasSubstr("streaming"));
+}
+
+TEST(Create, BadValuesAreRefusedByName) {
+  cone_corrections dim;
+  cone_default_corrections(&dim);
+  dim.logarithm = 1;
+  dim.dark_level = dim.open_beam;
+  const std::pair<std::function<void(Scene &)>, const char *> cases[] = {
+      {[](Scene &s) { s.geometry.reset(); }, "geometry is NULL"},
+      {[](Scene &s) { s.scan.grid.size[1] = 0; }, "volume's size along index 1 is 0"},
+      {[](Scene &s) { s.scan.grid.size[2] = INT64_MAX; }, "must be 1 to 65536"},
+      {[](Scene &s) { s.scan.grid.spacing[0] = -1; }, "volume's spacing along index 0 is -1"},
+      {[](Scene &s) { s.scan.grid.origin[2] = NAN; }, "volume's origin is nan"},
+      {[](Scene &s) { s.scan.grid.direction[4] = 0; }, "volume's direction"},
+      {[](Scene &s) { s.scan.grid = cone_grid_centred(9, 9, 9, 50); }, "inside the volume"},
+      {[](Scene &s) { s.scan.detector.spacing[1] = 0; }, "detector's spacing along index 1 is 0"},
+      {[](Scene &s) { s.scan.detector.size[0] = -3; }, "detector's size along index 0 is -3"},
+      {[](Scene &s) { s.settings.struct_size = 0; }, "cone_fdk_default_settings"},
+      {[](Scene &s) { s.settings.cutoff = 0; }, "cut-off is 0"},
+      {[](Scene &s) { s.settings.padding = NAN; }, "padding is nan"},
+      {[](Scene &s) { s.settings.threads = -1; }, "threads is -1"},
+      {[](Scene &s) { s.settings.water = -0.02; }, "water is -0.02"},
+      {[&](Scene &s) { s.settings.corrections = &dim; }, "above the dark level"}};
+  for (const auto &[spoil, message] : cases) {
+    Scene scene(CONE_HARDWARE_CPU);
+    spoil(scene);
+    EXPECT_THAT(Refusal(scene), AllOf(HasSubstr("invalid argument"), HasSubstr(message)));
+  }
+}
+
+TEST(Create, ABudgetThatFitsNothingSaysWhatIsNeeded) {
+  Scene scene(CONE_HARDWARE_CPU);
+  scene.scan.grid = cone_grid_centred(65536, 65536, 65536, 1e-3);
+  scene.settings.host_memory = 1 << 30;
+  EXPECT_THAT(Refusal(scene), AllOf(HasSubstr("out of memory"), HasSubstr("16384.0 MiB")));
+  scene.scan.grid = cone_grid_centred(1024, 1024, 1024, 0.01);
+  scene.settings.streaming = 1;
+  EXPECT_THAT(Refusal(scene), HasSubstr("whole volume for pushed frames"));
+}
+
+TEST(Plan, AScanOfHundredsOfGigabytesFitsASmallBudget) {
+  const cone_view_parameters first = {1000, 1500};
+  cone_geometry *geometry = nullptr;
+  ASSERT_CONE_OK(cone_geometry_circular(&first, 400, 2 * kPi, &geometry, &error));
+  Scene scene(CONE_HARDWARE_CPU);
+  scene.geometry.reset(geometry, cone_geometry_destroy);
+  scene.scan.detector = cone_detector_centred(4096, 4096, 0.1, 0.1);
+  scene.scan.grid = cone_grid_centred(4096, 4096, 4096, 0.0625);
+  scene.settings.host_memory = int64_t{4} << 30;
+  const cone_fdk_report plan = scene.Plan();
+  EXPECT_LE(plan.host_memory, scene.settings.host_memory);
+  EXPECT_EQ(plan.slab_axis, 1);
+  EXPECT_GE(plan.slab_slices, 8);
+  EXPECT_GE(plan.batch_views, 4);
+  EXPECT_LT(plan.band_rows, 4096 / 4);
+}
+
+TEST(Update, BadImagesAreRefusedByName) {
+  Scene scene(CONE_HARDWARE_CPU);
+  const FilterHandle filter = scene.Create();
+  Floats voxels = scene.BlankVolume();
+  const std::pair<std::function<void(cone_image &, cone_image &)>, const char *> cases[] = {
+      {[](auto &in, auto &) { in.data = nullptr; }, "the projections: the pointer is NULL"},
+      {[](auto &in, auto &) { in.size[2] = 20; }, "37 x 27 x 20, but must be 37 x 27 x 21"},
+      {[](auto &in, auto &) { in.stride[1] = 3; }, "stride 1 is 3 bytes"},
+      {[](auto &in, auto &) { in.data = static_cast<char *>(in.data) + 1; }, "not aligned"},
+      {[](auto &, auto &out) { out.type = CONE_INT32; }, "must be float32"},
+      {[](auto &, auto &out) { out.stride[2] = 0; }, "elements overlap"},
+      {[](auto &in, auto &out) { out.data = in.data; }, "shares memory"}};
+  for (const auto &[spoil, message] : cases) {
+    cone_image in = scene.projections;
+    cone_image out = scene.VolumeImage(voxels.data());
+    spoil(in, out);
+    cone_error error{};
+    EXPECT_EQ(cone_fdk_update(filter.get(), &in, &out, &error), CONE_INVALID_ARGUMENT);
+    EXPECT_THAT(error.message, HasSubstr(message));
+  }
+  for (const cone_status status :
+       {cone_fdk_update(nullptr, nullptr, nullptr, nullptr),
+        cone_fdk_update(filter.get(), nullptr, nullptr, nullptr),
+        cone_fdk_run(filter.get(), nullptr, nullptr, nullptr),
+        cone_fdk_push(nullptr, 0, nullptr, nullptr, nullptr),
+        cone_fdk_finish_to_sink(filter.get(), nullptr, nullptr),
+        cone_fdk_get_report(filter.get(), nullptr, nullptr),
+        cone_fdk_create(nullptr, nullptr, nullptr, nullptr, nullptr, nullptr)}) {
+    EXPECT_EQ(status, CONE_INVALID_ARGUMENT);
+  }
+}
+
+template <class T> Floats FromType(Scene scene, cone_pixel_type type) {
+  std::vector<T> pixels(scene.pixels.size());
+  std::transform(scene.pixels.begin(), scene.pixels.end(), pixels.begin(),
+                 [](float value) { return static_cast<T>(std::round(100 * value)); });
+  const int64_t *size = scene.projections.size;
+  scene.projections = cone_image_packed(pixels.data(), type, size[0], size[1], size[2]);
+  return scene.Reconstruct();
+}
+
+TEST(Update, TakesEveryPixelType) {
+  const Scene scene(CONE_HARDWARE_CPU);
+  const Floats expected = FromType<float>(scene, CONE_FLOAT32);
+  EXPECT_EQ(FromType<uint8_t>(scene, CONE_UINT8), expected);
+  EXPECT_EQ(FromType<uint16_t>(scene, CONE_UINT16), expected);
+  EXPECT_EQ(FromType<int16_t>(scene, CONE_INT16), expected);
+  EXPECT_EQ(FromType<uint32_t>(scene, CONE_UINT32), expected);
+  EXPECT_EQ(FromType<int32_t>(scene, CONE_INT32), expected);
+  EXPECT_EQ(FromType<double>(scene, CONE_FLOAT64), expected);
+}
+
+TEST(Update, SlabsThatMissTheDetectorAreEmpty) {
+  Scene scene(CONE_HARDWARE_CPU);
+  scene.scan.grid = cone_grid_centred(9, 60, 9, 3);
+  scene.settings.slab_slices = 4;
+  const Floats volume = scene.Reconstruct();
+  EXPECT_EQ(volume.front(), 0);
+  EXPECT_TRUE(Agree(volume, scene.Reference(), kSingleTolerance));
+}
+
+TEST(Settings, ALongerStructFromANewerHeaderIsZeroedAndAccepted) {
+  struct {
+    cone_fdk_settings settings;
+    int64_t future;
+  } newer;
+
+  std::memset(&newer, 0xff, sizeof newer);
+  cone_fdk_default_settings_sized(&newer.settings, sizeof newer);
+  EXPECT_EQ(newer.future, 0);
+  const Scene scene(CONE_HARDWARE_CPU);
+  newer.settings.hardware = CONE_HARDWARE_CPU;
+  cone_fdk_report report;
+  ASSERT_CONE_OK(cone_fdk_plan(scene.geometry.get(), &scene.scan.detector, &scene.scan.grid,
+                               &newer.settings, &report, &error));
+}
+
+} // namespace
+} // namespace conebeam::test
