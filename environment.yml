@@ -31,6 +31,7 @@ dependencies:
   - gmock=1.17
   - python=3.12
   - numpy=2.5
+  - h5py=3.16
   - pydicom=3.0
   - pytest=9.1
   - tifffile=2026.9
