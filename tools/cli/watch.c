@@ -11,15 +11,19 @@
 #include "recon/io/file_stack.h"
 #include "recon/io/writers/disk.h"
 #include "tools/cli/arrivals.h"
+#include "tools/cli/folder_flags.h"
 #include "tools/cli/interrupt.h"
 
 #define DEFAULT_QUIET_SECONDS 0.5
 #define DEFAULT_TIMEOUT_SECONDS 3600.0
-#define POLL_MICROSECONDS 40000
+#define POLL_MICROSECONDS 20000
+#define REST_AFTER_LISTING 4 /* times as long as it took, so that a large folder takes little CPU  \
+                              */
 
 typedef struct watch {
   int is_on;
   cli_real quiet, timeout;
+  cli_integer planned_views;
 
   const cli_job *job;
   cone_io_stack first; /* of the first file, which the others must be like */
@@ -27,20 +31,37 @@ typedef struct watch {
 
   pthread_mutex_t mutex;     /* for the rest */
   cone_io_file_list listing; /* the folder when it was last looked at */
-  double growth_time;        /* when that last had a new file */
-  cli_file_stamp *stamps;    /* of the file that each view was read from */
+  double next_listing_time;
+  double growth_time;     /* when that last had a new file */
+  cli_file_stamp *stamps; /* of the file that each view was read from */
   int was_misled;
 } watch;
 
-static cone_status list_views(const cli_job *job, cone_io_file_list *list, cone_error *error) {
-  return cone_io_find_images(job->projections_path, &job->pattern, NULL, list, error);
+static cone_io_folder_options get_folder_options(const watch *scan) {
+  cone_io_folder_options options = cli_folder_options(scan->job);
+  options.growing = 1;
+  options.view_count = scan->planned_views.value;
+  return options;
+}
+
+static cone_status list_views(const watch *scan, cone_io_file_list *list, cone_error *error) {
+  const cli_job *job = scan->job;
+  if (!job->folder) {
+    return cone_io_find_images(job->projections_path, &job->pattern, NULL, list, error);
+  }
+  cone_io_folder_options options = get_folder_options(scan);
+  options.logger = (cone_logger){0};
+  return cone_io_folder_views(job->folder, &options, list, error);
 }
 
 static cone_status list_again(watch *scan, cone_error *error) {
   cone_io_file_list list;
-  CONE_TRY(list_views(scan->job, &list, error));
+  const double start = cone_hal_now();
+  CONE_TRY(list_views(scan, &list, error));
+  const double end = cone_hal_now();
+  scan->next_listing_time = end + REST_AFTER_LISTING * (end - start);
   if (list.count > scan->listing.count) {
-    scan->growth_time = cone_hal_now();
+    scan->growth_time = end;
   }
   cone_io_file_list_free(&scan->listing);
   scan->listing = list;
@@ -51,8 +72,9 @@ static cone_status list_again(watch *scan, cone_error *error) {
 static cone_status find_view(watch *scan, int64_t view, int look_again,
                              char path[CONE_IO_PATH_SIZE], cone_error *error) {
   pthread_mutex_lock(&scan->mutex);
-  cone_status status =
-      look_again || view >= scan->listing.count ? list_again(scan, error) : CONE_OK;
+  const int is_due =
+      (look_again || view >= scan->listing.count) && cone_hal_now() >= scan->next_listing_time;
+  cone_status status = is_due ? list_again(scan, error) : CONE_OK;
   if (status == CONE_OK) {
     status = cone_io_make_path(path, error, "%s",
                                view < scan->listing.count ? scan->listing.paths[view] : "");
@@ -174,7 +196,28 @@ static cone_status check(void *options, cli_job *job, cone_error *error) {
   scan->job = job;
   job->growing = scan->is_on;
   pthread_mutex_init(&scan->mutex, NULL);
-  return cli_require("watch", scan->is_on || !(scan->quiet.given || scan->timeout.given), error);
+  const int is_implied = scan->quiet.given || scan->timeout.given || scan->planned_views.given;
+  return cli_require("watch", scan->is_on || !is_implied, error);
+}
+
+/* Leaves the job with all of its scan but the views. */
+static cone_status open_first(watch *scan, cli_job *job, cone_error *error) {
+  if (!job->folder) {
+    job->bad_usage = !job->scan.geometry || !job->projections_path;
+    CONE_TRY(cli_require("path", job->projections_path != NULL, error));
+    CONE_TRY(cli_require("geometry", job->scan.geometry != NULL, error));
+  }
+  cone_io_stack first;
+  CONE_TRY(open_view(scan, 0, cone_hal_now(), &first, &(cli_arrival){0}, error));
+  if (job->folder) {
+    cone_io_stack_close(&first);
+    cone_io_scan_close(&job->scan);
+    const cone_io_folder_options options = get_folder_options(scan);
+    CONE_TRY(cone_io_folder_open(job->folder, &options, &job->scan, error));
+    first = job->scan.stack;
+  }
+  scan->first = first;
+  return CONE_OK;
 }
 
 static cone_status open_growing(void *options, cli_job *job, cone_error *error) {
@@ -182,12 +225,7 @@ static cone_status open_growing(void *options, cli_job *job, cone_error *error) 
   if (!scan->is_on) {
     return CONE_OK;
   }
-  job->bad_usage = !job->scan.geometry || !job->projections_path;
-  CONE_TRY(cli_require("geometry", job->scan.geometry != NULL, error));
-  CONE_TRY(cli_require("path", job->projections_path != NULL, error));
-  cone_io_stack first;
-  CONE_TRY(open_view(scan, 0, cone_hal_now(), &first, &(cli_arrival){0}, error));
-  scan->first = first;
+  CONE_TRY(open_first(scan, job, error));
   scan->view_count = cone_geometry_view_count(job->scan.geometry);
   scan->stamps = calloc(scan->view_count, sizeof *scan->stamps);
   cone_io_stack *stack = &job->scan.stack;
@@ -210,6 +248,8 @@ static void release(void *options) {
 static const cli_flag flags[] = {
     {"watch", 0, NULL, cli_switch, offsetof(watch, is_on),
      "take each view as the scanner writes it, until all of the geometry's have come"},
+    {"watch-views", 0, "N", cli_count, offsetof(watch, planned_views),
+     "how many will come, for a plain folder with no list of angles"},
     {"watch-quiet", 0, "SECONDS", cli_not_negative, offsetof(watch, quiet),
      "how long a file must stay unchanged to count as complete (default 0.5)"},
     {"watch-timeout", 0, "SECONDS", cli_positive, offsetof(watch, timeout),

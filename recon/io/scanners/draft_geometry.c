@@ -145,7 +145,8 @@ static cone_status spread_views(cone_io_draft *draft, cone_error *error) {
   const double arc = options->arc.given ? options->arc.value : FULL_TURN;
   int repeats = 0;
   if (options->growing && !draft->listed) {
-    return cone_error_set(error, CONE_INVALID_ARGUMENT, "%s: nothing says how many views will come",
+    return cone_error_set(error, CONE_INVALID_ARGUMENT,
+                          "%s: nothing says how many views will come; give --watch-views",
                           draft->path);
   }
   if (fabs(arc) == FULL_TURN && !options->growing) {
