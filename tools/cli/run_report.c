@@ -42,9 +42,6 @@ void cli_describe_filter(const cli_log *log, const cone_fdk_report *report) {
     cli_note(log, "device %d: %s, using %.0f MiB", report->device, report->device_name,
              (double)report->device_memory / MEBIBYTE);
   }
-  if (report->fallback[0]) {
-    cli_note(log, "on the CPU because: %s", report->fallback);
-  }
   cli_note(log, "filtering: %s; backprojection: %s, kernel %s, %s precision; %d threads",
            hardware_names[report->filtering], hardware_names[report->backprojection],
            report->kernel, precision_names[report->precision], report->threads);

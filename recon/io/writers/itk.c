@@ -1,5 +1,4 @@
-/* The formats that ITK writes for us: a PNG for each slice, and pairs of a header and a data file.
- */
+/* The formats that ITK writes for us: a PNG for each slice, and NRRD with a detached header. */
 #include <stdlib.h>
 
 #include "hal/base.h"

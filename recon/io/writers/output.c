@@ -36,7 +36,6 @@ static const ending endings[] = {
     {".zarr", &cone_io_format_zarr, NULL, NULL},
     {".png", NULL, &cone_io_format_png_stack, NULL},
     {".nhdr", &cone_io_format_itk, NULL, ".raw"},
-    {".hdr", &cone_io_format_itk, NULL, ".img"},
 };
 
 #define ENDINGS (sizeof endings / sizeof *endings)
