@@ -1,0 +1,141 @@
+"""Readers that share no code with the writers open each format."""
+
+import gzip
+import os
+
+import numpy as np
+import pydicom
+import pytest
+import tifffile
+import zarr
+
+from tests.run.scans import VIEWS, conebeam, names, read_mha, read_report
+
+SPACING = np.array([1.5, 9, 12])
+ORIGIN = np.array([-55.0, -80, 20])
+DIRECTION = np.array([[0.6, 0, 0.8], [0.8, 0, -0.6], [0, 1, 0]])
+
+
+def numbers(values):
+    return ",".join(str(value) for value in np.ravel(values))
+
+
+@pytest.fixture(scope="module")
+def write(scan):
+    def reconstruct(path, *flags):
+        files = ["-g", scan.geometry, "-p", scan.folder, "-r", "view", "--neworigin", "-215,-195,0"]
+        grid = ["--size", "133,7,5", "--spacing", numbers(SPACING), "--origin", numbers(ORIGIN)]
+        direction = ["--direction", numbers(DIRECTION)]
+        return conebeam("fdk", files, grid, direction, "--slab-slices", 50, "-o", path, *flags)
+
+    return reconstruct
+
+
+@pytest.fixture(scope="module")
+def expected(write, tmp_path_factory):
+    path = tmp_path_factory.mktemp("formats") / "volume.mha"
+    write(path)
+    return read_mha(path)
+
+
+def assert_tiff_is_placed(tiff):
+    described = tiff.imagej_metadata
+    assert np.allclose(10 / np.array(tiff.pages[0].resolution), SPACING[:2])
+    assert described["unit"] == "cm"
+    assert described["spacing"] == pytest.approx(SPACING[2] / 10)
+    assert np.allclose(np.array(described["origin_mm"].split(), float), ORIGIN)
+    assert np.allclose(np.array(described["direction"].split(), float), DIRECTION.ravel())
+
+
+def test_tifffile_opens_a_stack(write, expected, tmp_path):
+    write(f"{tmp_path}/slices/")
+    files = sorted((tmp_path / "slices").iterdir())
+    assert np.array_equal([tifffile.imread(file) for file in files], expected)
+    with tifffile.TiffFile(files[3]) as tiff:
+        assert_tiff_is_placed(tiff)
+
+
+def test_tifffile_opens_pages_of_sixteen_bits_with_their_range(write, expected, tmp_path):
+    write(tmp_path / "volume.tif", "--range", "0.001,0.006")
+    with tifffile.TiffFile(tmp_path / "volume.tif") as tiff:
+        assert_tiff_is_placed(tiff)
+        levels, described = tiff.asarray(), tiff.imagej_metadata
+    assert levels.dtype == np.uint16
+    values = described["c0"] + described["c1"] * levels
+    assert np.abs(values - expected.clip(0.001, 0.006)).max() <= 0.51 * 0.005 / 65535
+
+
+def test_pydicom_opens_a_series(write, expected, tmp_path, monkeypatch):
+    monkeypatch.setattr(pydicom.config.settings, "reading_validation_mode", pydicom.config.RAISE)
+    assert "0 and 65535 stand for" in write(tmp_path / "series", "--format", "dicom").stderr
+    slices = [pydicom.dcmread(file) for file in sorted((tmp_path / "series").iterdir())]
+    assert len({image.SOPInstanceUID for image in slices}) == len(expected)
+    assert len({(image.SeriesInstanceUID, image.FrameOfReferenceUID) for image in slices}) == 1
+    for number, image in enumerate(slices):
+        assert [element.tag for element in image] == list(image.keys())
+        assert (image.Modality, image.SOPClassUID) == ("CT", pydicom.uid.CTImageStorage)
+        assert np.allclose(image.PixelSpacing, SPACING[1::-1])
+        assert np.allclose(image.ImageOrientationPatient, DIRECTION.T[:2].ravel())
+        assert np.allclose(
+            image.ImagePositionPatient, ORIGIN + number * SPACING[2] * DIRECTION[:, 2]
+        )
+        values = pydicom.pixels.apply_modality_lut(image.pixel_array, image)
+        assert np.abs(values - expected[number]).max() <= 0.51 * np.ptp(expected) / 65535
+    stated = read_report(tmp_path / "series")["output"]["range"]
+    assert np.allclose(stated, [expected.min(), expected.max()])
+
+
+def test_zarr_opens_every_level(write, expected, tmp_path):
+    write(tmp_path / "volume.ome.zarr")
+    group = zarr.open_group(tmp_path / "volume.ome.zarr", mode="r")
+    assert np.array_equal(group["0"][:], expected)
+    even = np.pad(expected, [(0, side % 2) for side in expected.shape], "edge")
+    assert np.allclose(group["1"][:], even.reshape(3, 2, 4, 2, 67, 2).mean((1, 3, 5)), atol=1e-8)
+    (scales,) = group.attrs["multiscales"]
+    assert [axis["name"] for axis in scales["axes"]] == ["z", "y", "x"]
+    for level, dataset in enumerate(scales["datasets"]):
+        scale, shift = dataset["coordinateTransformations"]
+        assert np.allclose(scale["scale"][::-1], 2**level * SPACING)
+        assert np.allclose(shift["translation"][::-1], DIRECTION.T @ ORIGIN + level * SPACING / 2)
+    assert np.allclose(group.attrs["conebeam"]["direction"], DIRECTION.ravel())
+
+
+def test_gzip_opens_compressed_nifti(write, expected, tmp_path):
+    write(tmp_path / "volume.nii.gz")
+    assert gzip.decompress((tmp_path / "volume.nii.gz").read_bytes())[352:] == expected.tobytes()
+
+
+def test_the_report_tells_what_ran_and_keeps_any_name_as_text(scan, tmp_path):
+    path = tmp_path / os.fsdecode(b'a "\\ \xc2\xb5 \xff.mha')
+    conebeam(scan.command(), "--hardware", "cpu", "-o", path)
+    assert names(tmp_path) == [path.name, path.name + ".json"]
+    report = read_report(path)
+    assert report["version"] == 1
+    assert report["output"]["path"].endswith("µ \\xff.mha")
+    assert report["output"]["size"] == [24, 20, 22]
+    assert len(report["inputs"]["files"]) == VIEWS + 1
+    assert report["geometry"]["first_view"]["in_plane_angle"] == pytest.approx(4)
+    assert report["settings"]["axial_hann"] == 0.6
+    assert report["filters"][0]["backprojection"] == "cpu"
+    assert 0 < report["filters"][0]["seconds"]["total"] < report["seconds"]["total"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "code", "cause"),
+    [
+        (["-o", "v.xyz"], 2, "cannot tell a volume format"),
+        (["-o", "v.mha", "--format", "zap"], 2, "no output format called 'zap'"),
+        (["-o", "v.mha", "--range", "2,1"], 2, "--range must rise"),
+        (["-o", "v.mha", "--memory", "12Q"], 2, "'12Q' is not a size"),
+        (["-o", "v.mha", "--memory", "-1G"], 2, "'-1G' is not a size"),
+        (["-o", "v.mha", "--device", "1,1"], 2, "device 1 twice"),
+        (["-o", "v.mha", "--memory", "1K"], 1, "budget"),
+        (["-o", "v.nhdr", "--memory", "20K"], 1, "cannot be written in pieces"),
+        (["-o", "v.mha", "--report", "v.mha"], 1, "over the volume"),
+        (["-o", "v.mha", "--report", "missing/r.json"], 1, "missing/r.json"),
+    ],
+)
+def test_a_bad_request_gets_one_line_and_leaves_nothing(scan, tmp_path, flags, code, cause):
+    errors = conebeam(scan.command(), flags, expect=code, cwd=tmp_path).stderr
+    assert cause in errors and errors.count("\n") == 1
+    assert names(tmp_path) == []
