@@ -49,6 +49,12 @@ def test_help_loads_only_the_archive_and_glibc_and_no_cuda(prefix, run, tmp_path
     assert "libcuda" not in log
 
 
+def test_the_mpi_program_takes_the_machines_mpi(prefix, run):
+    assert not list(prefix.rglob("libmpi*"))
+    machine = BARE | {"LD_LIBRARY_PATH": f"{sys.prefix}/lib"}
+    assert "--geometry" in run(prefix / "bin/conebeam-mpi", "fdk", "--help", env=machine)
+
+
 def test_nothing_needs_a_newer_glibc_or_looks_outside_the_archive(prefix, run):
     for binary in [*prefix.glob("bin/*"), *prefix.glob("lib/**/*.so*")]:
         headers = run("x86_64-conda-linux-gnu-objdump", "--private-headers", binary)

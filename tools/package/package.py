@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tools.package.bundle import BundleError, bundle, copy_binary, run
 
-PROGRAMS = ("tools/cli/conebeam",)
+PROGRAMS = ("tools/cli/conebeam", "tools/cli/conebeam-mpi")
 TEMPLATES = Path("tools/package/files")
 
 # The glibc of environment.yml's sysroot.
