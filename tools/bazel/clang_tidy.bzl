@@ -1,6 +1,6 @@
 """Runs clang-tidy on each source file with the options that it is compiled with.
 
-The output group `tidy` checks every file of a target, and `tidy/PATH` checks one.
+The output group `tidy/PATH` checks the file at PATH.
 """
 
 load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain", "use_cpp_toolchain")
@@ -45,7 +45,7 @@ def _clang_tidy_impl(target, ctx):
         for source in ctx.rule.files.srcs
         if source.is_source and source.extension in ["c", "cc"]
     }
-    return [OutputGroupInfo(tidy = [reports[0] for reports in groups.values()], **groups)]
+    return [OutputGroupInfo(**groups)]
 
 clang_tidy = aspect(
     implementation = _clang_tidy_impl,

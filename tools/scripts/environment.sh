@@ -17,8 +17,8 @@ packages_in() { grep -oE '^  - [^ ]+' "$1" | sort; }
 # The environment keeps a copy of the file that it was made from. It serves any checkout that asks
 # for no package beyond those.
 environment_is_current() {
-  local installed=$CONEBEAM_ENV/environment.yml
-  [[ -f $installed && -z $(comm -13 <(packages_in "$installed") <(packages_in "$ROOT/environment.yml")) ]]
+  local has=$CONEBEAM_ENV/environment.yml wants=$ROOT/environment.yml
+  [[ -f $has && -z $(comm -13 <(packages_in "$has") <(packages_in "$wants")) ]]
 }
 
 install_environment() {

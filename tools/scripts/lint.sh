@@ -7,6 +7,15 @@ PYTHON_FILES='\.py$'
 TYPED_PYTHON_FILES='^(docs|tools)/.*\.py$'
 SHELL_FILES='\.sh$|^tools/dev$|^\.ci/run$'
 
+# A source archive has no repository. An empty one then serves, to apply .gitignore.
+list_files() (
+  if [[ $(git -C "$ROOT" rev-parse --show-toplevel 2> /dev/null) != "$ROOT" ]]; then
+    git init --quiet --bare "$ROOT/out/empty.git"
+    export GIT_DIR=$ROOT/out/empty.git GIT_WORK_TREE=$ROOT
+  fi
+  git ls-files --full-name --cached --others --exclude-standard -- "$@"
+)
+
 # Sets FILES to the given files and folders, or to the whole project, and moves to its root.
 choose_files() {
   local file
@@ -15,8 +24,8 @@ choose_files() {
     if [[ -f $ROOT/$file ]]; then
       FILES+=("$file")
     fi
-  done < <(git ls-files --full-name --cached --others --exclude-standard -- "${@:-$ROOT}")
-  ((${#FILES[@]} > 0)) || die "git knows no file in ${*:-$ROOT}"
+  done < <(list_files "${@:-$ROOT}")
+  ((${#FILES[@]} > 0)) || die "there is no source file in ${*:-$ROOT}"
   cd "$ROOT" || exit
 }
 
@@ -29,14 +38,18 @@ on_files() {
 
 clang_tidy() {
   bazel build --aspects=//tools/bazel:clang_tidy.bzl%clang_tidy --keep_going --show_result=0 \
-    "${@/#/--output_groups=tidy/}" //...
+    --norun_validations "${@/#/--output_groups=tidy/}" //...
 }
 
 lint_clang_format() { on_files "$C_FILES" clang-format --dry-run --Werror; }
 
-lint_buildifier() { on_files "$BAZEL_FILES" buildifier -mode=check -lint=warn -warnings="$BUILDIFIER_WARNINGS"; }
+lint_buildifier() {
+  on_files "$BAZEL_FILES" buildifier -mode=check -lint=warn -warnings="$BUILDIFIER_WARNINGS"
+}
 
-lint_ruff() { on_files "$PYTHON_FILES" ruff check --quiet && on_files "$PYTHON_FILES" ruff format --quiet --diff; }
+lint_ruff() {
+  on_files "$PYTHON_FILES" ruff check --quiet && on_files "$PYTHON_FILES" ruff format --quiet --diff
+}
 
 lint_mypy() { on_files "$TYPED_PYTHON_FILES" mypy --no-error-summary; }
 

@@ -40,7 +40,8 @@ depend_through_git() {
     "$workspace/WORKSPACE"
   example_bazel "$workspace" test --test_output=errors //... || return
   program=$(example_bazel "$workspace" info bazel-bin)/sphere_test
-  x86_64-conda-linux-gnu-nm "$program" | grep '_fatbin$' && example_bazel "$workspace" clean --expunge
+  x86_64-conda-linux-gnu-nm "$program" | grep '_fatbin$' &&
+    example_bazel "$workspace" clean --expunge
 }
 
 compare_with_rtk() {
