@@ -55,12 +55,18 @@ TEST_P(Conformance, MatchesTheReferenceWholeAndDivided) {
       {"smoothed", [](Scan &, Settings &settings) { settings.axial_hann = 0.8; }},
       {"padded", [](Scan &, Settings &settings) { settings.padding = 0.3; }},
       {"Hounsfield", [](Scan &, Settings &settings) { settings.water = kSphereDensity; }},
-      {"masked", [](Scan &, Settings &settings) { settings.mask_field_of_view = 1; }},
+      {"masked",
+       [](Scan &scan, Settings &settings) {
+         scan.grid.origin[0] = 0;
+         settings.mask_field_of_view = 1;
+       }},
   };
   for (const auto &[name, vary] : cases) {
     SCOPED_TRACE(name);
     Scan scan;
-    Settings settings = Scene(Hardware()).settings;
+    scan.detector = cone_detector_centred(23, 17, 5.5, 5.5);
+    scan.grid = cone_grid_centred(9, 13, 7, 4.5);
+    Settings settings = Scene(Hardware(), scan).settings;
     vary(scan, settings);
     Scene scene(Hardware(), scan);
     scene.settings = settings;
@@ -321,9 +327,10 @@ TEST_P(Conformance, StaysInABudgetThatIsTooSmallForTheVolume) {
     GTEST_SKIP() << "the reference holds the whole volume";
   }
   Scan scan;
-  scan.views = 19;
+  scan.views = 4;
   scan.grid = cone_grid_centred(64, 80, 48, 0.6);
   Scene scene(Hardware(), scan);
+  scene.settings.short_scan_gap = 2;
   const Floats whole = scene.Reconstruct();
   int64_t &budget = IsCuda() ? scene.settings.device_memory : scene.settings.host_memory;
   budget = static_cast<int64_t>(whole.size() * sizeof(float)) * 3 / 4;

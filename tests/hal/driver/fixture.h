@@ -62,12 +62,13 @@ protected:
 // Two slabs of two batches, with as little work in them as may be.
 inline Scene TinyScene(cone_hardware hardware) {
   Scan scan;
-  scan.views = 19;
-  scan.detector = cone_detector_centred(9, 6, 12, 12);
+  scan.views = 4;
+  scan.detector = cone_detector_centred(8, 4, 12, 16);
   scan.grid = cone_grid_centred(3, 4, 3, 6);
   Scene scene(hardware, scan);
   scene.settings.slab_slices = 2;
-  scene.settings.batch_views = 10;
+  scene.settings.batch_views = 2;
+  scene.settings.short_scan_gap = 2;
   return scene;
 }
 

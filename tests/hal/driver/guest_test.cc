@@ -276,6 +276,7 @@ TEST_F(Guest, ThousandCyclesLeaveNoLiveAllocation) {
   Lender lender;
   Scene scene = TinyScene(CONE_HARDWARE_CUDA);
   scene.settings.threads = 1;
+  scene.settings.slab_slices = scene.settings.batch_views = 0;
   scene.settings.device = kBest;
   scene.settings.allocator = lender.Allocator();
   for (int cycle = 0; cycle < 1000 && !HasFailure(); ++cycle) {
