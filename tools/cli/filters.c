@@ -77,12 +77,19 @@ static int show_progress(void *user, double fraction) {
   return shift->has_failed || cli_check_interrupt(NULL) != CONE_OK;
 }
 
+/* A run warns of the bad pixels in its own slabs. The user is warned once, of the job's sum. */
+static void log_line(void *user, cone_log_level level, const char *message) {
+  const cli_filter *filter = user;
+  filter->logger.write(filter->logger.user, filter->shift ? CONE_LOG_INFO : level, message);
+}
+
 cone_status cli_filters_create(cli_filters *filters, int64_t slab_slices, cone_error *error) {
   const cli_job *job = filters->job;
   for (int index = 0; index < filters->resources.filter_count; index++) {
     cone_fdk_settings settings = filters->resources.settings[index];
     cli_filter *filter = &filters->list[index];
-    *filter = (cli_filter){.is_streaming = settings.streaming};
+    *filter = (cli_filter){.is_streaming = settings.streaming, .logger = settings.logger};
+    settings.logger = (cone_logger){filter, log_line};
     settings.slab_slices = slab_slices;
     settings.progress = (cone_progress){filter, show_progress};
     CONE_TRY(cone_fdk_create(job->scan.geometry, &job->scan.stack.detector, &job->grid, &settings,

@@ -24,7 +24,8 @@ typedef struct cli_filter {
   /* Private to filters.c */
   cone_fdk *fdk;
   int is_streaming;
-  cli_shift *shift;
+  cone_logger logger;
+  cli_shift *shift; /* NULL until it runs */
   double fraction;
 } cli_filter;
 

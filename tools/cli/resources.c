@@ -3,6 +3,7 @@
 #include "tools/cli/resources.h"
 
 #include <malloc.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "conebeam/fdk.h"
@@ -49,7 +50,9 @@ static int list_devices(const cli_job *job, const cli_place *place, cone_hardwar
   for (int index = 0; index < named->count; index++) {
     devices[index] = (int32_t)named->values[index];
   }
-  const int wants_all = options->devices.all || (place->count > 1 && named->count == 0);
+  const char *variable = getenv("CUDA_DEVICE"); /* which the library heeds by itself */
+  const int is_named = named->count > 0 || (variable && *variable);
+  const int wants_all = options->devices.all || (place->count > 1 && !is_named);
   return wants_all ? list_suitable_devices(devices) : named->count;
 }
 

@@ -100,11 +100,14 @@ void cli_describe_run(const cli_run *run) {
   const double replaced = sum_filters(run, NULL, "replaced_pixels");
   const double clamped = sum_filters(run, NULL, "clamped_pixels");
   if (replaced > 0) {
-    cli_warn(log, "pixels that were not finite, and were replaced from their neighbours: %.0f",
+    cli_warn(log,
+             "pixels that were NaN, infinite or had no open beam, and were replaced from their "
+             "neighbours: %.0f",
              replaced);
   }
   if (clamped > 0) {
-    cli_warn(log, "pixels at or below the dark level, which were raised: %.0f", clamped);
+    cli_warn(log, "pixels at or below the dark level, which were raised to just above it: %.0f",
+             clamped);
   }
   if (run->plan.type == CONE_UINT16 && run->output.range[0] == run->output.range[1]) {
     cli_say(log, "0 and 65535 stand for %.7g and %.7g %s", run->range[0], run->range[1],
