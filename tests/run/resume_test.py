@@ -28,7 +28,7 @@ class Job:
         self.output = folder / "volume.mha"
         self.preview = folder / "volume.png"
         self.journal = folder / "volume.mha.partial" / "journal.json"
-        fine = ["96,160,96" if word == "24,20,22" else word for word in scan.command(views)]
+        fine = ["40,160,40" if word == "24,20,22" else word for word in scan.command(views)]
         self.command = [1.5 if word == "9" else word for word in fine]
         self.command += ["-o", self.output, "--preview", self.preview]
 

@@ -4,7 +4,9 @@ import json
 import shutil
 import subprocess
 
+import numpy as np
 import pytest
+import tifffile
 
 from tests.run.scans import (
     PROGRAM,
@@ -18,14 +20,19 @@ from tests.run.scans import (
 CPU = ["--hardware", "cpu"]
 
 
-def test_a_budget_too_small_for_the_volume_gives_the_same_result(scan, tmp_path):
-    command = ["240,200,22" if word == "24,20,22" else word for word in scan.command()]
-    command = ["0.9,0.9,9" if word == "9" else word for word in command]
-    conebeam(command, CPU, "-o", tmp_path / "whole.mha")
-    conebeam(command, CPU, "-o", tmp_path / "split.mha", "--memory", "3M", "--threads", 2)
-    plan = read_report(tmp_path / "split.mha")["filters"][0]["plan"]
-    assert plan["slab_count"] > 2 and plan["host_memory"] <= 3 << 20
-    assert_same_volume(tmp_path / "split.mha", read_mha(tmp_path / "whole.mha"))
+def test_input_and_output_of_four_times_the_budget_give_the_same_result(tmp_path):
+    budget = 4 << 20
+    conebeam("geometry", "-n", 16, "-o", "g.xml", cwd=tmp_path)
+    views = np.random.default_rng(2).random((16, 1024, 256), np.float32)
+    tifffile.imwrite(tmp_path / "views.tif", views, photometric="minisblack")
+    command = ["fdk", "-g", "g.xml", "-p", ".", "-r", "views", "--neworigin", "-127.5,-511.5,0"]
+    command += ["--newspacing", "1,1,1", "--size", "128,256,128", "--spacing", "0.8,2,0.8", *CPU]
+    conebeam(command, "-o", "whole.mha", cwd=tmp_path)
+    conebeam(command, "-o", "split.mha", "--memory", "4M", "--threads", 2, cwd=tmp_path)
+    whole = read_mha(tmp_path / "whole.mha")
+    assert min(views.nbytes, whole.nbytes) >= 4 * budget
+    assert read_report(tmp_path / "split.mha")["filters"][0]["plan"]["host_memory"] <= budget
+    assert_same_volume(tmp_path / "split.mha", whole)
 
 
 @pytest.mark.parametrize("ranks", [1, 2, 3, 4])

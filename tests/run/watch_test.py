@@ -33,7 +33,7 @@ def deliver(scan, folder, numbers):
 
 
 def without_rings(command):
-    """The ring map needs the whole scan, so with it nothing is computed while the scan runs."""
+    """The ring map needs the whole scan, so --watch refuses it."""
     return [word for word in command if word != "--rings"]
 
 
@@ -88,15 +88,15 @@ def test_files_that_come_out_of_order_give_the_right_volume(scan, expected, fold
     assert_same_volume(output, expected)
 
 
-def test_a_scanners_folder_is_followed_with_rings_too(scan, folder):
+def test_a_scanners_folder_is_followed(scan, expected, folder):
     shutil.copy(scan.geometry, folder)
     output = folder.parent / "volume.mha"
-    process = start("fdk", folder, scan.flags(), WATCH, "-o", output)
+    process = start("fdk", folder, without_rings(scan.flags()), WATCH, "-o", output)
     for first in range(0, VIEWS, 12):
         time.sleep(A_WHILE / 2)
         deliver(scan, folder, range(first, first + 12))
     finish(process)
-    assert_same_volume(output, scan.unsplit)
+    assert_same_volume(output, expected)
 
 
 def test_a_scan_that_stops_or_goes_wrong_leaves_no_volume(scan, folder):
