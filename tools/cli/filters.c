@@ -14,8 +14,9 @@
 #include "tools/cli/progress.h"
 
 enum {
-  SLABS_FOR_EACH = 2, /* lets a fast filter take over some of a slow one's share */
-  SLAB_MULTIPLE = 32  /* kernels work best on whole tiles */
+  FEW_SLABS = 16,     /* beyond this, the rows that bands share cost more than balance gains */
+  SLAB_MULTIPLE = 32, /* kernels work best on whole tiles */
+  ROUNDING_SHARE = 8  /* a slab may grow by this part of itself to that end */
 };
 
 /* What the filters share while they run. */
@@ -49,6 +50,14 @@ void cli_filters_stream_if_possible(cli_filters *filters) {
                         whole.backprojection == in_slabs.backprojection;
 }
 
+/* Two slabs for each filter let a fast one take over some of a slow one's share. */
+static int64_t share_slices(int64_t slices, int64_t filters, int whole_views) {
+  const int64_t slabs = !whole_views && 2 * filters <= FEW_SLABS ? 2 * filters : filters;
+  const int64_t even = cone_divide_up(slices, slabs);
+  const int64_t whole_tiles = cone_round_up(even, SLAB_MULTIPLE);
+  return whole_tiles - even <= even / ROUNDING_SHARE ? whole_tiles : even;
+}
+
 cone_status cli_filters_plan(const cli_filters *filters, int total, int64_t *slab_slices,
                              cone_error *error) {
   const cli_job *job = filters->job;
@@ -56,10 +65,9 @@ cone_status cli_filters_plan(const cli_filters *filters, int total, int64_t *sla
   for (int index = 0; index < filters->resources.filter_count; index++) {
     cone_fdk_report plan;
     CONE_TRY(plan_quietly(job, filters->resources.settings[index], &plan, error));
-    const int64_t slabs = (int64_t)total * (job->settings.whole_views ? 1 : SLABS_FOR_EACH);
-    const int64_t even = cone_divide_up(job->grid.size[plan.slab_axis], slabs);
-    const int64_t whole_tiles = even > SLAB_MULTIPLE ? even - even % SLAB_MULTIPLE : even;
-    *slab_slices = cone_min(*slab_slices, cone_min(plan.slab_slices, whole_tiles));
+    const int64_t share =
+        share_slices(job->grid.size[plan.slab_axis], total, job->settings.whole_views);
+    *slab_slices = cone_min(*slab_slices, cone_min(plan.slab_slices, share));
   }
   return CONE_OK;
 }
