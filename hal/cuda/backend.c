@@ -8,10 +8,11 @@ static cone_status fence_create(hal_device *device, hal_fence **fence, cone_erro
   hal_cuda_device *cuda = cone_hal_cuda_device(device);
   CUevent event = NULL;
   *fence = NULL;
-  CONE_TRY(cone_hal_cuda_enter(cuda, error));
+  hal_cuda_visit visit;
+  CONE_TRY(cone_hal_cuda_enter(cuda, &visit, error));
   /* A thread that waits must sleep: the host's other threads need the processors. */
   CONE_TRY(cone_hal_cuda_leave(
-      cuda, HAL_CUDA_CALL(cuda, error, cuEventCreate, &event, CU_EVENT_BLOCKING_SYNC)));
+      &visit, HAL_CUDA_CALL(cuda, error, cuEventCreate, &event, CU_EVENT_BLOCKING_SYNC)));
   *fence = (hal_fence *)event;
   return CONE_OK;
 }
@@ -19,55 +20,60 @@ static cone_status fence_create(hal_device *device, hal_fence **fence, cone_erro
 static void fence_destroy(hal_device *device, hal_fence *fence) {
   if (fence) {
     hal_cuda_device *cuda = cone_hal_cuda_device(device);
-    const cone_status entered = cone_hal_cuda_enter(cuda, NULL);
+    hal_cuda_visit visit;
+    (void)cone_hal_cuda_enter(cuda, &visit, NULL);
     (void)cuda->driver->cuEventDestroy((CUevent)fence);
-    cone_hal_cuda_leave_if(cuda, entered);
+    cone_hal_cuda_leave(&visit, CONE_OK);
   }
 }
 
 static cone_status record(hal_device *device, hal_queue queue, hal_fence *fence,
                           cone_error *error) {
   hal_cuda_device *cuda = cone_hal_cuda_device(device);
-  CONE_TRY(cone_hal_cuda_enter(cuda, error));
+  hal_cuda_visit visit;
+  CONE_TRY(cone_hal_cuda_enter(cuda, &visit, error));
   return cone_hal_cuda_leave(
-      cuda, HAL_CUDA_CALL(cuda, error, cuEventRecord, (CUevent)fence, cuda->queues[queue]));
+      &visit, HAL_CUDA_CALL(cuda, error, cuEventRecord, (CUevent)fence, cuda->queues[queue]));
 }
 
 static cone_status hold(hal_device *device, hal_queue queue, hal_fence *fence, cone_error *error) {
   hal_cuda_device *cuda = cone_hal_cuda_device(device);
-  CONE_TRY(cone_hal_cuda_enter(cuda, error));
-  return cone_hal_cuda_leave(
-      cuda, HAL_CUDA_CALL(cuda, error, cuStreamWaitEvent, cuda->queues[queue], (CUevent)fence, 0));
+  hal_cuda_visit visit;
+  CONE_TRY(cone_hal_cuda_enter(cuda, &visit, error));
+  return cone_hal_cuda_leave(&visit, HAL_CUDA_CALL(cuda, error, cuStreamWaitEvent,
+                                                   cuda->queues[queue], (CUevent)fence, 0));
 }
 
 static cone_status wait_for(hal_device *device, hal_fence *fence, cone_error *error) {
   hal_cuda_device *cuda = cone_hal_cuda_device(device);
-  CONE_TRY(cone_hal_cuda_enter(cuda, error));
-  return cone_hal_cuda_leave(cuda, HAL_CUDA_CALL(cuda, error, cuEventSynchronize, (CUevent)fence));
+  hal_cuda_visit visit;
+  CONE_TRY(cone_hal_cuda_enter(cuda, &visit, error));
+  return cone_hal_cuda_leave(&visit,
+                             HAL_CUDA_CALL(cuda, error, cuEventSynchronize, (CUevent)fence));
 }
 
 static cone_status elapsed(hal_device *device, hal_fence *from, hal_fence *to, double *seconds,
                            cone_error *error) {
   hal_cuda_device *cuda = cone_hal_cuda_device(device);
   float milliseconds = 0;
-  CONE_TRY(cone_hal_cuda_enter(cuda, error));
+  hal_cuda_visit visit;
+  CONE_TRY(cone_hal_cuda_enter(cuda, &visit, error));
   const cone_status status =
       HAL_CUDA_CALL(cuda, error, cuEventElapsedTime, &milliseconds, (CUevent)from, (CUevent)to);
   *seconds = 1e-3 * milliseconds;
-  return cone_hal_cuda_leave(cuda, status);
+  return cone_hal_cuda_leave(&visit, status);
 }
 
 static cone_status drain(hal_device *device, cone_error *error) {
   hal_cuda_device *cuda = cone_hal_cuda_device(device);
-  const cone_status entered = cone_hal_cuda_enter(cuda, error);
-  cone_status first = entered;
+  hal_cuda_visit visit;
+  cone_status first = cone_hal_cuda_enter(cuda, &visit, error);
   for (int queue = 0; queue < HAL_QUEUE_COUNT; ++queue) {
     const cone_status status = HAL_CUDA_CALL(cuda, first == CONE_OK ? error : NULL,
                                              cuStreamSynchronize, cuda->queues[queue]);
     first = first == CONE_OK ? status : first;
   }
-  cone_hal_cuda_leave_if(cuda, entered);
-  return first;
+  return cone_hal_cuda_leave(&visit, first);
 }
 
 const hal_backend cone_hal_cuda = {

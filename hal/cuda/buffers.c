@@ -99,10 +99,11 @@ cone_status cone_hal_cuda_allocate(hal_device *device, hal_space space, size_t s
                                    cone_error *error) {
   hal_cuda_device *cuda = cone_hal_cuda_device(device);
   *memory = NULL;
-  CONE_TRY(cone_hal_cuda_enter(cuda, error));
+  hal_cuda_visit visit;
+  CONE_TRY(cone_hal_cuda_enter(cuda, &visit, error));
   cone_error cause;
   const cone_status status =
-      cone_hal_cuda_leave(cuda, allocate(cuda, space, size ? size : 1, memory, &cause));
+      cone_hal_cuda_leave(&visit, allocate(cuda, space, size ? size : 1, memory, &cause));
   if (status != CONE_OK) {
     *memory = NULL;
     cone_error_set(error, status, "cannot allocate %zu bytes of %s memory: %s", size,
@@ -117,7 +118,8 @@ void cone_hal_cuda_release(hal_device *device, hal_space space, void *memory) {
   }
   hal_cuda_device *cuda = cone_hal_cuda_device(device);
   const cone_allocator *allocator = &device->options.device_allocator;
-  const cone_status entered = cone_hal_cuda_enter(cuda, NULL);
+  hal_cuda_visit visit;
+  (void)cone_hal_cuda_enter(cuda, &visit, NULL);
   if (space == HAL_STAGING) {
     (void)cuda->driver->cuMemFreeHost(memory);
   } else if (allocator->release) {
@@ -127,7 +129,7 @@ void cone_hal_cuda_release(hal_device *device, hal_space space, void *memory) {
   } else {
     (void)cuda->driver->cuMemFree(address_of(memory));
   }
-  cone_hal_cuda_leave_if(cuda, entered);
+  cone_hal_cuda_leave(&visit, CONE_OK);
 }
 
 static cone_status copy(hal_cuda_device *device, CUstream stream, hal_direction direction, void *to,
@@ -148,8 +150,9 @@ cone_status cone_hal_cuda_copy(hal_device *device, hal_queue queue, hal_directio
     return CONE_OK;
   }
   hal_cuda_device *cuda = cone_hal_cuda_device(device);
-  CONE_TRY(cone_hal_cuda_enter(cuda, error));
-  return cone_hal_cuda_leave(cuda,
+  hal_cuda_visit visit;
+  CONE_TRY(cone_hal_cuda_enter(cuda, &visit, error));
+  return cone_hal_cuda_leave(&visit,
                              copy(cuda, cuda->queues[queue], direction, to, from, size, error));
 }
 
@@ -176,7 +179,8 @@ static cone_status follow(hal_cuda_device *device, CUstream stream, cone_error *
 cone_status cone_hal_cuda_adopt(hal_device *device, const void *memory, size_t size, void *stream,
                                 cone_error *error) {
   hal_cuda_device *cuda = cone_hal_cuda_device(device);
-  CONE_TRY(cone_hal_cuda_enter(cuda, error));
+  hal_cuda_visit visit;
+  CONE_TRY(cone_hal_cuda_enter(cuda, &visit, error));
   const cone_status status = check_reachable(cuda, memory, size, "the image", error);
-  return cone_hal_cuda_leave(cuda, status == CONE_OK ? follow(cuda, stream, error) : status);
+  return cone_hal_cuda_leave(&visit, status == CONE_OK ? follow(cuda, stream, error) : status);
 }

@@ -21,14 +21,26 @@ cone_status cone_hal_cuda_check(hal_cuda_device *device, CUresult result, const 
                         kernel ? kernel : "");
 }
 
-cone_status cone_hal_cuda_enter(hal_cuda_device *device, cone_error *error) {
-  return HAL_CUDA_CALL(device, error, cuCtxPushCurrent, device->context);
+cone_status cone_hal_cuda_enter(hal_cuda_device *device, hal_cuda_visit *visit, cone_error *error) {
+  *visit =
+      (hal_cuda_visit){.driver = device->driver, .callers_mode = CU_STREAM_CAPTURE_MODE_RELAXED};
+  CONE_TRY(HAL_CUDA_CALL(device, error, cuCtxPushCurrent, device->context));
+  visit->entered = 1;
+  /* In any other mode, a wait here would spoil a graph that the host is capturing on any thread. */
+  visit->relaxed =
+      visit->driver->cuThreadExchangeStreamCaptureMode(&visit->callers_mode) == CUDA_SUCCESS;
+  return CONE_OK;
 }
 
-cone_status cone_hal_cuda_leave(hal_cuda_device *device, cone_status status) {
-  /* After a push, this can only pass on an error of the device, which the next wait gives too. */
-  CUcontext popped = NULL;
-  (void)device->driver->cuCtxPopCurrent(&popped);
+cone_status cone_hal_cuda_leave(hal_cuda_visit *visit, cone_status status) {
+  /* These can only pass on an error of the device, which the next wait gives too. */
+  if (visit->relaxed) {
+    (void)visit->driver->cuThreadExchangeStreamCaptureMode(&visit->callers_mode);
+  }
+  if (visit->entered) {
+    CUcontext popped = NULL;
+    (void)visit->driver->cuCtxPopCurrent(&popped);
+  }
   return status;
 }
 
@@ -55,20 +67,22 @@ static cone_status probe(hal_device *device, cone_error *error) {
 /* Accepts a device that is half attached. */
 static void detach(hal_cuda_device *device) {
   const hal_cuda_driver *driver = device->driver;
-  const cone_status entered = cone_hal_cuda_enter(device, NULL);
+  hal_cuda_visit visit;
+  (void)cone_hal_cuda_enter(device, &visit, NULL);
   if (device->handover) {
     (void)driver->cuEventDestroy(device->handover);
   }
   for (int queue = 0; queue < HAL_QUEUE_COUNT && device->queues[queue]; ++queue) {
     (void)driver->cuStreamDestroy(device->queues[queue]);
   }
-  cone_hal_cuda_leave_if(device, entered);
+  cone_hal_cuda_leave(&visit, CONE_OK);
   (void)driver->cuDevicePrimaryCtxRelease(device->handle);
 }
 
 static cone_status prepare(hal_cuda_device *device, int named, cone_error *error) {
-  CONE_TRY(cone_hal_cuda_enter(device, error));
-  CONE_TRY(cone_hal_cuda_leave(device, create_queues(device, error)));
+  hal_cuda_visit visit;
+  CONE_TRY(cone_hal_cuda_enter(device, &visit, error));
+  CONE_TRY(cone_hal_cuda_leave(&visit, create_queues(device, error)));
   cone_hal_cuda_choose_shape(device);
   /* The probe only decides whether to move on to another device. */
   return named ? CONE_OK : probe(&device->base, error);

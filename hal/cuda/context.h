@@ -29,19 +29,19 @@ cone_status cone_hal_cuda_check(hal_cuda_device *device, CUresult result, const 
 #define HAL_CUDA_CALL(device, error, function, ...)                                                \
   cone_hal_cuda_check(device, (device)->driver->function(__VA_ARGS__), #function, error)
 
-/* Makes the device current. If that succeeds, cone_hal_cuda_leave must follow on this thread. */
-cone_status cone_hal_cuda_enter(hal_cuda_device *device, cone_error *error);
+/* What a call has changed in its thread. */
+typedef struct hal_cuda_visit {
+  const hal_cuda_driver *driver;
+  int entered, relaxed;
+  CUstreamCaptureMode callers_mode;
+} hal_cuda_visit;
 
-/* Gives the caller's context back, and returns `status`. */
-cone_status cone_hal_cuda_leave(hal_cuda_device *device, cone_status status);
+/* Makes the device current. If that succeeds, cone_hal_cuda_leave must follow on this thread.
+ * Clean-up goes ahead even if it fails, since a handle knows its own context. */
+cone_status cone_hal_cuda_enter(hal_cuda_device *device, hal_cuda_visit *visit, cone_error *error);
 
-/* For clean-up, which goes ahead even if the device could not be made current: a handle knows its
- * own context. `entered` is what cone_hal_cuda_enter returned. */
-static inline void cone_hal_cuda_leave_if(hal_cuda_device *device, cone_status entered) {
-  if (entered == CONE_OK) {
-    cone_hal_cuda_leave(device, CONE_OK);
-  }
-}
+/* Gives the caller's context back, if it was taken, and returns `status`. */
+cone_status cone_hal_cuda_leave(hal_cuda_visit *visit, cone_status status);
 
 /* Sets the shape of grid-stride launches from the device's limits and the environment. */
 void cone_hal_cuda_choose_shape(hal_cuda_device *device);

@@ -14,9 +14,10 @@ cone_status cone_hal_cuda_load(hal_device *device, const void *fatbin, hal_cuda_
   hal_cuda_device *cuda = cone_hal_cuda_device(device);
   CUmodule loaded = NULL;
   *module = NULL;
-  CONE_TRY(cone_hal_cuda_enter(cuda, error));
+  hal_cuda_visit visit;
+  CONE_TRY(cone_hal_cuda_enter(cuda, &visit, error));
   CONE_TRY(
-      cone_hal_cuda_leave(cuda, HAL_CUDA_CALL(cuda, error, cuModuleLoadData, &loaded, fatbin)));
+      cone_hal_cuda_leave(&visit, HAL_CUDA_CALL(cuda, error, cuModuleLoadData, &loaded, fatbin)));
   *module = loaded;
   return CONE_OK;
 }
@@ -24,9 +25,10 @@ cone_status cone_hal_cuda_load(hal_device *device, const void *fatbin, hal_cuda_
 void cone_hal_cuda_unload(hal_device *device, hal_cuda_module *module) {
   if (module) {
     hal_cuda_device *cuda = cone_hal_cuda_device(device);
-    const cone_status entered = cone_hal_cuda_enter(cuda, NULL);
+    hal_cuda_visit visit;
+    (void)cone_hal_cuda_enter(cuda, &visit, NULL);
     (void)cuda->driver->cuModuleUnload(module);
-    cone_hal_cuda_leave_if(cuda, entered);
+    cone_hal_cuda_leave(&visit, CONE_OK);
   }
 }
 
@@ -60,9 +62,10 @@ cone_status cone_hal_cuda_find(hal_device *device, hal_cuda_module *module, cons
                                size_t shared_bytes, hal_cuda_kernel *kernel, cone_error *error) {
   hal_cuda_device *cuda = cone_hal_cuda_device(device);
   *kernel = (hal_cuda_kernel){.name = name};
-  CONE_TRY(cone_hal_cuda_enter(cuda, error));
+  hal_cuda_visit visit;
+  CONE_TRY(cone_hal_cuda_enter(cuda, &visit, error));
   const CUresult result = find(cuda->driver, module, shared_bytes, kernel);
-  return cone_hal_cuda_leave(cuda, check_kernel(cuda, result, "loading", name, error));
+  return cone_hal_cuda_leave(&visit, check_kernel(cuda, result, "loading", name, error));
 }
 
 cone_status cone_hal_cuda_launch(hal_device *device, const hal_cuda_kernel *kernel,
@@ -70,7 +73,8 @@ cone_status cone_hal_cuda_launch(hal_device *device, const hal_cuda_kernel *kern
                                  cone_error *error) {
   hal_cuda_device *cuda = cone_hal_cuda_device(device);
   void *arguments[] = {(void *)parameters};
-  CONE_TRY(cone_hal_cuda_enter(cuda, error));
+  hal_cuda_visit visit;
+  CONE_TRY(cone_hal_cuda_enter(cuda, &visit, error));
   const CUresult result =
       cuda->driver->cuLaunchKernel(kernel->function, shape->grid[0], shape->grid[1], shape->grid[2],
                                    shape->block[0], shape->block[1], shape->block[2],
@@ -78,7 +82,7 @@ cone_status cone_hal_cuda_launch(hal_device *device, const hal_cuda_kernel *kern
   if (result == CUDA_SUCCESS) {
     __atomic_store_n(&cuda->last_kernel, kernel->name, __ATOMIC_RELAXED);
   }
-  return cone_hal_cuda_leave(cuda, check_kernel(cuda, result, "launching", kernel->name, error));
+  return cone_hal_cuda_leave(&visit, check_kernel(cuda, result, "launching", kernel->name, error));
 }
 
 cone_status cone_hal_cuda_fill(hal_device *device, void *memory, unsigned char byte, size_t size,
@@ -87,9 +91,10 @@ cone_status cone_hal_cuda_fill(hal_device *device, void *memory, unsigned char b
     return CONE_OK;
   }
   hal_cuda_device *cuda = cone_hal_cuda_device(device);
-  CONE_TRY(cone_hal_cuda_enter(cuda, error));
-  return cone_hal_cuda_leave(cuda, HAL_CUDA_CALL(cuda, error, cuMemsetD8Async, (uintptr_t)memory,
-                                                 byte, size, cuda->queues[HAL_COMPUTE]));
+  hal_cuda_visit visit;
+  CONE_TRY(cone_hal_cuda_enter(cuda, &visit, error));
+  return cone_hal_cuda_leave(&visit, HAL_CUDA_CALL(cuda, error, cuMemsetD8Async, (uintptr_t)memory,
+                                                   byte, size, cuda->queues[HAL_COMPUTE]));
 }
 
 /* The variable's value if it is a number, else `otherwise`, and in either case within the limits.

@@ -23,6 +23,7 @@
   X(cuDevicePrimaryCtxRelease)                                                                     \
   X(cuCtxPushCurrent)                                                                              \
   X(cuCtxPopCurrent)                                                                               \
+  X(cuThreadExchangeStreamCaptureMode)                                                             \
   X(cuMemGetInfo)                                                                                  \
   X(cuMemAlloc)                                                                                    \
   X(cuMemFree)                                                                                     \

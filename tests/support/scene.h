@@ -42,7 +42,7 @@ constexpr double kSphereDensity = 0.02;
 class Scene {
 public:
   // The settings ask for float32 and two threads.
-  explicit Scene(cone_hardware hardware, const Scan &scan = {});
+  explicit Scene(cone_hardware hardware, const Scan &given = {});
 
   cone_status TryCreate(FilterHandle &filter, cone_error *error) const;
   cone_status TryUpdate(cone_fdk *filter, Floats &volume, cone_error *error) const;

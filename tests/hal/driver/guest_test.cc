@@ -139,12 +139,12 @@ TEST_F(Guest, DeviceImagesAreOrderedWithTheCallersStream) {
   Host host(kBest, true);
   Scene scene = TinyScene(CONE_HARDWARE_CUDA);
   const Floats expected = scene.Reference(), blank = scene.BlankVolume();
+  const FilterHandle filter = scene.Create();
   for (CUstream stream : {host.stream, CUstream{}}) {
     // If the filter does not wait, it reads NaNs, and then the NaNs land on its result.
     const cone_image from = OnDevice(scene.projections, host.Upload(scene.pixels, stream), stream);
     float *voxels = host.Upload(blank, host.stream);
     const cone_image to = OnDevice(scene.VolumeImage(nullptr), voxels, host.stream);
-    const FilterHandle filter = scene.Create();
     ASSERT_CONE_OK(cone_fdk_update(filter.get(), &from, &to, &error));
     EXPECT_EQ(fake_cuda_get_counts(kBest).pending, 0);
     EXPECT_TRUE(Agree(host.Download(voxels, blank.size(), stream), expected, kSingleTolerance));
@@ -185,6 +185,18 @@ TEST_F(Guest, AStreamOfAnotherContextIsWaitedFor) {
   EXPECT_EQ(fake_cuda_get_counts(kSecond).pending, 0);
 }
 
+TEST_F(Guest, AGraphThatTheHostIsCapturingIsLeftAlone) {
+  const Host host(kBest, true);
+  cuStreamBeginCapture(host.stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
+  const Scene scene = TinyScene(CONE_HARDWARE_CUDA);
+  EXPECT_TRUE(Agree(scene.Reconstruct(), scene.Reference(), kSingleTolerance));
+  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+  cuThreadExchangeStreamCaptureMode(&mode);
+  EXPECT_EQ(mode, CU_STREAM_CAPTURE_MODE_GLOBAL);
+  CUgraph graph = nullptr;
+  EXPECT_EQ(cuStreamEndCapture(host.stream, &graph), CUDA_SUCCESS);
+}
+
 TEST_F(Guest, AnImageThatTheDeviceCannotReachIsRefusedBeforeAnyLaunch) {
   Scene scene = TinyScene(CONE_HARDWARE_CUDA);
   const FilterHandle filter = scene.Create();
@@ -208,6 +220,8 @@ TEST_F(Guest, AnImageThatTheDeviceCannotReachIsRefusedBeforeAnyLaunch) {
   expect_refusal(pixels + 1, nullptr, "allocation ends");
   cuStreamBeginCapture(host.stream, CU_STREAM_CAPTURE_MODE_RELAXED);
   expect_refusal(pixels, host.stream, "capturing");
+  CUgraph graph = nullptr;
+  cuStreamEndCapture(host.stream, &graph);
   EXPECT_EQ(fake_cuda_get_counts(kBest).launches, launches);
   EXPECT_TRUE(Agree(scene.Update(filter.get()), scene.Reference(), kSingleTolerance));
 }

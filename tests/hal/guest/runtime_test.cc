@@ -202,6 +202,19 @@ TEST_F(RuntimeHost, ItsArraysOfEveryKindAreOrderedWithItsStreamsOfEveryKind) {
   }
 }
 
+TEST_F(RuntimeHost, CapturesAGraphWhileAFilterRuns) {
+  const Scene scene(CONE_HARDWARE_CUDA);
+  const FilterHandle filter = scene.Create();
+  const Floats expected = scene.Update(filter.get());
+  const DeviceFloats target = Allocate(1);
+  ASSERT_CUDA_OK(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeGlobal));
+  EXPECT_EQ(cudaMemsetAsync(target.get(), 0, sizeof(float), stream_), cudaSuccess);
+  EXPECT_EQ(scene.Update(filter.get()), expected);
+  cudaGraph_t graph = nullptr;
+  ASSERT_CUDA_OK(cudaStreamEndCapture(stream_, &graph));
+  ASSERT_CUDA_OK(cudaGraphDestroy(graph));
+}
+
 TEST_F(RuntimeHost, SeesTheDeviceThatTheListingDescribes) {
   cone_device_info info;
   cudaDeviceProp properties;

@@ -85,6 +85,11 @@ std::vector<CUcontext> &ContextStack() {
   return stack;
 }
 
+CUstreamCaptureMode &CaptureMode() {
+  thread_local CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+  return mode;
+}
+
 CUresult Violation(const std::string &text, CUresult result) {
   TheState().violations += text + "\n";
   return result;
@@ -146,6 +151,12 @@ CUresult Call::Inject(Failure &failure) {
     device->poison = error;
   }
   return error;
+}
+
+void Call::CheckCaptures() {
+  if (TheState().captures && CaptureMode() != CU_STREAM_CAPTURE_MODE_RELAXED) {
+    Violate("during a capture", CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+  }
 }
 
 CUresult Call::Violate(const std::string &text, CUresult otherwise) {

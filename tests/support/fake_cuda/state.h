@@ -81,10 +81,12 @@ struct State {
   std::map<const void *, std::unique_ptr<Object>> objects;
   std::string failed, violations;
   bool started = false;
+  int captures = 0; // of graphs, in progress
 };
 
 State &TheState();
 std::vector<CUcontext> &ContextStack();
+CUstreamCaptureMode &CaptureMode();
 CUresult Violation(const std::string &text, CUresult result);
 
 // Holds the lock for one call of the driver, logs it, and decides whether it fails.
@@ -92,8 +94,8 @@ class Call {
 public:
   enum Needs { kNothing, kStarted, kContext };
 
-  // `device` is the one that the call names, if it names one.
-  Call(const char *function, Needs needs, int device = -1);
+  // `index` is of the device that the call names, if it names one.
+  Call(const char *function, Needs needs, int index = -1);
 
   // Both are NULL if there is none.
   CUcontext context = nullptr;
@@ -106,6 +108,8 @@ public:
   Object *Stream(CUstream stream, bool own = true);
   CUresult Destroy(const void *handle, Object::Kind kind);
   CUresult Enqueue(CUstream stream, const char *eager_as, std::function<void()> work);
+  // For a call that allocates or waits, which would spoil a graph that is being captured.
+  void CheckCaptures();
   CUresult Violate(const std::string &text, CUresult otherwise);
 
 private:

@@ -17,6 +17,7 @@ constexpr size_t kAlignment = 256;
 constexpr size_t kMostBytesSoiled = size_t{64} << 20; // the pages of larger buffers stay untouched
 
 CUresult Allocate(Call &call, size_t size, bool pinned, CUdeviceptr *address) {
+  call.CheckCaptures();
   if (!size) {
     return call.Violate("of no bytes", CUDA_ERROR_INVALID_VALUE);
   }
@@ -36,6 +37,7 @@ CUresult Allocate(Call &call, size_t size, bool pinned, CUdeviceptr *address) {
 }
 
 CUresult Free(Call &call, CUdeviceptr address, bool pinned) {
+  call.CheckCaptures();
   const auto found = TheState().buffers.find(address);
   if (found == TheState().buffers.end() || found->second.pinned != pinned) {
     return call.Violate("of an unknown pointer", CUDA_ERROR_INVALID_VALUE);
@@ -179,8 +181,24 @@ CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) {
   BEGIN(Call::kContext)
   if (Object *object = call.Stream(stream)) {
     object->capturing = true;
+    ++TheState().captures;
   }
   return call.result;
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph *) {
+  BEGIN(Call::kContext)
+  if (Object *object = call.Stream(stream)) {
+    object->capturing = false;
+    --TheState().captures;
+  }
+  return call.result;
+}
+
+// It only sets a variable of the thread, and never fails on request.
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
+  std::swap(*mode, fake_cuda::CaptureMode());
+  return CUDA_SUCCESS;
 }
 
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
@@ -193,6 +211,7 @@ CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
 
 CUresult cuStreamSynchronize(CUstream stream) {
   Call call(__func__, Call::kContext);
+  call.CheckCaptures();
   if (const Object *object = call.Stream(stream, false)) {
     object->queue->RunTo(object->queue->End());
   }
@@ -235,6 +254,7 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
 
 CUresult cuEventSynchronize(CUevent event) {
   BEGIN(Call::kContext)
+  call.CheckCaptures();
   const Object *mark = call.Find(event, Object::kEvent);
   if (mark && !(mark->flags & CU_EVENT_BLOCKING_SYNC)) {
     call.Violate("on an event that makes the thread spin", CUDA_ERROR_INVALID_VALUE);
