@@ -24,8 +24,8 @@ static const cone_io_image_format refused_format = {
 };
 
 static const cone_io_image_format *const formats[] = {
-    &cone_io_itk_format,    &cone_io_tiff_format, &cone_io_his_format,
-    &cone_io_varian_format, &refused_format,
+    &cone_io_itk_format, &cone_io_tiff_format,   &cone_io_png_format,
+    &cone_io_his_format, &cone_io_varian_format, &refused_format,
 };
 
 const cone_io_image_format *cone_io_image_format_of(const char *path) {
@@ -138,6 +138,11 @@ void cone_io_image_file_close(cone_io_image_file *file) {
   free(file->path);
   free(file->data_path);
   *file = (cone_io_image_file){0};
+}
+
+cone_status cone_io_refuse_colour(cone_error *error) {
+  return cone_error_set(error, CONE_UNSUPPORTED,
+                        "it is a colour or vector image; only one value a pixel is supported");
 }
 
 void cone_io_copy_rectangle(const void *view, int64_t columns, cone_pixel_type type,

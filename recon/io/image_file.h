@@ -43,7 +43,8 @@ struct cone_io_image_format {
   int (*is_padding)(const char *path);
 };
 
-extern const cone_io_image_format cone_io_itk_format; /* MetaImage, NRRD, NIfTI and PNG */
+extern const cone_io_image_format cone_io_itk_format; /* MetaImage, NRRD and NIfTI */
+extern const cone_io_image_format cone_io_png_format;
 extern const cone_io_image_format cone_io_tiff_format;
 
 /* The format that the name's extension stands for, or NULL. */
@@ -66,6 +67,9 @@ void cone_io_image_file_close(cone_io_image_file *file);
 
 /* Fails if the size is empty or past the library's limits. Sizes that pass do not overflow. */
 cone_status cone_io_check_image_size(const int64_t size[3], cone_error *error);
+
+/* The failure for an image with several values a pixel. */
+cone_status cone_io_refuse_colour(cone_error *error);
 
 /* For formats that decode whole views: copies the rectangle of `region` out of such a view. */
 void cone_io_copy_rectangle(const void *view, int64_t columns, cone_pixel_type type,

@@ -145,6 +145,14 @@ void LocateNifti(const char *path, cone_io_layout &layout) {
   (gzip ? layout.skip : layout.offset) = image->iname_offset;
 }
 
+// ITK would pass a bad header on to niftilib, which complains on stderr.
+bool IsNifti(const char *path) {
+  int swapped = 0;
+  const std::unique_ptr<nifti_1_header, decltype(&free)> header(
+      nifti_read_header(path, &swapped, 0), free);
+  return header && nifti_hdr_looks_good(header.get());
+}
+
 template <typename IO> ImageIO Create() {
   return IO::New().GetPointer();
 }
@@ -154,16 +162,17 @@ struct Format {
   const char *name;
   std::array<const char *, 2> extensions;
   ImageIO (*create)();
-  void (*locate)(const char *path, cone_io_layout &layout);
-  bool concurrent; // its pixels are decoded or encoded with no global state
+  bool (*recognise)(const char *path);                      // or null
+  void (*locate)(const char *path, cone_io_layout &layout); // or null
+  bool concurrent; // its pixels are encoded with no global state
 };
 
 constexpr std::array<Format, 5> kFormats = {{
-    {"MetaImage", {".mha", ".mhd"}, Create<itk::MetaImageIO>, LocateMeta, false},
-    {"NRRD", {".nrrd", ".nhdr"}, Create<itk::NrrdImageIO>, LocateNrrd, false},
-    {"NIfTI", {".nii", ".nii.gz"}, Create<itk::NiftiImageIO>, LocateNifti, false},
-    {"TIFF", {".tif", ".tiff"}, Create<itk::TIFFImageIO>, nullptr, false},
-    {"PNG", {".png", ".png"}, Create<itk::PNGImageIO>, nullptr, true},
+    {"MetaImage", {".mha", ".mhd"}, Create<itk::MetaImageIO>, nullptr, LocateMeta, false},
+    {"NRRD", {".nrrd", ".nhdr"}, Create<itk::NrrdImageIO>, nullptr, LocateNrrd, false},
+    {"NIfTI", {".nii", ".nii.gz"}, Create<itk::NiftiImageIO>, IsNifti, LocateNifti, false},
+    {"TIFF", {".tif", ".tiff"}, Create<itk::TIFFImageIO>, nullptr, nullptr, false},
+    {"PNG", {".png", ".png"}, Create<itk::PNGImageIO>, nullptr, nullptr, true},
 }};
 
 const Format &FormatOf(const char *path) {
@@ -216,11 +225,15 @@ cone_io_itk_header Describe(const itk::ImageIOBase &io) {
 ImageIO Open(const Format &format, const char *path) {
   const ImageIO io = format.create();
   io->SetFileName(path);
+  // In place of ITK's own text, which names addresses and source files, and seldom the cause.
+  const std::string complaint = std::string("it has no valid ") + format.name + " header";
+  if (format.recognise && !format.recognise(path)) {
+    throw std::runtime_error(complaint);
+  }
   try {
     io->ReadImageInformation();
   } catch (const itk::ExceptionObject &) {
-    // ITK's own text names addresses and source files, and seldom the cause.
-    throw std::runtime_error(std::string("it has no valid ") + format.name + " header");
+    throw std::runtime_error(complaint);
   }
   return io;
 }
@@ -292,7 +305,7 @@ cone_status cone_io_itk_read(const char *path, const cone_io_itk_header *header,
                              cone_error *error) {
   return Guard(CONE_INVALID_ARGUMENT, "its pixels are cut off or damaged", error, [&] {
     const Format &format = FormatOf(path);
-    Turn turn;
+    const Turn turn;
     const ImageIO io = Open(format, path);
     const cone_io_itk_header found = Describe(*io);
     if (found.type != header->type ||
@@ -300,9 +313,6 @@ cone_status cone_io_itk_read(const char *path, const cone_io_itk_header *header,
       throw std::runtime_error("the file has changed since it was opened");
     }
     SelectAll(*io);
-    if (format.concurrent) {
-      turn.End();
-    }
     io->Read(pixels);
   });
 }

@@ -44,7 +44,7 @@ static cone_status check_pixels(const cone_io_image_file *file, cone_io_layout *
                                 cone_error *error) {
   const int64_t bytes = all_bytes(file);
   if (layout->encoding == CONE_IO_ENCODING_OTHER) {
-    if (file->grid.size[2] > 1 && bytes > cone_hal_free_memory() / 2) {
+    if (bytes > cone_hal_free_memory() / 2) {
       return cone_error_set(error, CONE_OUT_OF_MEMORY,
                             "its %lld bytes are too many for memory, and can only be read at once",
                             (long long)bytes);
@@ -84,22 +84,16 @@ static cone_status open_itk(cone_io_image_file *file, cone_error *error) {
   return blame_data(file, check_pixels(file, &state->layout, error), error);
 }
 
-/* Sets *pixels, which the caller frees in any case. */
-static cone_status decode(const cone_io_image_file *file, void **pixels, cone_error *error) {
-  const itk_file *state = file->state;
-  *pixels = malloc(all_bytes(file));
-  return *pixels ? cone_io_itk_read(file->path, &state->header, *pixels, error)
-                 : cone_io_out_of_memory(error);
-}
-
 static cone_status fill_scratch(const cone_io_image_file *file, int scratch, cone_error *error) {
-  const cone_io_layout *layout = &((const itk_file *)file->state)->layout;
+  const itk_file *state = file->state;
+  const cone_io_layout *layout = &state->layout;
   if (layout->encoding == CONE_IO_ENCODING_DEFLATE) {
     return cone_io_inflate_to_scratch(pixel_path(file), layout->offset,
                                       layout->skip + all_bytes(file), scratch, error);
   }
-  void *pixels = NULL;
-  cone_status status = decode(file, &pixels, error);
+  void *pixels = malloc(all_bytes(file));
+  cone_status status = pixels ? cone_io_itk_read(file->path, &state->header, pixels, error)
+                              : cone_io_out_of_memory(error);
   if (status == CONE_OK) {
     status = cone_io_append_scratch(scratch, pixels, all_bytes(file), error);
   }
@@ -156,17 +150,7 @@ static cone_status read_packed(const cone_io_image_file *file, const cone_region
 
 static cone_status read_itk(const cone_io_image_file *file, const cone_region *region, void *pixels,
                             cone_error *error) {
-  const itk_file *state = file->state;
-  if (state->layout.encoding != CONE_IO_ENCODING_OTHER || !file->whole_views) {
-    return blame_data(file, read_packed(file, region, pixels, error), error);
-  }
-  void *view = NULL;
-  const cone_status status = decode(file, &view, error);
-  if (status == CONE_OK) {
-    cone_io_copy_rectangle(view, file->grid.size[0], file->type, region, pixels);
-  }
-  free(view);
-  return status;
+  return blame_data(file, read_packed(file, region, pixels, error), error);
 }
 
 static void close_itk(void *user) {
@@ -180,8 +164,7 @@ static void close_itk(void *user) {
 }
 
 const cone_io_image_format cone_io_itk_format = {
-    .extensions =
-        (const char *const[]){".mha", ".mhd", ".nrrd", ".nhdr", ".nii", ".nii.gz", ".png", NULL},
+    .extensions = (const char *const[]){".mha", ".mhd", ".nrrd", ".nhdr", ".nii", ".nii.gz", NULL},
     .open = open_itk,
     .read = read_itk,
     .close = close_itk,

@@ -98,8 +98,7 @@ static cone_status find_type(TIFF *tiff, cone_pixel_type *type, cone_error *erro
                {SAMPLEFORMAT_IEEEFP, CONE_FLOAT64}};
 
   if (short_tag(tiff, TIFFTAG_SAMPLESPERPIXEL, 1) != 1) {
-    return cone_error_set(error, CONE_UNSUPPORTED,
-                          "it is a colour or vector image; only one value a pixel is supported");
+    return cone_io_refuse_colour(error);
   }
   const uint16_t bits = short_tag(tiff, TIFFTAG_BITSPERSAMPLE, 1);
   const uint16_t format = short_tag(tiff, TIFFTAG_SAMPLEFORMAT, SAMPLEFORMAT_UINT);
