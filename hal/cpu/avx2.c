@@ -49,8 +49,10 @@ INLINE floats join_halves(floats first, floats second) {
   return _mm256_blend_ps(first, second, 0xF0);
 }
 
-INLINE floats gather(const float *from, ints index) {
-  return _mm256_i32gather_ps(from, (__m256i)index, sizeof *from);
+/* Eight plain loads are faster than the gather instruction on AMD processors. */
+INLINE floats gather(const float *from, const int32_t index[LANES]) {
+  return (floats){from[index[0]], from[index[1]], from[index[2]], from[index[3]],
+                  from[index[4]], from[index[5]], from[index[6]], from[index[7]]};
 }
 
 INLINE floats load_uint16(const uint16_t *from) {

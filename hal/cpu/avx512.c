@@ -47,8 +47,8 @@ INLINE floats join_halves(floats first, floats second) {
   return _mm512_mask_blend_ps(0xFF00, first, second);
 }
 
-INLINE floats gather(const float *from, ints index) {
-  return _mm512_i32gather_ps((__m512i)index, from, sizeof *from);
+INLINE floats gather(const float *from, const int32_t index[LANES]) {
+  return _mm512_i32gather_ps(_mm512_loadu_si512(index), from, sizeof *from);
 }
 
 INLINE floats load_uint16(const uint16_t *from) {

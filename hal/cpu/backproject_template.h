@@ -4,49 +4,10 @@
 #define HAL_CPU_BACKPROJECT_TEMPLATE_H
 
 #include "hal/base.h"
+#include "hal/cpu/general_template.h"
 #include "hal/cpu/scene_template.h"
 #include "hal/cpu/tilted_template.h"
 #include "hal/cpu/upright_template.h"
-
-/* A voxel nearer to the plane of the source than this gets nothing. */
-#define LEAST_W 1e-6F
-
-/* The general path gathers each voxel's four pixels. */
-
-INLINE floats sample_anywhere(const scene *s, floats u, floats v) {
-  const float far_outside = 2.0F * CONE_MAX_DETECTOR_SIZE;
-  u = clamp(u, -far_outside, far_outside);
-  v = clamp(v, -far_outside, far_outside);
-  const floats column = round_down(u);
-  const floats row = round_down(v);
-  const ints left = column_offsets(s, column);
-  ints first;
-  ints second;
-  row_offsets(s, row, &first, &second);
-  floats sides[2];
-  for (int64_t side = 0; side < 2; ++side) {
-    const float *const from = s->view + side * s->layout.column_pitch;
-    sides[side] = interpolate(gather(from, left + first), gather(from, left + second), v - row);
-  }
-  return interpolate(sides[0], sides[1], u - column);
-}
-
-INLINE void add_general(scene *s, int32_t y, float *sums) {
-  const cpu_footprint *f = &s->footprint;
-  for (int64_t x = 0; x < s->width; ++x) {
-    fetch_ahead(s);
-    const floats xs = splat((float)x);
-    for (int64_t k = s->first_vector; k < s->end_vector; ++k) {
-      const floats z = lane_numbers() + (float)(k * LANES);
-      const floats w = multiply_add(z, splat(f->w[2]), evaluate(f->w, xs, y, 0));
-      const floats reciprocal = choose(absolute(w) > LEAST_W, 1 / w, splat(0));
-      const floats u = multiply_add(z, splat(f->u[2]), evaluate(f->u, xs, y, 0)) * reciprocal;
-      const floats v = multiply_add(z, splat(f->v[2]), evaluate(f->v, xs, y, 0)) * reciprocal;
-      add_to_sums(sums + x * CPU_TILE_Z + k * LANES, sample_anywhere(s, u, v),
-                  reciprocal * reciprocal);
-    }
-  }
-}
 
 static TARGET void add_view(const cpu_tile *tile, const cpu_layout *layout,
                             const cpu_footprint *footprint, const float *view, cpu_window next) {
@@ -60,6 +21,10 @@ static TARGET void add_view(const cpu_tile *tile, const cpu_layout *layout,
              .half_offsets = {footprint->lowest_lane ? footprint->split : 0,
                               footprint->lowest_lane ? 0 : footprint->split},
              .from_lowest = lane_numbers() - (float)footprint->lowest_lane};
+  if (tile->thin) {
+    add_thin(&s, tile);
+    return;
+  }
   s.lane_offsets = join_halves(splat((float)s.half_offsets[0]), splat((float)s.half_offsets[1]));
   for (int32_t y = 0; y < tile->size[1]; ++y) {
     float *const sums = tile->sums + (int64_t)y * CPU_TILE_X * CPU_TILE_Z;
@@ -87,7 +52,7 @@ INLINE void add_to_voxels(const hal_slab *slab, float *voxels, int64_t stride, i
   }
 }
 
-/* These two write a line of the tile, whose voxel at x = 0 in the first slice is `corner`. */
+/* These three write a line of the tile, whose voxel at x = 0 in the first slice is `corner`. */
 INLINE void write_along_z(const cpu_tile *tile, const hal_slab *slab, const float *sums,
                           float *corner) {
   for (int64_t x = 0; x < tile->size[0]; ++x) {
@@ -115,13 +80,25 @@ INLINE void write_along_x(const cpu_tile *tile, const hal_slab *slab, const floa
   }
 }
 
+INLINE void write_thin(const cpu_tile *tile, const hal_slab *slab, const float *sums,
+                       float *corner) {
+  for (int64_t z = 0; z < tile->slices.count; ++z) {
+    for (int32_t x = 0; x < tile->size[0]; x += LANES) {
+      add_to_voxels(slab, corner + x * slab->stride[0] + z * slab->stride[2], slab->stride[0],
+                    tile->size[0] - x, load(sums + (tile->slices.first + z) * CPU_TILE_X + x));
+    }
+  }
+}
+
 static TARGET void write_tile(const cpu_tile *tile, const hal_slab *slab) {
   const int32_t slice = tile->first[2] + tile->slices.first - slab->slices.first;
   for (int64_t y = 0; y < tile->size[1]; ++y) {
     const float *const sums = tile->sums + y * CPU_TILE_X * CPU_TILE_Z;
     float *const corner = slab->data + tile->first[0] * slab->stride[0] +
                           (tile->first[1] + y) * slab->stride[1] + slice * slab->stride[2];
-    if (slab->stride[2] == 1 && slab->stride[0] != 1) {
+    if (tile->thin) {
+      write_thin(tile, slab, sums, corner);
+    } else if (slab->stride[2] == 1 && slab->stride[0] != 1) {
       write_along_z(tile, slab, sums, corner);
     } else {
       write_along_x(tile, slab, sums, corner);

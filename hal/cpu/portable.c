@@ -34,7 +34,7 @@ INLINE floats by_sign(floats a, floats negative, floats positive) {
   return choose((ints)a < 0, negative, positive);
 }
 
-INLINE floats gather(const float *from, ints index) {
+INLINE floats gather(const float *from, const int32_t index[LANES]) {
   return (floats){from[index[0]], from[index[1]], from[index[2]], from[index[3]]};
 }
 

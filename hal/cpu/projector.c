@@ -106,7 +106,8 @@ static cpu_tile find_tile(const slab_job *job, int64_t index, int32_t worker) {
   const int64_t x = index % across * CPU_TILE_X;
   const int64_t y = index / across % down * CPU_TILE_Y;
   const int64_t z = (index / across / down + slab->slices.first / CPU_TILE_Z) * CPU_TILE_Z;
-  const int64_t depth = cone_round_up(self->size[2] - z, self->kernels->lanes);
+  const int thin = self->size[2] <= CPU_THIN_SLICES;
+  const int64_t depth = cone_round_up(self->size[2] - z, thin ? 1 : self->kernels->lanes);
   const int64_t first = cone_max(slab->slices.first - z, 0);
   const int64_t end = cone_min(slab->slices.first + slab->slices.count - z, CPU_TILE_Z);
   return (cpu_tile){.first = {(int32_t)x, (int32_t)y, (int32_t)z},
@@ -114,6 +115,7 @@ static cpu_tile find_tile(const slab_job *job, int64_t index, int32_t worker) {
                              (int32_t)cone_min(slab->size[1] - y, CPU_TILE_Y),
                              (int32_t)cone_min(depth, CPU_TILE_Z)},
                     .slices = {(int32_t)first, (int32_t)(end - first)},
+                    .thin = thin,
                     .sums = self->sums + (int64_t)worker * CPU_TILE_VOXELS};
 }
 

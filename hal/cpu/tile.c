@@ -145,6 +145,6 @@ void cone_hal_cpu_footprint(const cpu_tile *tile, const hal_view *view, const cp
   make_relative(tile, matrix, matrix + 8, footprint->column, footprint->u);
   make_relative(tile, matrix + 4, matrix + 8, row, footprint->v);
   make_relative(tile, matrix + 8, matrix + 8, 0, footprint->w);
-  const cpu_path possible = choose_path(matrix, &seen, lanes, footprint);
+  const cpu_path possible = tile->thin ? CPU_GENERAL : choose_path(matrix, &seen, lanes, footprint);
   footprint->path = possible > fastest ? possible : fastest;
 }

@@ -11,7 +11,9 @@ enum {
   CPU_TILE_X = 16,
   CPU_TILE_Y = 16,
   CPU_TILE_Z = 64,
-  CPU_TILE_VOXELS = CPU_TILE_X * CPU_TILE_Y * CPU_TILE_Z
+  CPU_TILE_VOXELS = CPU_TILE_X * CPU_TILE_Y * CPU_TILE_Z,
+  /* A volume of up to this many slices, as in a fan beam, would leave vectors along z too empty. */
+  CPU_THIN_SLICES = 3
 };
 
 /* A tile starts at a multiple of its full size in the whole volume, and all that decides rounding
@@ -20,7 +22,8 @@ typedef struct cpu_tile {
   int32_t first[3];
   int32_t size[3];  /* cut to the volume; z is then rounded up to whole vectors */
   hal_range slices; /* those that are in the slab, counted from first[2] */
-  float *sums;      /* indexed (z, x, y), at the full size */
+  int32_t thin;     /* nonzero if the whole volume is; vectors then lie along x */
+  float *sums;      /* indexed (z, x, y), or (x, z, y) if thin, at the full size */
 } cpu_tile;
 
 /* The ways to add a view to a tile. Each is slower than the one before, and can do all that it can.

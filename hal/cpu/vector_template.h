@@ -26,7 +26,7 @@ INLINE floats by_sign(floats a, floats negative, floats positive);
 INLINE floats pick(floats from, ints index);
 /* The first half of `first`, and the second half of `second`. */
 INLINE floats join_halves(floats first, floats second);
-INLINE floats gather(const float *from, ints index);
+INLINE floats gather(const float *from, const int32_t index[LANES]);
 INLINE floats load_uint16(const uint16_t *from);
 /* Lane n of to[k] is from[n * pitch + k]. */
 INLINE void load_transposed(const float *from, int64_t pitch, floats to[4]);

@@ -160,9 +160,9 @@ protected:
 };
 
 TEST_P(CpuProjector, HandlesSizesAroundTilesAndVectors) {
-  for (const Size &size :
-       {Size{1, 1, 1}, Size{15, 2, 63}, Size{16, 1, 64}, Size{17, 1, 65}, Size{1, 17, 127},
-        Size{2, 16, 129}, Size{33, 15, 1}, Size{9, 3, 7}, Size{7, 3, 17}, Size{3, 33, 9}}) {
+  for (const Size &size : {Size{1, 1, 1}, Size{15, 2, 63}, Size{16, 1, 64}, Size{17, 1, 65},
+                           Size{1, 17, 127}, Size{2, 16, 129}, Size{33, 15, 1}, Size{9, 17, 3},
+                           Size{17, 2, 4}, Size{9, 3, 7}, Size{7, 3, 17}, Size{3, 33, 9}}) {
     EXPECT_LT(Error(MakeMixedProblem(size)), kTolerance) << testing::PrintToString(size);
   }
 }

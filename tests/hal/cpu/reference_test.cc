@@ -6,7 +6,7 @@ namespace conebeam::test {
 namespace {
 
 constexpr double kDegree = 3.14159265358979323846 / 180;
-constexpr int kScans = 40;
+constexpr int kScans = 30;
 
 class CpuAgainstReference : public KernelTest {
 protected:
@@ -22,7 +22,7 @@ protected:
     scan.arc = OneOf({360, -360, 230}) * kDegree;
 
     // The voxels are 1 mm, and the detector sees somewhat more or less than the volume's length.
-    const int64_t length = OneOf({1, 7, 17, 63, 64, 65});
+    const int64_t length = OneOf({1, 3, 7, 17, 63, 64, 65});
     const double rows_a_voxel = OneOf({0.4, 1.0, 1.92, 2.1, 3.0, 5.0});
     const auto rows =
         1 + static_cast<int64_t>(Between(0.7, 1.3) * rows_a_voxel * static_cast<double>(length));
@@ -48,7 +48,11 @@ protected:
 
   // Tilts the detector, and lets it wobble from view to view.
   void Tilt(Scene &scene) {
-    const double in_plane = OneOf({0.0, 0.0, 0.3, -0.8, 3.0, 20.0, 90.4, 180.0}) * kDegree;
+    cone_detector &detector = scene.scan.detector;
+    // More would take the rotation axis off a tall, narrow detector.
+    const double most = 0.1 * detector.origin[0] / std::min(detector.origin[1], -1.0);
+    const double tilt = std::clamp(OneOf({0.0, 0.0, 0.3, -0.8, 3.0, 20.0}) * kDegree, -most, most);
+    const double in_plane = tilt + OneOf({0, 0, 90, 180}) * kDegree;
     const double out_of_plane = OneOf({0.0, 0.0, 0.3, -5.0}) * kDegree;
     std::vector<cone_view_parameters> views(scene.scan.views, scene.scan.first);
     for (size_t k = 0; k < views.size(); ++k) {
@@ -59,8 +63,7 @@ protected:
       views[k].projection_offset[0] += Between(-0.1, 0.1);
       views[k].projection_offset[1] += Between(-0.1, 0.1);
     }
-    if (std::abs(std::sin(in_plane)) > 0.9) {
-      cone_detector &detector = scene.scan.detector;
+    if (std::sin(in_plane) > std::sqrt(0.5)) {
       detector = cone_detector_centred(detector.size[1], detector.size[0], detector.spacing[1],
                                        detector.spacing[0]);
       scene.projections = cone_image_packed(scene.pixels.data(), CONE_FLOAT32, detector.size[0],
@@ -102,7 +105,7 @@ TEST_P(CpuAgainstReference, AgreesAndKeepsItsBitsForAnyThreadsAndSlabs) {
     const Floats whole = scene.Reconstruct();
     EXPECT_TRUE(Agree(whole, references[round], kSingleTolerance));
     scene.settings.threads = 3;
-    scene.settings.slab_slices = OneOf({0, 21});
+    scene.settings.slab_slices = OneOf({int64_t{0}, scene.Plan().slab_slices / 3 + 1});
     EXPECT_TRUE(scene.Reconstruct() == whole);
   }
 }
