@@ -83,6 +83,12 @@ DEVICE_INLINE Frame make_frame(const hal_view &view, const Shape &tile,
           relative_plane(w_row, w, w_row, w, 0), column, row - filtered.rows.first};
 }
 
+DEVICE_INLINE float pixel_or_zero(const hal_cuda_layout &filtered, int view, int row, int column) {
+  const bool inside =
+      column >= 0 && column < filtered.columns && row >= 0 && row < filtered.rows.count;
+  return inside ? cone_hal_cuda_fetch(&filtered, view, row, column) : 0;
+}
+
 // Adds to a voxel, if the slab has it. One thread does so in a launch, so the atomic form changes
 // no bits; it only spares the thread the wait for the old value.
 DEVICE_INLINE void add_to_voxel(const hal_slab &slab, int x, int y, int z, float sum) {

@@ -1,16 +1,11 @@
 // The kernels that work for any geometry on any device.
+#include "hal/correct.h"
 #include "hal/cuda/projector_frame.cuh"
 
 namespace {
 
-using GeneralTile = Tile<HAL_CUDA_TILE_SIDE, HAL_CUDA_TILE_SIDE, HAL_CUDA_GENERAL_SLICES>;
-constexpr int kGeneralThreads = HAL_CUDA_TILE_SIDE * HAL_CUDA_TILE_SIDE;
-
-DEVICE_INLINE float pixel_or_zero(const hal_cuda_layout &filtered, int view, int row, int column) {
-  const bool inside =
-      column >= 0 && column < filtered.columns && row >= 0 && row < filtered.rows.count;
-  return inside ? cone_hal_cuda_fetch(&filtered, view, row, column) : 0;
-}
+constexpr hal_cuda_tiling kGeneral = HAL_CUDA_GENERAL_TILING;
+using GeneralTile = Tile<kGeneral.tile[0], kGeneral.tile[1], kGeneral.tile[2]>;
 
 // bilinear(u / w, v / w) / w^2
 DEVICE_INLINE float weighted_sample(const hal_cuda_layout &filtered, int view, const Frame &frame,
@@ -45,25 +40,14 @@ DEVICE_INLINE int64_t pixel_count(const hal_cuda_layout &layout) {
   return static_cast<int64_t>(layout.columns) * layout.rows.count * layout.view_count;
 }
 
-DEVICE_INLINE bool in_field(const hal_field &field, int x, int y, int z) {
-  double point[3];
-  for (int axis = 0; axis < 3; ++axis) {
-    const double *row = field.to_axis + 4 * axis;
-    point[axis] = row[0] * x + row[1] * y + row[2] * z + row[3];
-  }
-  const double radius = sqrt(point[0] * point[0] + point[2] * point[2]);
-  return radius <= field.radius && point[1] >= field.bottom - radius * field.bottom_slope &&
-         point[1] <= field.top - radius * field.top_slope;
-}
-
 } // namespace
 
 // voxel += sum over views of bilinear(u / w, v / w) / w^2, with each pixel read from global memory.
-extern "C" __global__ void __launch_bounds__(kGeneralThreads)
+extern "C" __global__ void __launch_bounds__(HAL_CUDA_BLOCK_THREADS)
     cone_backproject_general(const __grid_constant__ hal_cuda_backproject_parameters job) {
   __shared__ Frame frames[HAL_CUDA_LAUNCH_VIEWS];
   const GeneralTile tile(job.slab);
-  for (int view = threadIdx.x; view < job.filtered.view_count; view += kGeneralThreads) {
+  for (int view = threadIdx.x; view < job.filtered.view_count; view += HAL_CUDA_BLOCK_THREADS) {
     frames[view] = make_frame(job.views[view], tile, job.filtered, true);
   }
   __syncthreads();
@@ -110,7 +94,7 @@ extern "C" __global__ void cone_mask_field(const __grid_constant__ hal_cuda_mask
   for (int64_t item = first_item(); item < voxels; item += item_step()) {
     const int64_t line = item / slab.size[0];
     const int x = item % slab.size[0], y = line % slab.size[1], z = line / slab.size[1];
-    if (job.everything || !in_field(job.field, x, y, slab.slices.first + z)) {
+    if (job.everything || !cone_hal_in_field(&job.field, x, y, slab.slices.first + z)) {
       slab.data[x * slab.stride[0] + y * slab.stride[1] + z * slab.stride[2]] = slab.background;
     }
   }

@@ -1,0 +1,36 @@
+// The cells that the tile kernels read: pixels, rearranged so that interpolation takes few steps.
+//
+// A kernel gets a coordinate's fraction f cheapest as a constant plus f, by masking its bits. The
+// cells allow for that constant.
+#ifndef HAL_CUDA_PROJECTOR_CELLS_CUH
+#define HAL_CUDA_PROJECTOR_CELLS_CUH
+
+#include "hal/cuda/projector_window.cuh"
+
+constexpr float kFloatBase = 128;
+
+// (a, b) such that a + b (kFloatBase + fv) interpolates between a pixel and the one below.
+DEVICE_INLINE float2 make_float_pair(float pixel, float below) {
+  const float step = below - pixel;
+  return {fmaf(-kFloatBase, step, pixel), step};
+}
+
+// (a, b) such that a + b fv does so.
+DEVICE_INLINE __half2 make_half_pair(float pixel, float below) {
+  return __floats2half2_rn(pixel, below - pixel);
+}
+
+// (a, c) and (b, d) such that bilinear = (a + b U) + (c + d U) V, with U = 1 + fu and V = 1 + fv.
+DEVICE_INLINE uint2 make_half_quad(float pixel, float right, float below, float diagonal) {
+  // Each is fitted at the cell's middle to those already rounded, so that their errors do not add
+  // up.
+  constexpr float kMiddle = 1.5f;
+  const auto rounded = [](float value) { return __half2float(__float2half_rn(value)); };
+  const float d = rounded((diagonal - below) - (right - pixel));
+  const float b = rounded((right + diagonal - pixel - below) / 2 - kMiddle * d);
+  const float c = rounded((below + diagonal - pixel - right) / 2 - kMiddle * d);
+  const float a = (pixel + right + below + diagonal) / 4 - kMiddle * (b + c + kMiddle * d);
+  return {as_bits(__floats2half2_rn(a, c)), as_bits(__floats2half2_rn(b, d))};
+}
+
+#endif
