@@ -2,6 +2,7 @@
 #ifndef CONEBEAM_CONEBEAM_H
 #define CONEBEAM_CONEBEAM_H
 
+#include "conebeam/calibration.h"
 #include "conebeam/corrections.h"
 #include "conebeam/device.h"
 #include "conebeam/fdk.h"
@@ -10,6 +11,7 @@
 #include "conebeam/image.h"
 #include "conebeam/phantom.h"
 #include "conebeam/report.h"
+#include "conebeam/rings.h"
 #include "conebeam/settings.h"
 #include "conebeam/status.h"
 #include "conebeam/stream.h"

@@ -1,0 +1,221 @@
+#include "recon/calibration/evidence.h"
+
+#include "hal/base.h"
+
+/* No residual is trusted to be smaller than this share of the mean energy of a pair. */
+#define VARIANCE_FLOOR 1e-4
+/* A cell's variance is pooled with those this many distances and lanes away, or the fit would cling
+ * to cells that are quiet by chance. This many mean pairs of its lane are added, because the cells
+ * of a short scan have few. */
+#define POOL_REACH 4
+#define POOL_LANES 3
+#define POOL_PAIRS 8.0
+/* Pairs for each independent one: each is counted from both ends, and smoothing joins neighbours.
+ */
+#define PAIRS_PER_SAMPLE 8.0
+#define CELLS_PER_SAMPLE 3.0
+/* In a short scan the cone's mismatch does not cancel. So the offset is taken mostly from rays that
+ * leave the plane of the orbit by less than this slope. */
+#define TRUSTED_SLOPE 0.015
+
+/* The mismatch that the cone causes is alike in about this many views, and cancels over a turn. */
+#define ALIKE_VIEWS 10.0
+/* Sampling alone can shift the match by this share of a sample, however clean the data are. */
+#define SAMPLING_ERROR 0.005
+
+/* Mismatches below this share of the mean energy say nothing about the direction. */
+#define DIRECTION_FLOOR 2e-3
+/* What is clear: the logarithm of a ratio between the directions, and any number of errors. */
+#define CLEAR_LOG_RATIO 0.1
+#define CLEAR_ERRORS 4.0
+
+/* Errors are taken as independent between this many patches of cells. */
+enum { PATCHES = 32, LANE_GROUPS = 16 };
+
+typedef struct equations {
+  double curvature[CONE_UNKNOWNS][CONE_UNKNOWNS];
+  double gradients[PATCHES][CONE_UNKNOWNS];
+} equations;
+
+static cone_lane_summary summarise(const cone_cell *cells, int64_t count) {
+  cone_lane_summary sum = {0};
+  for (int64_t k = 0; k < count; ++k) {
+    sum.cells += cells[k].pairs > 0;
+    sum.pairs += cells[k].pairs;
+    sum.energy += cells[k].energy;
+    sum.residual_square += cells[k].residual_square;
+  }
+  const double pairs = fmax(sum.pairs, 1);
+  return (cone_lane_summary){sum.cells, sum.pairs, sum.energy / pairs, sum.residual_square / pairs};
+}
+
+static double find_imbalance(const cone_match *match) {
+  double differences = 0, integrals = 0;
+  for (int64_t k = 0; k < match->lanes * match->distances; ++k) {
+    differences += match->cells[k].difference_square;
+    integrals += match->cells[k].integral_square;
+  }
+  return integrals > 0 ? differences / integrals : 1;
+}
+
+/* The residuals of a cell have a steady part, their mean, and a part that varies with the view. The
+ * cone spoils the second, and the detector's own pattern the first. So each part is weighted by the
+ * inverse of the variance that it shows nearby. */
+typedef struct weights {
+  double steady, varying;
+} weights;
+
+static weights weigh_cell(const cone_match *match, int64_t lane, int64_t at, double lane_variance,
+                          double floor) {
+  const int64_t first = cone_max(at - POOL_REACH, 0);
+  const int64_t end = cone_min(at + POOL_REACH + 1, match->distances);
+  const int64_t last_lane = cone_min(lane + POOL_LANES, match->lanes - 1);
+  double steady = 0, varying = POOL_PAIRS * lane_variance, freedom = POOL_PAIRS, used = 0;
+  for (int64_t near = cone_max(lane - POOL_LANES, 0); near <= last_lane; ++near) {
+    const cone_cell *cells = match->cells + near * match->distances;
+    for (int64_t k = first; k < end; ++k) {
+      if (cells[k].pairs > 0) {
+        const double part = cells[k].residual * cells[k].residual / cells[k].pairs;
+        steady += part;
+        varying += cells[k].residual_square - part;
+        freedom += cells[k].pairs - 1;
+        used += 1;
+      }
+    }
+  }
+  varying = varying / freedom + floor;
+  return (weights){1 / (steady / used + varying / ALIKE_VIEWS + floor),
+                   1 / (varying * ALIKE_VIEWS)};
+}
+
+/* The curvature is made of products of the two sides' slopes. Their noise is independent, so it
+ * does not pass for information as it would in a square. `trust` scales the offset's equation. */
+static void add_cell(equations *sums, int64_t patch, const cone_cell *cell, weights w,
+                     double trust) {
+  const double extra = (w.steady - w.varying) / cell->pairs;
+  const double (*slope)[CONE_UNKNOWNS] = cell->slope;
+  for (int i = 0; i < CONE_UNKNOWNS; ++i) {
+    const double scale = i == CONE_OFFSET ? trust : 1;
+    sums->gradients[patch][i] += scale * (w.varying * cell->gradient[i] +
+                                          extra * cell->residual * (slope[0][i] + slope[1][i]));
+    for (int j = 0; j < CONE_UNKNOWNS; ++j) {
+      const double product = cell->curvature[i][j] + cell->curvature[j][i];
+      const double steady = slope[0][i] * slope[1][j] + slope[0][j] * slope[1][i];
+      sums->curvature[i][j] += 2 * scale * (w.varying * product + extra * steady);
+    }
+  }
+}
+
+static void add_lane_cells(equations *sums, const cone_match *match, int64_t lane, double variance,
+                           double floor) {
+  const int64_t count = match->distances;
+  const int64_t groups = cone_min(match->lanes, LANE_GROUPS), blocks = PATCHES / groups;
+  const cone_cell *cells = match->cells + lane * count;
+  const double slope = cone_match_slope(match, lane) / TRUSTED_SLOPE;
+  const double trust = match->level->full_turn ? 1 : 1 / (1 + slope * slope);
+  for (int64_t k = 0; k < count; ++k) {
+    if (cells[k].pairs > 0) {
+      add_cell(sums, lane * groups / match->lanes * blocks + k * blocks / count, &cells[k],
+               weigh_cell(match, lane, k, variance, floor), trust);
+    }
+  }
+}
+
+/* One step of Newton's method. The error is the larger of what the weights promise and what the
+ * scatter of the patches shows, and the sampling adds to it. */
+static void solve(const equations *sums, int with_tilt, double bin, cone_evidence *evidence) {
+  const double a = sums->curvature[0][0], b = with_tilt ? sums->curvature[0][1] : 0;
+  const double c = with_tilt ? sums->curvature[1][0] : 0, d = with_tilt ? sums->curvature[1][1] : 1;
+  const double determinant = a * d - b * c;
+  if (!(a > 0 && d > 0 && determinant > 0)) {
+    return;
+  }
+  const double inverse[2][2] = {{d / determinant, -b / determinant},
+                                {-c / determinant, a / determinant}};
+  for (int i = 0; i < (with_tilt ? CONE_UNKNOWNS : 1); ++i) {
+    double scatter = 0;
+    for (int patch = 0; patch < PATCHES; ++patch) {
+      const double *gradient = sums->gradients[patch];
+      const double pull = inverse[i][0] * gradient[0] + inverse[i][1] * gradient[1];
+      evidence->step[i] -= pull;
+      scatter += pull * pull;
+    }
+    evidence->error[i] = hypot(sqrt(fmax(scatter, PAIRS_PER_SAMPLE * inverse[i][i])),
+                               SAMPLING_ERROR * bin * sqrt(a * inverse[i][i]));
+  }
+}
+
+cone_evidence cone_evidence_weigh(const cone_match *match, int with_tilt) {
+  cone_evidence evidence = {.error = {HUGE_VAL, HUGE_VAL},
+                            .imbalance = find_imbalance(match),
+                            .lane_count = match->lanes};
+  double residual_square = 0, cells = 0;
+  for (int64_t lane = 0; lane < match->lanes; ++lane) {
+    const cone_lane_summary s = summarise(match->cells + lane * match->distances, match->distances);
+    evidence.lanes[lane] = s;
+    evidence.pairs += s.pairs;
+    evidence.energy += s.pairs * s.energy;
+    residual_square += s.pairs * s.residual_square;
+    cells += s.cells;
+  }
+  if (!(evidence.energy > 0 && isfinite(evidence.energy))) {
+    return evidence;
+  }
+  evidence.agreement = fmax(1 - residual_square / evidence.energy, 0);
+  /* A correlation r of n values is chance unless atanh(r) is well above 1 / sqrt(n). */
+  evidence.beyond_chance = evidence.agreement > tanh(CLEAR_ERRORS / sqrt(cells / CELLS_PER_SAMPLE));
+
+  equations sums = {0};
+  for (int64_t lane = 0; lane < match->lanes; ++lane) {
+    add_lane_cells(&sums, match, lane, evidence.lanes[lane].residual_square,
+                   VARIANCE_FLOOR * evidence.energy / evidence.pairs);
+  }
+  solve(&sums, with_tilt, match->level->across.bin, &evidence);
+  return evidence;
+}
+
+/* A weighted mean over lanes. */
+typedef struct average {
+  double weight, weight_square, sum, sum_square, chance;
+} average;
+
+static void add_lane(average *mean, double weight, double value, double pairs) {
+  mean->weight += weight;
+  mean->weight_square += weight * weight;
+  mean->sum += weight * value;
+  mean->sum_square += weight * value * value;
+  mean->chance += weight * weight * 4 * PAIRS_PER_SAMPLE / pairs;
+}
+
+/* 1 or -1 if the mean clearly has that sign, else 0. */
+static int clear_sign(const average *mean) {
+  const double value = mean->sum / mean->weight, square = mean->weight * mean->weight;
+  const double scatter = (mean->sum_square / mean->weight - value * value) * mean->weight_square;
+  const double error = sqrt(fmax(scatter, mean->chance) / square);
+  return fabs(value) > fmax(CLEAR_LOG_RATIO, CLEAR_ERRORS * error) ? (value > 0) - (value < 0) : 0;
+}
+
+/* In a short scan the two directions pair different rays, and one set may hold less detail than the
+ * other. So the better direction must win in its residual, and in the residual's share of the
+ * detail. A lane counts as far as either direction explains it. */
+double cone_evidence_direction(const cone_evidence *given, const cone_evidence *reversed,
+                               int *clear) {
+  const double floor =
+      DIRECTION_FLOOR * (given->energy + reversed->energy) / (given->pairs + reversed->pairs);
+  average absolute = {0}, relative = {0};
+  for (int64_t lane = 0; lane < given->lane_count; ++lane) {
+    const cone_lane_summary *g = &given->lanes[lane], *r = &reversed->lanes[lane];
+    const double given_share = (g->residual_square + floor) / (g->energy + floor);
+    const double reversed_share = (r->residual_square + floor) / (r->energy + floor);
+    const double explained = 1 - fmin(given_share, reversed_share);
+    const double pairs = fmin(g->pairs, r->pairs);
+    if (pairs > 0 && explained > 0) {
+      const double weight = pairs * pow(explained, 4);
+      add_lane(&absolute, weight, log((g->residual_square + floor) / (r->residual_square + floor)),
+               pairs);
+      add_lane(&relative, weight, log(given_share / reversed_share), pairs);
+    }
+  }
+  *clear = absolute.weight > 0 && clear_sign(&absolute) * clear_sign(&relative) > 0;
+  return absolute.weight > 0 ? exp(relative.sum / relative.weight) : 1;
+}

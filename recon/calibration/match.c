@@ -1,0 +1,326 @@
+#include "recon/calibration/match.h"
+
+#include <string.h>
+
+#include "hal/base.h"
+
+enum {
+  REACH = 3,        /* of the filter that gives the detail */
+  MOST_WORKERS = 4, /* each holds a lane */
+  LEAST_ROWS = 8,   /* with fewer, the outer rows cannot be spared */
+};
+
+/* Rays are extrapolated one step into a gap, which the half turn of a parallel beam needs. */
+#define FARTHEST_EXTRAPOLATION 1.05
+
+/* The first and the second derivative of a Gaussian of one sample, at distances 1 to REACH. One
+ * filter is odd and one even, so the noise in the detail is not correlated with that in its slope.
+ */
+static const float first_taps[REACH] = {0.242F, 0.108F, 0.0133F};
+static const float second_taps[REACH] = {0, 0.162F, 0.0355F};
+
+/* The opposite ray lies `fraction` of the way from `view` to the next; view -1 means none. */
+typedef struct cone_opposite {
+  int32_t view;
+  float fraction;
+} opposite;
+
+/* A ray. A radian of tilt moves it along x by `lever`, and changes it by `rise` through y. */
+typedef struct sample {
+  float integral; /* NaN off the detector */
+  float lever, rise;
+} sample;
+
+/* The detail of a ray, which may be NaN, and its derivatives with respect to the unknowns. */
+typedef struct cone_detail {
+  float value, slope[CONE_UNKNOWNS];
+  float integral;
+} detail;
+
+/* For one view: (x w, y w, w) on the level, as a sum of terms, and how (x, y) moves with the tilt.
+ */
+typedef struct cone_sampler {
+  cone_vector centre, sideways, inwards, upwards;
+  double pivot[2];
+} sampler;
+
+static int64_t distances_of(const cone_level *level) {
+  return (level->across.size + 1) / 2;
+}
+
+cone_status cone_match_open(cone_match *match, cone_survey *survey,
+                            const cone_level levels[CONE_LEVELS], cone_error *error) {
+  const cone_level *fine = &levels[CONE_FINE];
+  const int64_t rays = fine->view_count * 2 * distances_of(fine);
+  *match = (cone_match){.survey = survey,
+                        .workers = (int32_t)cone_min(survey->settings.threads, MOST_WORKERS)};
+  const int taken =
+      (match->cells = cone_survey_take(survey, fine->along.size * distances_of(fine),
+                                       sizeof(cone_cell), error)) &&
+      (match->opposites = cone_survey_take(survey, rays, sizeof(opposite), error)) &&
+      (match->samplers = cone_survey_take(survey, fine->view_count, sizeof(sampler), error)) &&
+      (match->details = cone_survey_take(survey, match->workers * rays, sizeof(detail), error));
+  return taken ? CONE_OK : CONE_OUT_OF_MEMORY;
+}
+
+/* Column c of a lane and column 2 * distances - 1 - c have opposite s. */
+static double distance_at(const cone_match *match, int64_t column) {
+  return ((double)(column - match->distances) + 0.5) * match->pitch;
+}
+
+/* The angle of a view, where the list goes on round the circle in both directions. */
+static double angle_at(const cone_level *level, int64_t view) {
+  const int64_t turns = (view + level->view_count) / level->view_count - 1;
+  return level->views[view - turns * level->view_count].angle + 2 * CONE_PI * (double)turns;
+}
+
+static opposite find_opposite(const cone_level *level, double angle) {
+  const double first = level->views[0].angle;
+  angle = first + fmod(angle - first + 2 * CONE_PI, 2 * CONE_PI);
+  int64_t low = 0;
+  for (int64_t high = level->view_count; high - low > 1;) {
+    const int64_t middle = (low + high) / 2;
+    *(level->views[middle].angle <= angle ? &low : &high) = middle;
+  }
+  const double widest = CONE_WIDEST_STEP * level->angle_step;
+  if (angle_at(level, low + 1) - angle_at(level, low) > widest) {
+    low += angle - angle_at(level, low) < angle_at(level, low + 1) - angle ? -1 : 1;
+  }
+  const double step = angle_at(level, low + 1) - angle_at(level, low);
+  const double fraction = (angle - angle_at(level, low)) / step;
+  if (step > widest || !(fabs(fraction - 0.5) <= 0.5 + FARTHEST_EXTRAPOLATION)) {
+    return (opposite){-1, 0};
+  }
+  return (opposite){(int32_t)((low + level->view_count) % level->view_count), (float)fraction};
+}
+
+static void pair_view(void *user, int64_t view, int32_t worker) {
+  (void)worker;
+  const cone_match *match = user;
+  opposite *opposites = match->opposites + view * 2 * match->distances;
+  for (int64_t column = 0; column < 2 * match->distances; ++column) {
+    const double sine = distance_at(match, column) / match->radius;
+    const double turn = CONE_PI + (match->reversed ? 2 : -2) * asin(sine);
+    opposites[column] = fabs(sine) < 1
+                            ? find_opposite(match->level, match->level->views[view].angle + turn)
+                            : (opposite){-1, 0};
+  }
+}
+
+/* Applies a pose's matrix to a point (weight 1) or a direction (weight 0), for a level's samples.
+ */
+static cone_vector on_level(const cone_match *match, const double matrix[12], cone_vector v,
+                            double weight) {
+  const cone_level *level = match->level;
+  const ptrdiff_t turned = match->survey->mounting.across;
+  const double *across = matrix + 4 * turned, *along = matrix + 4 * (1 - turned);
+  const double w = cone_dot(cone_vector_load(matrix + 8), v) + weight * matrix[11];
+  const double x = cone_dot(cone_vector_load(across), v) + weight * across[3];
+  const double y = cone_dot(cone_vector_load(along), v) + weight * along[3];
+  return cone_vector_of((x - level->across.first * w) / level->across.bin,
+                        (y - level->along.first * w) / level->along.bin, w);
+}
+
+static sampler make_sampler(const cone_match *match, int64_t view, cone_change change) {
+  const cone_mounting *mounting = &match->survey->mounting;
+  const cone_beam beam = cone_geometry_beam(mounting->geometry);
+  const cone_level_view *at = &match->level->views[view];
+  const cone_pose pose = cone_mounting_pose(mounting, at->index, change);
+  double matrix[12];
+  cone_pose_matrix(&pose, beam, matrix);
+  const double height = beam == CONE_BEAM_CONE ? cone_mounting_source(mounting, at->index).z : 0;
+  const cone_vector centre = cone_step(mounting->isocentre, height, mounting->frame.z);
+  const cone_vector inwards =
+      cone_out_of(&mounting->frame, cone_vector_of(cos(at->angle), sin(at->angle), 0));
+  const cone_vector pivot = beam == CONE_BEAM_CONE
+                                ? on_level(match, matrix, cone_cross(pose.across, pose.along), 0)
+                                : on_level(match, matrix, centre, 1);
+  return (sampler){.centre = on_level(match, matrix, centre, 1),
+                   .sideways = on_level(match, matrix, cone_cross(mounting->frame.z, inwards), 0),
+                   .inwards = on_level(match, matrix, inwards, 0),
+                   .upwards = on_level(match, matrix, mounting->frame.z, 0),
+                   .pivot = {pivot.x / pivot.z, pivot.y / pivot.z}};
+}
+
+/* Gives s and h the pitch of the level's samples, with one lane in the plane of the orbit. */
+static void choose_level(cone_match *match, const cone_level *level, int reversed) {
+  const cone_mounting *mounting = &match->survey->mounting;
+  match->level = level;
+  match->reversed = reversed;
+  match->lanes = level->along.size;
+  match->distances = distances_of(level);
+  const sampler s = make_sampler(match, 0, (cone_change){0});
+  const double x = s.centre.x / s.centre.z, y = s.centre.y / s.centre.z;
+  const double pitch = s.centre.z / (s.sideways.x - x * s.sideways.z);
+  match->pitch = fabs(pitch);
+  match->handedness = pitch < 0 ? -1 : 1;
+  match->lane_pitch = s.centre.z / (s.upwards.y - y * s.upwards.z);
+  match->lowest = match->lanes > 1 ? -round(y) * match->lane_pitch : 0;
+  const cone_vector source = cone_mounting_source(mounting, level->views[0].index);
+  match->radius = cone_geometry_beam(mounting->geometry) == CONE_BEAM_CONE
+                      ? hypot(source.x, source.y)
+                      : HUGE_VAL;
+  cone_survey_share(match->survey, level->view_count, pair_view, match);
+}
+
+typedef struct spline {
+  float value, along_y, along_both;
+} spline;
+
+/* The quadratic B-spline of the samples, and its derivatives. Unlike linear
+ * interpolation it passes nearly the same noise at every phase, so noise favours no offset. */
+static spline interpolate(const cone_level *level, const float *pixels, double x, double y) {
+  const int64_t columns = level->across.size, rows = level->along.size;
+  const double margin = rows >= LEAST_ROWS ? 0.5 : -0.5;
+  y = rows > 1 ? y : 0;
+  if (!(x > 0.5 && x < (double)columns - 1.5 && y > margin && y < (double)rows - 1 - margin)) {
+    return (spline){.value = NAN};
+  }
+  const int64_t i = (int64_t)(x - 0.5), j = (int64_t)(y + 0.5) - 1;
+  const float u = (float)(x - 0.5 - (double)i), v = (float)(y - 0.5 - (double)j);
+  const float *top = pixels + cone_max(j, 0) * columns + i;
+  const float *middle = pixels + cone_min(j + 1, rows - 1) * columns + i;
+  const float *bottom = pixels + cone_min(j + 2, rows - 1) * columns + i;
+  float value[3], rise[3];
+  for (int k = 0; k < 3; ++k) {
+    const float before = (1 - v) * (middle[k] - top[k]), after = v * (bottom[k] - middle[k]);
+    value[k] = middle[k] + (v * after - (1 - v) * before) / 2;
+    rise[k] = before + after;
+  }
+  const float before = (1 - u) * (value[1] - value[0]), after = u * (value[2] - value[1]);
+  const float left = (1 - u) * (rise[1] - rise[0]), right = u * (rise[2] - rise[1]);
+  return (spline){value[1] + (u * after - (1 - u) * before) / 2,
+                  rise[1] + (u * right - (1 - u) * left) / 2, left + right};
+}
+
+/* The variance of the tent and the spline together, in samples squared. */
+static double blur_of(cone_level_axis axis) {
+  return axis.variance / (axis.bin * axis.bin) + 0.25;
+}
+
+static void sample_view(const cone_match *match, int64_t view, double height, sample *samples) {
+  const cone_level *level = match->level;
+  const cone_mounting *mounting = &match->survey->mounting;
+  const sampler *s = &match->samplers[view];
+  const cone_vector centre = cone_step(s->centre, height, s->upwards);
+  const double *spacing = mounting->detector.spacing;
+  /* A sample's height over its width. Exchanging columns and rows reverses the tilt. */
+  const double aspect = (mounting->across ? -1 : 1) * level->along.bin *
+                        spacing[1 - mounting->across] /
+                        (level->across.bin * spacing[mounting->across]);
+  const double flatness = 1 / aspect;
+  const double bend = 1 / match->radius;
+  /* The blur is longer one way than the other, and follows the pixels. Where the axis leans it
+   * would skew the image, and draw the tilt towards them. The mixed derivative takes that out. */
+  const double skew = blur_of(level->along) - blur_of(level->across) * flatness * flatness;
+  const double lean = (s->upwards.x * centre.z - centre.x * s->upwards.z) /
+                      (s->upwards.y * centre.z - centre.y * s->upwards.z);
+  for (int64_t column = 0; column < 2 * match->distances; ++column) {
+    const double distance = distance_at(match, column), sine = distance * bend;
+    const cone_vector point =
+        cone_step(cone_step(centre, distance * sqrt(1 - sine * sine), s->sideways), distance * sine,
+                  s->inwards);
+    const double scale = 1 / point.z, x = point.x * scale, y = point.y * scale;
+    const spline at = interpolate(level, level->views[view].pixels, x, y);
+    samples[column] = (sample){(float)(at.value + lean * skew * at.along_both),
+                               (float)((y - s->pivot[1]) * aspect),
+                               (float)(at.along_y * (s->pivot[0] - x) * flatness)};
+  }
+}
+
+static void find_detail(const cone_match *match, const sample *samples, detail *details) {
+  const int64_t count = 2 * match->distances;
+  const float per_pixel = (float)(1 / match->level->across.bin);
+  for (int64_t column = 0; column < count; ++column) {
+    const sample *centre = &samples[column];
+    if (column < REACH || column >= count - REACH) {
+      details[column] = (detail){.value = NAN};
+      continue;
+    }
+    float value = 0, along_x = 0, rise = 0;
+    for (int64_t k = 0; k < REACH; ++k) {
+      const sample *left = centre - k - 1, *right = centre + k + 1;
+      value += first_taps[k] * (right->integral - left->integral);
+      along_x += second_taps[k] * (right->integral + left->integral - 2 * centre->integral);
+      rise += first_taps[k] * (right->rise - left->rise);
+    }
+    along_x *= match->handedness;
+    details[column] =
+        (detail){value, {along_x * per_pixel, along_x * centre->lever + rise}, centre->integral};
+  }
+}
+
+static void add_pair(cone_cell *cell, const detail *plus, const detail *minus) {
+  const double residual = (double)plus->value + minus->value;
+  const double p0 = plus->integral, p1 = minus->integral;
+  cell->pairs += 1;
+  cell->integral_square += p0 * p0 + p1 * p1;
+  cell->difference_square += (p0 - p1) * (p0 - p1);
+  cell->energy += (double)plus->value * plus->value + (double)minus->value * minus->value;
+  cell->residual += residual;
+  cell->residual_square += residual * residual;
+  for (int i = 0; i < CONE_UNKNOWNS; ++i) {
+    cell->slope[0][i] += plus->slope[i];
+    cell->slope[1][i] += minus->slope[i];
+    cell->gradient[i] += residual * (plus->slope[i] + minus->slope[i]);
+    for (int j = 0; j < CONE_UNKNOWNS; ++j) {
+      cell->curvature[i][j] += (double)plus->slope[i] * minus->slope[j];
+    }
+  }
+}
+
+static void compare_view(const cone_match *match, int64_t view, const detail *lane,
+                         cone_cell *cells) {
+  const int64_t count = 2 * match->distances;
+  for (int64_t column = 0; column < count; ++column) {
+    const opposite o = match->opposites[view * count + column];
+    const detail *own = &lane[view * count + column];
+    if (o.view < 0 || isnan(own->value)) {
+      continue;
+    }
+    const int64_t next = o.view + 1 < match->level->view_count ? o.view + 1 : 0;
+    const detail *a = &lane[o.view * count + count - 1 - column];
+    const detail *b = &lane[next * count + count - 1 - column];
+    const detail other = {a->value + o.fraction * (b->value - a->value),
+                          {a->slope[0] + o.fraction * (b->slope[0] - a->slope[0]),
+                           a->slope[1] + o.fraction * (b->slope[1] - a->slope[1])},
+                          a->integral + o.fraction * (b->integral - a->integral)};
+    if (isnan(other.value)) {
+      continue;
+    }
+    if (column >= match->distances) {
+      add_pair(&cells[column - match->distances], own, &other);
+    } else {
+      add_pair(&cells[match->distances - 1 - column], &other, own);
+    }
+  }
+}
+
+/* Share `share` of the lanes has a buffer of its own, whichever thread it runs on. */
+static void compare_lanes(void *user, int64_t share, int32_t worker) {
+  (void)worker;
+  const cone_match *match = user;
+  const int64_t count = 2 * match->distances, views = match->level->view_count;
+  detail *details = match->details + share * views * count;
+  sample samples[CONE_LEVEL_COLUMNS];
+  for (int64_t lane = share; lane < match->lanes; lane += match->workers) {
+    for (int64_t view = 0; view < views; ++view) {
+      sample_view(match, view, match->lowest + (double)lane * match->lane_pitch, samples);
+      find_detail(match, samples, details + view * count);
+    }
+    for (int64_t view = 0; view < views; ++view) {
+      compare_view(match, view, details, match->cells + lane * match->distances);
+    }
+  }
+}
+
+void cone_match_run(cone_match *match, const cone_level *level, cone_change change) {
+  if (level != match->level || change.reversed != match->reversed) {
+    choose_level(match, level, change.reversed);
+  }
+  for (int64_t view = 0; view < level->view_count; ++view) {
+    match->samplers[view] = make_sampler(match, view, change);
+  }
+  memset(match->cells, 0, (size_t)(match->lanes * match->distances) * sizeof *match->cells);
+  cone_survey_share(match->survey, match->workers, compare_lanes, match);
+}

@@ -1,0 +1,140 @@
+#include "recon/calibration/mounting.h"
+
+#include "conebeam/calibration.h"
+#include "hal/base.h"
+#include "recon/acquisition.h"
+
+cone_status cone_mounting_find(const cone_geometry *geometry, const cone_detector *detector,
+                               const cone_allocator *allocator, cone_mounting *mounting,
+                               cone_error *error) {
+  cone_fdk_settings settings;
+  cone_fdk_default_settings(&settings);
+  settings.allocator = allocator ? *allocator : settings.allocator;
+  cone_acquisition acquisition;
+  const cone_status status =
+      cone_acquisition_open(&acquisition, geometry, detector, &settings, error);
+  if (status == CONE_OK) {
+    const cone_basis *axes = &acquisition.frame.axes;
+    *mounting = (cone_mounting){.geometry = geometry,
+                                .detector = *detector,
+                                .isocentre = acquisition.frame.centre,
+                                .frame = {axes->z, axes->x, axes->y},
+                                .across = acquisition.turned};
+  }
+  cone_acquisition_close(&acquisition);
+  return status;
+}
+
+cone_vector cone_mounting_source(const cone_mounting *mounting, int64_t view) {
+  const cone_vector source = mounting->geometry->views[view].pose.source;
+  const int parallel = mounting->geometry->beam == CONE_BEAM_PARALLEL;
+  return cone_into(&mounting->frame, parallel ? source : cone_minus(source, mounting->isocentre));
+}
+
+/* Rodrigues' rotation about a unit vector. */
+static cone_vector turn(cone_vector v, cone_vector axis, double angle) {
+  const cone_vector in_plane =
+      cone_step(cone_scaled(v, cos(angle)), sin(angle), cone_cross(axis, v));
+  return cone_step(in_plane, (1 - cos(angle)) * cone_dot(axis, v), axis);
+}
+
+static cone_pose turn_detector(cone_pose pose, cone_vector pivot, cone_vector axis, double angle) {
+  pose.origin = cone_step(pivot, 1, turn(cone_minus(pose.origin, pivot), axis, angle));
+  pose.across = turn(pose.across, axis, angle);
+  pose.along = turn(pose.along, axis, angle);
+  return pose;
+}
+
+cone_pose cone_mounting_pose(const cone_mounting *mounting, int64_t view, cone_change change) {
+  const cone_geometry *geometry = mounting->geometry;
+  cone_pose pose = cone_pose_in_pixels(&geometry->views[view].pose, &mounting->detector);
+  pose.origin = cone_step(pose.origin, -change.offset, mounting->across ? pose.along : pose.across);
+  return turn_detector(pose, geometry->beam == CONE_BEAM_CONE ? pose.source : mounting->isocentre,
+                       cone_unit(cone_cross(pose.across, pose.along)), change.tilt);
+}
+
+void cone_mounting_project(const cone_mounting *mounting, const cone_pose *pose, cone_vector point,
+                           double pixel[2]) {
+  double matrix[12];
+  cone_pose_matrix(pose, mounting->geometry->beam, matrix);
+  const double depth = cone_dot(cone_vector_load(matrix + 8), point) + matrix[11];
+  pixel[0] = (cone_dot(cone_vector_load(matrix), point) + matrix[3]) / depth;
+  pixel[1] = (cone_dot(cone_vector_load(matrix + 4), point) + matrix[7]) / depth;
+}
+
+static cone_pose changed_pose(const cone_mounting *mounting, int64_t view, cone_change change) {
+  cone_pose pose = cone_mounting_pose(mounting, view, change);
+  if (change.reversed) {
+    const cone_vector source = cone_mounting_source(mounting, view);
+    const double back = -2 * atan2(source.y, source.x);
+    const cone_vector pivot =
+        mounting->geometry->beam == CONE_BEAM_CONE ? mounting->isocentre : cone_vector_of(0, 0, 0);
+    pose = turn_detector(pose, mounting->isocentre, mounting->frame.z, back);
+    pose.source =
+        cone_step(pivot, 1, turn(cone_minus(pose.source, pivot), mounting->frame.z, back));
+  }
+  return cone_pose_in_millimetres(&pose, &mounting->detector);
+}
+
+/* The same change in RTK's terms, so that what it does not touch keeps its exact value. The
+ * in-plane angle turns the source offset with the detector, which must be undone. */
+static cone_view_parameters changed_parameters(const cone_mounting *mounting, int64_t view,
+                                               cone_change change) {
+  cone_view_parameters p = mounting->geometry->views[view].parameters;
+  const double *direction = mounting->detector.direction;
+  const int mirrored = direction[0] * direction[3] < direction[1] * direction[2];
+  const double tilt = mirrored ? -change.tilt : change.tilt;
+  const double x = p.source_offset[0], y = p.source_offset[1];
+  const double source[2] = {x * cos(tilt) + y * sin(tilt), y * cos(tilt) - x * sin(tilt)};
+  const double distance = change.offset * mounting->detector.spacing[mounting->across];
+  for (int k = 0; k < 2; ++k) {
+    if (mounting->geometry->beam == CONE_BEAM_CONE) {
+      p.projection_offset[k] += source[k] - p.source_offset[k];
+      p.source_offset[k] = source[k];
+    }
+    p.projection_offset[k] -= distance * direction[2 * k + mounting->across];
+  }
+  p.in_plane_angle += tilt;
+  p.gantry_angle = change.reversed ? 0 - p.gantry_angle : p.gantry_angle;
+  return p;
+}
+
+static cone_status check_change(const cone_calibration *calibration, cone_error *error) {
+  if (!calibration || calibration->struct_size < sizeof *calibration) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT,
+                          "the calibration is NULL, or its struct_size is not set");
+  }
+  if (!(fabs(calibration->offset) <= CONE_MAX_DETECTOR_SIZE &&
+        fabs(calibration->tilt) <= CONE_PI)) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT,
+                          "the calibration has an offset of %g pixels and a tilt of %g radians",
+                          calibration->offset, calibration->tilt);
+  }
+  return CONE_OK;
+}
+
+cone_status cone_calibration_apply(const cone_calibration *calibration,
+                                   const cone_geometry *geometry, const cone_detector *detector,
+                                   cone_geometry **corrected, cone_error *error) {
+  if (corrected) {
+    *corrected = NULL;
+  }
+  cone_mounting mounting;
+  CONE_TRY(check_change(calibration, error));
+  CONE_TRY(cone_mounting_find(geometry, detector, NULL, &mounting, error));
+  CONE_TRY(cone_geometry_begin(geometry, geometry->view_count, corrected, error));
+  const cone_change change = {calibration->offset, calibration->tilt, calibration->reversed};
+  (*corrected)->beam = geometry->beam;
+  (*corrected)->has_parameters = geometry->has_parameters;
+  for (int64_t k = 0; k < geometry->view_count; ++k) {
+    cone_geometry_view *view = &(*corrected)->views[k];
+    *view = geometry->views[k];
+    if (geometry->has_parameters) {
+      view->parameters = changed_parameters(&mounting, k, change);
+      view->pose = cone_pose_from_parameters(&view->parameters);
+    } else {
+      view->pose = changed_pose(&mounting, k, change);
+    }
+  }
+  return cone_geometry_end(CONE_OK, corrected, error);
+}

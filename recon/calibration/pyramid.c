@@ -1,0 +1,208 @@
+#include "recon/calibration/pyramid.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "hal/base.h"
+
+/* Views that are closer than this, in radians, repeat one another. */
+#define SAME_ANGLE 1e-5
+
+enum { LEAST_SMOOTHED = 16 };
+
+/* The axis needs resolution across it. Along it, a few dozen heights give the tilt. */
+static const struct limits {
+  int64_t columns, rows, views;
+  int smooth; /* along the axis; across it, the match smooths */
+} limits[CONE_LEVELS] = {
+    {CONE_LEVEL_COLUMNS, CONE_LEVEL_ROWS, 720, 1}, {256, 32, 360, 0}, {64, 16, 120, 0}};
+
+static int by_angle(const void *left, const void *right) {
+  const cone_level_view *a = left, *b = right;
+  if (a->angle != b->angle) {
+    return a->angle < b->angle ? -1 : 1;
+  }
+  return (a->index > b->index) - (a->index < b->index);
+}
+
+/* Orders the views by angle, from the end of the largest gap on, and drops repeats. */
+static void order_views(cone_level *all) {
+  cone_level_view *views = all->views;
+  const int64_t count = all->view_count;
+  qsort(views, (size_t)count, sizeof *views, by_angle);
+  double start = views[0].angle, largest = start + 2 * CONE_PI - views[count - 1].angle;
+  for (int64_t k = 1; k < count; ++k) {
+    if (views[k].angle - views[k - 1].angle > largest + SAME_ANGLE) {
+      largest = views[k].angle - views[k - 1].angle;
+      start = views[k].angle;
+    }
+  }
+  for (int64_t k = 0; k < count; ++k) {
+    views[k].angle += views[k].angle < start ? 2 * CONE_PI : 0;
+  }
+  qsort(views, (size_t)count, sizeof *views, by_angle);
+  all->view_count = 1;
+  for (int64_t k = 1; k < count; ++k) {
+    if (views[k].angle - views[all->view_count - 1].angle > SAME_ANGLE) {
+      views[all->view_count++] = views[k];
+    }
+  }
+  all->angle_step = (2 * CONE_PI - largest) / (double)cone_max(all->view_count - 1, 1);
+  all->full_turn = largest <= CONE_WIDEST_STEP * all->angle_step;
+}
+
+/* The angle that the detector's width spans at the source, if the central ray meets its middle. */
+static double fan_angle(const cone_survey *survey) {
+  const cone_mounting *mounting = &survey->mounting;
+  if (cone_geometry_beam(mounting->geometry) == CONE_BEAM_PARALLEL) {
+    return 0;
+  }
+  const cone_pose pose = cone_mounting_pose(mounting, 0, (cone_change){0});
+  const cone_vector normal = cone_unit(cone_cross(pose.across, pose.along));
+  const double pitch = cone_length(mounting->across ? pose.along : pose.across);
+  return 2 * atan2(pitch * (double)survey->columns / 2,
+                   fabs(cone_dot(normal, cone_minus(pose.origin, pose.source))));
+}
+
+/* The middle of a short scan has no opposite rays. */
+static void drop_unpaired_views(cone_level *all, double fan) {
+  const double first = all->views[0].angle, last = all->views[all->view_count - 1].angle;
+  const double reach = last - first - CONE_PI + fan + CONE_WIDEST_STEP * all->angle_step;
+  int64_t kept = 0;
+  for (int64_t k = 0; k < all->view_count; ++k) {
+    if (fmin(all->views[k].angle - first, last - all->views[k].angle) <= reach) {
+      all->views[kept++] = all->views[k];
+    }
+  }
+  all->view_count = kept;
+}
+
+/* A box would alias sharp edges, which moves them, so the weights are a tent. A `smooth` tent is
+ * twice as wide. Then the noise between two samples is that on one, and does not attract the fit.
+ */
+static cone_level_axis shrink_axis(cone_level_axis finer, int64_t limit, int smooth) {
+  const int64_t bin = cone_divide_up(finer.size, limit);
+  const int64_t reach = smooth && finer.size >= LEAST_SMOOTHED ? 2 * bin : bin;
+  return (cone_level_axis){.size = (finer.size + 1 - 2 * reach) / bin + 1,
+                           .first = finer.first + (double)(reach - 1) * finer.bin,
+                           .bin = (double)bin * finer.bin,
+                           .reach = reach,
+                           .variance = finer.variance +
+                                       (double)(reach * reach - 1) * finer.bin * finer.bin / 6};
+}
+
+static cone_status plan_level(cone_survey *survey, const cone_level *finer, struct limits most,
+                              cone_level *level, cone_error *error) {
+  const int64_t stride = cone_max(cone_divide_up(finer->view_count, most.views), 1);
+  *level = (cone_level){.across = shrink_axis(finer->across, most.columns, 0),
+                        .along = shrink_axis(finer->along, most.rows, most.smooth),
+                        .angle_step = finer->angle_step * (double)stride,
+                        .full_turn = finer->full_turn};
+  /* The last view always stays, since the ends of a short scan matter most. */
+  level->view_count = finer->view_count ? cone_divide_up(finer->view_count - 1, stride) + 1 : 0;
+  const int64_t pixels = level->across.size * level->along.size;
+  if (!(level->views = cone_survey_take(survey, level->view_count, sizeof *level->views, error)) ||
+      !(level->pixels =
+            cone_survey_take(survey, level->view_count * pixels, sizeof(float), error))) {
+    return CONE_OUT_OF_MEMORY;
+  }
+  for (int64_t k = 0; k < level->view_count; ++k) {
+    level->views[k] = finer->views[cone_min(k * stride, finer->view_count - 1)];
+    level->views[k].pixels = level->pixels + k * pixels;
+  }
+  return CONE_OK;
+}
+
+cone_status cone_pyramid_plan(cone_survey *survey, cone_level levels[CONE_LEVELS],
+                              cone_error *error) {
+  cone_level all = {.across = {.size = survey->columns, .bin = 1},
+                    .along = {.size = survey->rows, .bin = 1},
+                    .view_count = cone_geometry_view_count(survey->mounting.geometry)};
+  if (!(all.views = cone_survey_take(survey, all.view_count, sizeof *all.views, error))) {
+    return CONE_OUT_OF_MEMORY;
+  }
+  for (int64_t k = 0; k < all.view_count; ++k) {
+    const cone_vector source = cone_mounting_source(&survey->mounting, k);
+    all.views[k] = (cone_level_view){.index = k, .angle = atan2(source.y, source.x)};
+  }
+  order_views(&all);
+  drop_unpaired_views(&all, fan_angle(survey));
+  for (int k = 0; k < CONE_LEVELS; ++k) {
+    CONE_TRY(plan_level(survey, k ? &levels[k - 1] : &all, limits[k], &levels[k], error));
+  }
+  return CONE_OK;
+}
+
+static float tent(int64_t k, int64_t reach) {
+  return (float)(reach - llabs(k - (reach - 1))) / (float)(reach * reach);
+}
+
+/* Fills one view of a level from a finer image. `line` holds one row of that. */
+static void shrink_view(const float *image, cone_level_axis across, cone_level_axis along,
+                        float *line, const cone_level *level, int64_t view) {
+  const int64_t column_bin = llround(level->across.bin / across.bin);
+  const int64_t row_bin = llround(level->along.bin / along.bin);
+  float *sample = level->pixels + view * level->across.size * level->along.size;
+  for (int64_t row = 0; row < level->along.size; ++row) {
+    memset(line, 0, (size_t)across.size * sizeof *line);
+    for (int64_t k = 0; k < 2 * level->along.reach - 1; ++k) {
+      const float *from = image + (row * row_bin + k) * across.size;
+      const float weight = tent(k, level->along.reach);
+      for (int64_t i = 0; i < across.size; ++i) {
+        line[i] += weight * from[i];
+      }
+    }
+    for (int64_t column = 0; column < level->across.size; ++column, ++sample) {
+      for (int64_t k = 0; k < 2 * level->across.reach - 1; ++k) {
+        *sample += tent(k, level->across.reach) * line[column * column_bin + k];
+      }
+    }
+  }
+}
+
+typedef struct filling {
+  const cone_level *level;
+  const cone_survey_batch *batch;
+} filling;
+
+static void shrink_read_view(void *user, int64_t index, int32_t worker) {
+  (void)worker;
+  const filling *f = user;
+  const cone_survey *survey = f->batch->survey;
+  const int64_t start = index * survey->columns * survey->rows;
+  shrink_view(f->batch->pixels + start, (cone_level_axis){.size = survey->columns, .bin = 1},
+              (cone_level_axis){.size = survey->rows, .bin = 1}, f->batch->scratch + start,
+              f->level, f->batch->first + index);
+}
+
+static void shrink_batch(void *level, const cone_survey_batch *batch) {
+  cone_survey_share(batch->survey, batch->count, shrink_read_view, &(filling){level, batch});
+}
+
+static void shrink_level(const cone_level *finer, const cone_level *level) {
+  float line[CONE_LEVEL_COLUMNS];
+  const cone_level_view *from = finer->views;
+  for (int64_t k = 0; k < level->view_count; ++k) {
+    while (from->index != level->views[k].index) {
+      ++from;
+    }
+    shrink_view(from->pixels, finer->across, finer->along, line, level, k);
+  }
+}
+
+cone_status cone_pyramid_fill(cone_survey *survey, cone_level levels[CONE_LEVELS], double share,
+                              cone_error *error) {
+  cone_level *fine = &levels[CONE_FINE];
+  int64_t *indices = cone_survey_take(survey, fine->view_count, sizeof *indices, error);
+  if (!indices) {
+    return CONE_OUT_OF_MEMORY;
+  }
+  for (int64_t k = 0; k < fine->view_count; ++k) {
+    indices[k] = fine->views[k].index;
+  }
+  CONE_TRY(cone_survey_read(survey, indices, fine->view_count, share, shrink_batch, fine, error));
+  for (int k = 1; k < CONE_LEVELS; ++k) {
+    shrink_level(&levels[k - 1], &levels[k]);
+  }
+  return CONE_OK;
+}

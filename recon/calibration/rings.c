@@ -1,0 +1,127 @@
+#include "conebeam/rings.h"
+
+#include "hal/base.h"
+#include "hal/memory.h"
+#include "recon/calibration/survey.h"
+
+/* The share of the progress that reading takes, and the rows in one task. */
+#define READING_SHARE 0.98
+
+enum { BAND_ROWS = 32 };
+
+static const cone_ring_settings defaults = {.struct_size = sizeof defaults, .window = 9};
+
+typedef struct estimate {
+  const cone_survey *survey;
+  const cone_survey_batch *batch;
+  double *sums;  /* of all views */
+  int64_t reach; /* of the median, to each side */
+  float *rings;
+} estimate;
+
+void cone_default_ring_settings_sized(cone_ring_settings *settings, size_t size) {
+  if (settings && size >= sizeof size) {
+    cone_hal_copy_out(settings, size, &defaults, sizeof defaults);
+    settings->struct_size = size;
+  }
+}
+
+static void add_band(void *user, int64_t band, int32_t worker) {
+  (void)worker;
+  const estimate *e = user;
+  const int64_t pixels = e->survey->columns * e->survey->rows;
+  const int64_t first = band * BAND_ROWS * e->survey->columns;
+  const int64_t end = cone_min(first + BAND_ROWS * e->survey->columns, pixels);
+  for (int64_t view = 0; view < e->batch->count; ++view) {
+    for (int64_t pixel = first; pixel < end; ++pixel) {
+      e->sums[pixel] += e->batch->pixels[view * pixels + pixel];
+    }
+  }
+}
+
+static void add_batch(void *user, const cone_survey_batch *batch) {
+  estimate *e = user;
+  e->batch = batch;
+  cone_survey_share(e->survey, cone_divide_up(e->survey->rows, BAND_ROWS), add_band, e);
+}
+
+/* Of centre[-reach] to centre[reach]. */
+static double median(const double *centre, int64_t reach) {
+  double sorted[CONE_MAX_RING_WINDOW];
+  for (int64_t count = 0; count <= 2 * reach; ++count) {
+    const double value = centre[count - reach];
+    int64_t place = count;
+    for (; place > 0 && sorted[place - 1] > value; --place) {
+      sorted[place] = sorted[place - 1];
+    }
+    sorted[place] = value;
+  }
+  return sorted[reach];
+}
+
+static void map_row(void *user, int64_t row, int32_t worker) {
+  (void)worker;
+  const estimate *e = user;
+  const int64_t columns = e->survey->columns;
+  const double views = (double)cone_geometry_view_count(e->survey->mounting.geometry);
+  for (int64_t column = 0; column < columns; ++column) {
+    /* The window narrows at the ends: a lopsided one would take a slope for a stripe. */
+    const int64_t reach = cone_min(e->reach, cone_min(column, columns - 1 - column));
+    const double *sum = e->sums + row * columns + column;
+    const int64_t pixel =
+        e->survey->mounting.across ? column * e->survey->rows + row : row * columns + column;
+    e->rings[pixel] = (float)((*sum - median(sum, reach)) / views);
+  }
+}
+
+static cone_status make_map(cone_survey *survey, int32_t window, float *rings, cone_error *error) {
+  estimate e = {.survey = survey, .reach = window / 2, .rings = rings};
+  e.sums = cone_survey_take(survey, survey->columns * survey->rows, sizeof *e.sums, error);
+  if (!e.sums) {
+    return CONE_OUT_OF_MEMORY;
+  }
+  CONE_TRY(cone_survey_read(survey, NULL, cone_geometry_view_count(survey->mounting.geometry),
+                            READING_SHARE, add_batch, &e, error));
+  cone_survey_share(survey, survey->rows, map_row, &e);
+  (void)cone_survey_report(survey, 1, NULL); /* too late to cancel */
+  return CONE_OK;
+}
+
+static cone_status check(const cone_ring_settings *settings, const float *rings,
+                         cone_error *error) {
+  if (settings->struct_size < sizeof *settings) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT,
+                          "the settings were not filled by cone_default_ring_settings");
+  }
+  if (settings->window < 3 || settings->window > CONE_MAX_RING_WINDOW ||
+      settings->window % 2 == 0) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT,
+                          "the ring window is %d pixels; it must be odd, from 3 to %d",
+                          settings->window, CONE_MAX_RING_WINDOW);
+  }
+  return rings ? CONE_OK
+               : cone_error_set(error, CONE_INVALID_ARGUMENT, "the place for the ring map is NULL");
+}
+
+cone_status cone_estimate_rings(const cone_geometry *geometry, const cone_detector *detector,
+                                const cone_source *source, const cone_ring_settings *settings,
+                                float *rings, cone_error *error) {
+  settings = settings ? settings : &defaults;
+  CONE_TRY(check(settings, rings, error));
+  cone_corrections early;
+  cone_survey_settings common = {settings->corrections, settings->threads, settings->host_memory,
+                                 settings->allocator, settings->progress};
+  if (common.corrections && common.corrections->struct_size >= sizeof early) {
+    early = *common.corrections;
+    early.rings = NULL;
+    early.polynomial_terms = 0;
+    common.corrections = &early;
+  }
+  cone_survey survey;
+  cone_status status = cone_survey_open(&survey, geometry, detector, source, &common, error);
+  if (status == CONE_OK) {
+    status = make_map(&survey, settings->window, rings, error);
+  }
+  cone_survey_close(&survey);
+  return status;
+}
