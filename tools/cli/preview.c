@@ -5,15 +5,13 @@
 
 #include "hal/base.h"
 #include "recon/io/files.h"
-#include "recon/io/itk_bridge.h"
+#include "tools/cli/picture.h"
 
 #define PLANES 3
 /* The picture's pixels along the volume's longest side. */
 #define LEAST_SIDE 384
 #define MOST_SIDE 768
 #define GAP 8
-/* This share of the pixels is black, and as many are white. */
-#define CLIPPED_SHARE 0.005
 
 /* Plane p lies across index p. These are its horizontal and its vertical index. */
 static const int plane_axes[PLANES][2] = {{1, 2}, {0, 2}, {0, 1}};
@@ -89,74 +87,37 @@ float *cli_preview_samples(cli_preview *preview, int64_t *count) {
   return preview->samples;
 }
 
-static int compare_floats(const void *left, const void *right) {
-  const float a = *(const float *)left, b = *(const float *)right;
-  return (a > b) - (a < b);
-}
-
-/* The values that become black and white. */
-static cone_status find_window(const cli_preview *self, double window[2], cone_error *error) {
-  const int64_t stride = self->starts[PLANES] > MOST_SIDE ? 13 : 1; /* a prime, against patterns */
-  const int64_t count = cone_divide_up(self->starts[PLANES], stride);
-  float *sorted = malloc(count * sizeof *sorted);
-  if (!sorted) {
-    return cone_io_out_of_memory(error);
-  }
-  for (int64_t index = 0; index < count; ++index) {
-    sorted[index] = isfinite(self->samples[index * stride]) ? self->samples[index * stride] : 0;
-  }
-  qsort(sorted, count, sizeof *sorted, compare_floats);
-  int64_t clipped = (int64_t)(CLIPPED_SHARE * (double)count);
-  clipped = sorted[clipped] < sorted[count - 1 - clipped] ? clipped : 0;
-  window[0] = sorted[clipped];
-  window[1] = sorted[count - 1 - clipped];
-  free(sorted);
-  return CONE_OK;
-}
-
-typedef struct picture {
-  cone_io_itk_header header;
-  uint8_t *pixels;
-} picture;
-
 /* The planes stand side by side, with their vertical index rising upwards. */
-static void paint(const cli_preview *self, const double window[2], const picture *image) {
-  const int64_t *size = image->header.grid.size;
-  const double scale = window[1] > window[0] ? UINT8_MAX / (window[1] - window[0]) : 0;
+static void paint(const cli_preview *self, cli_window window, const int64_t size[2],
+                  uint8_t *picture) {
   int64_t left = 0;
   for (int plane = PLANES - 1; plane >= 0; --plane) {
     const int64_t width = self->pixels[plane_axes[plane][0]];
     const int64_t height = self->pixels[plane_axes[plane][1]];
     for (int64_t y = 0; y < height; ++y) {
       const float *samples = self->samples + self->starts[plane] + y * width;
-      uint8_t *row = image->pixels + ((size[1] + height) / 2 - 1 - y) * size[0] + left;
+      uint8_t *row = picture + ((size[1] + height) / 2 - 1 - y) * size[0] + left;
       for (int64_t x = 0; x < width; ++x) {
-        row[x] = (uint8_t)fmin(fmax((samples[x] - window[0]) * scale + 0.5, 0), UINT8_MAX);
+        row[x] = cli_grey(window, samples[x]);
       }
     }
     left += width + GAP;
   }
 }
 
-static cone_status write_picture(const char *path, const void *user, cone_error *error) {
-  const picture *image = user;
-  return cone_io_itk_write(path, &image->header, image->pixels, error);
-}
-
 cone_status cli_preview_write(const cli_preview *preview, const char *path, cone_error *error) {
-  double window[2];
-  CONE_TRY(find_window(preview, window, error));
+  cli_window window;
+  CONE_TRY(cli_find_window(preview->samples, preview->starts[PLANES], &window, error));
   const int64_t *pixels = preview->pixels;
   const int64_t width = 2 * pixels[0] + pixels[1] + (int64_t)(PLANES - 1) * GAP;
   const int64_t height = cone_max(pixels[1], pixels[2]);
-  const picture image = {{2, cone_grid_centred(width, height, 1, 1), CONE_UINT8},
-                         calloc(width, height)};
-  if (!image.pixels) {
+  uint8_t *picture = calloc(width, height);
+  if (!picture) {
     return cone_io_out_of_memory(error);
   }
-  paint(preview, window, &image);
-  const cone_status status = cone_io_replace_file(path, write_picture, &image, error);
-  free(image.pixels);
+  paint(preview, window, (int64_t[]){width, height}, picture);
+  const cone_status status = cli_write_picture(path, picture, width, height, error);
+  free(picture);
   return status;
 }
 
