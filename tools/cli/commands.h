@@ -8,6 +8,7 @@
 int cli_fdk_command(int argc, char **argv);
 int cli_batch_command(int argc, char **argv);
 int cli_info_command(int argc, char **argv);
+int cli_calibrate_command(int argc, char **argv);
 int cli_geometry_command(int argc, char **argv);
 int cli_phantom_command(int argc, char **argv);
 int cli_compare_command(int argc, char **argv);

@@ -78,6 +78,7 @@ extern const cli_group cli_corrections_group; /* --flat, --dark, --defects and t
 extern const cli_group cli_readings_group;    /* rtkfdk's cropping, binning, --i0 and the like */
 extern const cli_group cli_field_group;       /* no flags: a folder's default grid */
 extern const cli_group cli_volume_group;      /* --size; amends a grid that is set already */
+extern const cli_group cli_calibration_group; /* --auto-centre, --rings */
 extern const cli_group cli_region_group;      /* --bin, --slices, --fov; must follow calibration */
 extern const cli_group cli_filter_group;      /* the ramp, the weights, the hardware */
 extern const cli_group cli_run_group;         /* --device, --memory, --resume */

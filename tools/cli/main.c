@@ -16,6 +16,7 @@ static const command commands[] = {
     {"fdk", cli_fdk_command, "reconstruct a volume"},
     {"batch", cli_batch_command, "reconstruct many scans"},
     {"info", cli_info_command, "say what a scan is, and what its reconstruction needs"},
+    {"calibrate", cli_calibrate_command, "find the rotation axis, and write the geometry"},
     {"geometry", cli_geometry_command, "write the geometry file of a circular orbit"},
     {"phantom", cli_phantom_command, "draw a phantom, or simulate its projections"},
     {"compare", cli_compare_command, "measure how far one image is from another"},

@@ -9,6 +9,7 @@
 #include "conebeam/version.h"
 #include "hal/base.h"
 #include "hal/system.h"
+#include "tools/cli/calibration_flags.h"
 #include "tools/cli/json.h"
 
 #define REPORT_VERSION 1
@@ -158,11 +159,12 @@ static json_t *report_geometry(const cli_run *run) {
       json_pack("{s:o, s:o, s:o, s:o}", "size", cli_json_integers(detector->size, 2), "spacing",
                 cli_json_reals(detector->spacing, 2), "origin", cli_json_reals(detector->origin, 2),
                 "direction", cli_json_reals(detector->direction, 4));
-  return json_pack("{s:s, s:I, s:b, s:b, s:o, s:o?, s:o?}", "beam",
+  return json_pack("{s:s, s:I, s:b, s:b, s:o, s:o?, s:o?, s:o?}", "beam",
                    cone_geometry_beam(scan->geometry) == CONE_BEAM_CONE ? "cone" : "parallel",
                    "views", (json_int_t)scan->stack.view_count, "short_scan", weights->short_scan,
                    "displaced_detector", weights->displaced_detector, "detector", pixels,
-                   "first_view", report_first_view(scan->geometry), "orbit", report_orbit(scan));
+                   "first_view", report_first_view(scan->geometry), "orbit", report_orbit(scan),
+                   "calibration", cli_report_calibration(run->job));
 }
 
 json_t *cli_report_corrections(const cone_corrections *corrections) {
