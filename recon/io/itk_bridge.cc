@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cstdio>
-#include <cstdlib>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
@@ -24,11 +23,9 @@
 #include <nifti1_io.h>
 
 #include "recon/io/file_list.h"
-#include "recon/io/itk_screening.h"
 
 namespace {
 
-using namespace conebeam::screening;
 using Component = itk::IOComponentEnum;
 using ImageIO = itk::ImageIOBase::Pointer;
 
@@ -92,10 +89,8 @@ void LocateMeta(const char *path, cone_io_layout &layout) {
   }
   const std::string name = image.ElementDataFileName();
   const bool local = name == "LOCAL" || name == "Local" || name == "local";
-  // MetaIO would read these, but it can crash on them, or make up what is missing.
-  if (!image.BinaryData() || name == "LIST" || name.rfind("LIST ", 0) == 0 ||
-      name.find('%') != std::string::npos) {
-    throw Unsupported("MetaImage pixels as text or in several files are not supported");
+  if (!image.BinaryData() || name.rfind("LIST", 0) == 0 || name.find('%') != std::string::npos) {
+    return;
   }
   layout.encoding = image.CompressedData() ? CONE_IO_ENCODING_DEFLATE : CONE_IO_ENCODING_RAW;
   layout.swapped = image.BinaryDataByteOrderMSB() != MET_SystemByteOrderMSB();
@@ -150,6 +145,14 @@ void LocateNifti(const char *path, cone_io_layout &layout) {
   (gzip ? layout.skip : layout.offset) = image->iname_offset;
 }
 
+// ITK would pass a bad header on to niftilib, which complains on stderr.
+bool IsNifti(const char *path) {
+  int swapped = 0;
+  const std::unique_ptr<nifti_1_header, decltype(&free)> header(
+      nifti_read_header(path, &swapped, 0), free);
+  return header && nifti_hdr_looks_good(header.get());
+}
+
 template <typename IO> ImageIO Create() {
   return IO::New().GetPointer();
 }
@@ -165,8 +168,8 @@ struct Format {
 };
 
 constexpr std::array<Format, 5> kFormats = {{
-    {"MetaImage", {".mha", ".mhd"}, Create<itk::MetaImageIO>, IsMeta, LocateMeta, false},
-    {"NRRD", {".nrrd", ".nhdr"}, Create<itk::NrrdImageIO>, IsNrrd, LocateNrrd, false},
+    {"MetaImage", {".mha", ".mhd"}, Create<itk::MetaImageIO>, nullptr, LocateMeta, false},
+    {"NRRD", {".nrrd", ".nhdr"}, Create<itk::NrrdImageIO>, nullptr, LocateNrrd, false},
     {"NIfTI", {".nii", ".nii.gz"}, Create<itk::NiftiImageIO>, IsNifti, LocateNifti, false},
     {"TIFF", {".tif", ".tiff"}, Create<itk::TIFFImageIO>, nullptr, nullptr, false},
     {"PNG", {".png", ".png"}, Create<itk::PNGImageIO>, nullptr, nullptr, true},

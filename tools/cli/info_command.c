@@ -56,6 +56,11 @@ static cone_status measure_geometry(facts *all, cone_error *error) {
   const cone_io_scan *scan = &all->job->scan;
   const cone_orbit *orbit = &all->orbit;
   CONE_TRY(cone_geometry_get_orbit(scan->geometry, &scan->stack.detector, &all->orbit, error));
+  /* "Above" is towards higher coordinates. */
+  const double up = copysign(1, orbit->axis[0] + orbit->axis[1] + orbit->axis[2]);
+  for (int k = 0; k < 3; ++k) {
+    all->orbit.axis[k] = up * orbit->axis[k] + 0.0;
+  }
   const int is_cone = cone_geometry_beam(scan->geometry) == CONE_BEAM_CONE;
   double side[3], last = 0, turned = 0;
   cross(orbit->axis, orbit->first_ray, side);

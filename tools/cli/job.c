@@ -8,8 +8,8 @@
 
 /* In the order in which they act and appear in the help. */
 static const cli_group *const groups[] = {
-    &cli_projections_group, &cli_watch_group,  &cli_folder_group, &cli_corrections_group,
-    &cli_readings_group,    &cli_field_group,  &cli_volume_group, &cli_filter_group,
+    &cli_projections_group, &cli_watch_group,  &cli_folder_group, &cli_readings_group,
+    &cli_corrections_group, &cli_field_group,  &cli_volume_group, &cli_filter_group,
     &cli_calibration_group, &cli_region_group, &cli_run_group,    &cli_format_group,
 };
 

@@ -17,8 +17,8 @@
 #define DEFAULT_QUIET_SECONDS 0.5
 #define DEFAULT_TIMEOUT_SECONDS 3600.0
 #define POLL_MICROSECONDS 20000
-/* A large folder is listed less often: the rest is this many times as long as a listing. */
-#define REST_AFTER_LISTING 4
+#define REST_AFTER_LISTING 4 /* times as long as it took, so that a large folder takes little CPU  \
+                              */
 
 typedef struct watch {
   int is_on;

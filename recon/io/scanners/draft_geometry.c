@@ -39,10 +39,11 @@ static cone_status check_count(const cone_io_draft *draft, int64_t listed, const
   if (listed == stack->view_count || (draft->options->growing && listed > stack->view_count)) {
     return CONE_OK;
   }
+  const int several = stack->file_count > 1;
   return cone_error_set(
-      error, CONE_INVALID_ARGUMENT, "%s: lists %lld views, but there are %lld, from %s to %s", list,
+      error, CONE_INVALID_ARGUMENT, "%s: lists %lld views, but there are %lld in %s%s%s", list,
       (long long)listed, (long long)stack->view_count, cone_io_base_name(stack->files[0]),
-      cone_io_base_name(stack->files[stack->file_count - 1]));
+      several ? " to " : "", several ? cone_io_base_name(stack->files[stack->file_count - 1]) : "");
 }
 
 static cone_status adopt_vectors(cone_io_draft *draft, int parallel, cone_error *error) {

@@ -74,6 +74,9 @@ static cone_status parse_metadata(cone_io_draft *draft, const cone_io_scanner *s
   CONE_TRY(cone_io_draft_load(draft, draft->path, CONE_IO_MAX_METADATA_BYTES, &text, error));
   const cone_status status = scanner->parse(text, &draft->metadata, error);
   free((void *)text.start);
+  if (status == CONE_OK && draft->metadata.count == 0) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT, "%s: holds no values", draft->path);
+  }
   return cone_io_blame(draft->path, status, error);
 }
 

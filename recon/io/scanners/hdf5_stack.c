@@ -1,7 +1,10 @@
 #define _POSIX_C_SOURCE 200809L
 
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "hal/base.h"
 #include "recon/io/files.h"
@@ -80,6 +83,44 @@ static void describe_chunks(const hdf5_stack *state, cone_io_stack *stack) {
   (void)H5Pclose(properties);
 }
 
+/* HDF5 looks for a source by its name as it stands, then beside the file, and also without its
+ * folder. */
+static int source_exists(const char *path, const char *source) {
+  const int folder_length = (int)(cone_io_base_name(path) - path);
+  const char *const names[] = {source, cone_io_base_name(source)};
+  int found = access(source, R_OK) == 0 || strchr(source, '%') || getenv("HDF5_VDS_PREFIX");
+  for (int k = 0; k < 2 && !found; ++k) {
+    char beside[2 * PATH_MAX];
+    (void)snprintf(beside, sizeof beside, "%.*s%s", folder_length, path, names[k]);
+    found = access(beside, R_OK) == 0;
+  }
+  return found;
+}
+
+/* Frames that were never written, or whose file is gone, would read as zeros without an error. */
+static cone_status check_stored(const hdf5_stack *state, cone_error *error) {
+  const hid_t properties = H5Dget_create_plist(state->dataset);
+  cone_status status = CONE_OK;
+  size_t sources = 0;
+  if (H5Pget_layout(properties) == H5D_VIRTUAL) {
+    (void)H5Pget_virtual_count(properties, &sources);
+  } else if (H5Dget_storage_size(state->dataset) == 0) {
+    status = cone_error_set(error, CONE_INVALID_ARGUMENT, "its frames were never written");
+  }
+  char holder[PATH_MAX] = "";
+  (void)H5Fget_name(state->dataset, holder, sizeof holder);
+  for (size_t k = 0; status == CONE_OK && k < sources; ++k) {
+    char source[PATH_MAX] = "";
+    (void)H5Pget_virtual_filename(properties, k, source, sizeof source);
+    if (!source_exists(holder, source)) {
+      status = cone_error_set(error, CONE_INVALID_ARGUMENT,
+                              "its frames are in %s, which is missing", source);
+    }
+  }
+  (void)H5Pclose(properties);
+  return status;
+}
+
 static cone_status pick_frames(hdf5_stack *state, const cone_io_hdf5_frames *frames, int64_t count,
                                cone_io_stack *stack, cone_error *error) {
   if (frames->keys && frames->key_count != count) {
@@ -117,6 +158,7 @@ static cone_status describe(hdf5_stack *state, const cone_io_hdf5_frames *frames
                            (int64_t)extent[state->frame_axis]};
   CONE_TRY(cone_io_check_image_size(size, error));
   stack->detector = cone_detector_centred(size[0], size[1], 1, 1);
+  CONE_TRY(check_stored(state, error));
   describe_chunks(state, stack);
   CONE_TRY(describe_type(state, stack, error));
   return pick_frames(state, frames, size[2], stack, error);

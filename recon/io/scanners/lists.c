@@ -38,15 +38,21 @@ static int counts_rows(const cone_io_table *table, int column) {
   return 1;
 }
 
-static int titled_column(const cone_io_row *titles, const int *columns, int count) {
+/* One with numbers if there is one, or -1 if no title speaks of an angle. */
+static int titled_column(const cone_io_table *table, const cone_io_row *titles) {
+  int other = -1;
   for (const char *const *word = ANGLE_TITLES; *word; ++word) {
-    for (int k = 0; k < count && columns[k] < titles->count; ++k) {
-      if (cone_io_span_contains(titles->cells[columns[k]], *word)) {
-        return columns[k];
+    for (int k = 0; k < titles->count; ++k) {
+      if (!cone_io_span_contains(titles->cells[k], *word)) {
+        continue;
       }
+      if (table->numeric >> k & 1) {
+        return k;
+      }
+      other = k;
     }
   }
-  return -1;
+  return other;
 }
 
 /* Sets *title to the text that says which unit the angles have. */
@@ -57,7 +63,12 @@ static cone_status find_angle_column(const cone_io_table *table, int *column, co
   cone_io_row titles;
   cone_io_table_titles(table, &titles);
   const int aligned = table->separator != ' ' || titles.count == table->column_count;
-  *column = aligned ? titled_column(&titles, columns, count) : -1;
+  *column = aligned ? titled_column(table, &titles) : -1;
+  if (*column >= 0 && !(table->numeric >> *column & 1)) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT, "its column \"%.*s\" has no numbers",
+                          (int)cone_min(titles.cells[*column].length, 60),
+                          titles.cells[*column].start);
+  }
   *title = *column >= 0 ? titles.cells[*column] : table->title;
   if (*column < 0 && (count == 1 || (count == 2 && counts_rows(table, columns[0])))) {
     *column = columns[count - 1];

@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "hal/base.h"
 #include "recon/io/files.h"
@@ -13,7 +14,7 @@ enum { SURVEYED_VIEWS = 9, BLOCKS_A_SIDE = 32, BLOCKS = BLOCKS_A_SIDE * BLOCKS_A
 /* Blocks within this share of the top are air. */
 #define AIR_BAND 0.95
 /* Standard errors by which a step must stand out from the noise */
-#define LEAST_SIGNIFICANCE 5.0
+#define LEAST_SIGNIFICANCE 6.0
 
 static int compare_doubles(const void *left, const void *right) {
   const double a = *(const double *)left;
@@ -84,13 +85,17 @@ cone_status cone_io_survey_air(const cone_io_stack *stack, cone_io_air *air, con
   return status;
 }
 
-/* The last three views and the first three, in the order in which the object passes them. */
-enum { THIRD_LAST, SECOND_LAST, LAST, FIRST, SECOND, THIRD, SEAM_VIEWS };
+/* The views about the seam, in the order in which the object passes them. */
+enum { EARLIER, THIRD_LAST, SECOND_LAST, LAST, FIRST, SECOND, THIRD, LATER, SEAM_VIEWS };
 
-/* Each view is taken less its mean, since the source's output drifts. The change across all six
+/* The outer two lie this part of a turn away, so that the object has clearly moved. */
+enum { REACH_IN_A_TURN = 120, LEAST_FINE_REACH = 4 };
+
+/* Each view is taken less its mean, since the source's output drifts. The change in the outer views
  * shows which way each pixel is going, and has noise of its own. Measured along it, the step from
- * the last view to the first is either like its two neighbours or nothing. */
-static int seam_is_closed(const float *views, int64_t pixels) {
+ * the last view to the first is either like its two neighbours or nothing. Fine steps are as small
+ * as the detector's drift during the scan, so for them the change is not taken across the seam. */
+static int seam_is_closed(const float *views, int64_t pixels, int is_fine) {
   double means[SEAM_VIEWS] = {0};
   for (int64_t k = 0; k < SEAM_VIEWS * pixels; ++k) {
     means[k / pixels] += isfinite(views[k]) ? views[k] / (double)pixels : 0;
@@ -103,7 +108,7 @@ static int seam_is_closed(const float *views, int64_t pixels) {
     for (int64_t view = 0; view < SEAM_VIEWS; ++view) {
       v[view] = views[view * pixels + k] - means[view];
     }
-    const double trend = v[THIRD] - v[THIRD_LAST];
+    const double trend = v[LATER] - v[EARLIER] - (is_fine ? v[THIRD] - v[THIRD_LAST] : 0);
     const double beside = trend * (v[SECOND] - v[FIRST] + v[LAST] - v[SECOND_LAST]) / 2;
     if (isfinite(beside)) {
       seam += trend * (v[FIRST] - v[LAST]);
@@ -111,7 +116,12 @@ static int seam_is_closed(const float *views, int64_t pixels) {
       variance += beside * beside;
     }
   }
-  return step > LEAST_SIGNIFICANCE * sqrt(variance) && fabs(seam) < step / 3;
+  return step > LEAST_SIGNIFICANCE * sqrt(variance) && fabs(seam) < step / 2;
+}
+
+static int is_copy(const float *views, int64_t pixels, int64_t view) {
+  return memcmp((const void *)(views + view * pixels), (const void *)(views + FIRST * pixels),
+                (size_t)pixels * sizeof *views) == 0;
 }
 
 cone_status cone_io_last_view_repeats_first(const cone_io_stack *stack, int *repeats,
@@ -123,11 +133,15 @@ cone_status cone_io_last_view_repeats_first(const cone_io_stack *stack, int *rep
   const int64_t pixels = stack->detector.size[0] * stack->detector.size[1];
   float *views = calloc((size_t)(SEAM_VIEWS * pixels), sizeof *views);
   cone_status status = views ? CONE_OK : cone_io_out_of_memory(error);
+  const int64_t last = stack->view_count - 1;
+  const int64_t reach = cone_max(stack->view_count / REACH_IN_A_TURN, 2);
+  const int64_t chosen[SEAM_VIEWS] = {last - reach, last - 2, last - 1, last, 0, 1, 2, reach};
   for (int64_t k = 0; status == CONE_OK && k < SEAM_VIEWS; ++k) {
-    const int64_t view = (stack->view_count + k - FIRST) % stack->view_count;
-    status = cone_io_stack_read_view(stack, view, views + k * pixels, error);
+    status = cone_io_stack_read_view(stack, chosen[k], views + k * pixels, error);
   }
-  *repeats = status == CONE_OK && seam_is_closed(views, pixels);
+  *repeats =
+      status == CONE_OK && !is_copy(views, pixels, SECOND) &&
+      (is_copy(views, pixels, LAST) || seam_is_closed(views, pixels, reach >= LEAST_FINE_REACH));
   free(views);
   return status;
 }

@@ -15,7 +15,7 @@ typedef struct cone_io_air {
 cone_status cone_io_survey_air(const cone_io_stack *stack, cone_io_air *air, cone_error *error);
 
 /* Whether the object stands in the last view where it stood in the first, and not a step before.
- * The answer is no if it hardly changes from view to view. */
+ * If a step changes the views too little to show in their noise, only an exact copy counts. */
 cone_status cone_io_last_view_repeats_first(const cone_io_stack *stack, int *repeats,
                                             cone_error *error);
 

@@ -186,6 +186,30 @@ static cone_status reject_row(const cone_io_row *row, const cone_io_row *sample,
                         sample->line);
 }
 
+/* Tells a first row with a bad cell from the last row of a heading. */
+static int is_like_numbers(const cone_io_row *row, const cone_io_row *sample) {
+  static const char *const non_numbers[] = {"nan", "inf", "infinity", "n/a", "na"};
+  const cone_io_span first = row->cells[0];
+  if (row->count == 0 || first.length == 0) {
+    return 0;
+  }
+  int like = strchr("0123456789+-.(", first.start[0]) != NULL ||
+             (row->count == sample->count && (row->numeric & sample->numeric));
+  for (size_t k = 0; k < sizeof non_numbers / sizeof *non_numbers; ++k) {
+    like |=
+        first.length == (int)strlen(non_numbers[k]) && cone_io_span_contains(first, non_numbers[k]);
+  }
+  return like;
+}
+
+static cone_status check_heading(const cone_io_table *table, const cone_io_row *sample,
+                                 cone_error *error) {
+  cone_io_row row;
+  cone_io_table_titles(table, &row);
+  row.line = table->body_line;
+  return is_like_numbers(&row, sample) ? reject_row(&row, sample, error) : CONE_OK;
+}
+
 cone_status cone_io_parse_table(cone_io_span text, cone_io_table *table, cone_error *error) {
   *table = (cone_io_table){.title = {"", 0}};
   cone_io_row sample;
@@ -212,7 +236,7 @@ cone_status cone_io_parse_table(cone_io_span text, cone_io_table *table, cone_er
       return reject_row(&row, &sample, error);
     }
   }
-  return CONE_OK;
+  return check_heading(table, &sample, error);
 }
 
 void cone_io_table_rewind(const cone_io_table *table, cone_io_row *row) {

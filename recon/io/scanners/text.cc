@@ -11,6 +11,7 @@ namespace {
 constexpr std::string_view kBlanks = " \t\r\n";
 constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 constexpr std::string_view kMicroSigns[] = {"\xB5", "\xC2\xB5", "\xCE\xBC"};
+constexpr std::string_view kMinusSign = "\xE2\x88\x92";
 constexpr int kLongestNumber = 64;
 
 std::string_view View(cone_io_span span) {
@@ -56,6 +57,7 @@ cone_io_span cone_io_trimmed(cone_io_span span) {
 
 int cone_io_span_number(cone_io_span span, double *value) {
   std::string_view text = View(cone_io_trimmed(span));
+  const double sign = Consume(text, kMinusSign) ? -1 : 1;
   Consume(text, "+");
   if (text.size() > kLongestNumber) {
     return 0;
@@ -67,7 +69,7 @@ int cone_io_span_number(cone_io_span span, double *value) {
   if (result.ec != std::errc() || result.ptr != end || !std::isfinite(number)) {
     return 0;
   }
-  *value = number;
+  *value = sign * number;
   return 1;
 }
 

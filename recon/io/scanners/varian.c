@@ -15,10 +15,13 @@ enum { DEEPEST_VIEWS = 2 }; /* Acquisitions/NUMBER */
 
 static int claim(const char *path) {
   const char *name = cone_io_base_name(path);
-  return cone_io_same_name(name, "ProjectionInfo.xml")
-             ? 2
-             : cone_io_same_name(name, "Scan.xml") &&
-                   (cone_io_file_mentions(path, "varian") || cone_io_file_mentions(path, "SAD>"));
+  if (!cone_io_same_name(name, "Scan.xml")) {
+    return cone_io_same_name(name, "ProjectionInfo.xml") ? 2 : 0;
+  }
+  /* Others use this name too. An empty file is claimed so that it is named. */
+  int64_t size = 0;
+  return cone_io_file_mentions(path, "varian") || cone_io_file_mentions(path, "SAD>") ||
+         (cone_io_file_size(path, &size, NULL) == CONE_OK && size == 0);
 }
 
 static int is_view(const char *path) {
