@@ -69,7 +69,7 @@ def write_view(path, pixels):
 
 
 class Scan:
-    """16-bit TIFF views from a tilted detector with uneven gains, and their RTK geometry."""
+    """16-bit TIFF views from a tilted detector with uneven gains, and RTK's geometry beside them."""
 
     grid = ["--size", "24,20,22", "--spacing", "9"]
 
