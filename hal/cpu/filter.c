@@ -152,10 +152,10 @@ static float *weighted_row(const filter_job *job, int32_t j) {
 
 static cone_status weight_block(void *user, int64_t index, int32_t worker, cone_error *error) {
   const filter_job *job = user;
+  CONE_TRY(cone_hal_cpu_poll(job->filter->device, error));
   const workspace space = find_workspace(job->filter, worker);
   const int64_t end = cone_min((index + 1) * CPU_BLOCK_ROWS, job->reached.count);
   for (int64_t row = index * CPU_BLOCK_ROWS; row < end; ++row) {
-    CONE_TRY(cone_hal_cpu_poll(job->filter->device, error));
     const int32_t j = job->reached.first + (int32_t)row;
     weight_row(job, job->first_view, j, space.scratch, weighted_row(job, j));
   }

@@ -85,9 +85,8 @@ INLINE floats sample_upright(const scene *s, const upright_column *column, const
 
 INLINE void add_column(const scene *s, const upright_line *line, int64_t x, floats rises,
                        float *sums, method how) {
-  const upright_column column = {s->view + line->near[x], s->view + line->far[x],
-                                 splat(line->ratio[x]), splat(line->weight[x]), rises};
-  /* A whole column, which is the usual case, gets straight-line code. */
+  upright_column column = {s->view + line->near[x], s->view + line->far[x], splat(line->ratio[x]),
+                           splat(line->weight[x]), rises};
   if (s->end_vector - s->first_vector == TILE_VECTORS) {
 #pragma GCC unroll 8
     for (int64_t k = 0; k < TILE_VECTORS; ++k) {
