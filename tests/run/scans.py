@@ -16,7 +16,7 @@ SPLIT_TOLERANCE = 1e-5  # of the largest value
 PATIENCE = 120  # seconds, after which a test has hung
 
 # What a split could get wrong: each makes a slab need more rows, or the whole scan.
-HARD_FLAGS = ["--hannY", "0.6", "--precision", "single"]
+HARD_FLAGS = ["--hannY", "0.6", "--rings", "--precision", "single"]
 
 
 def words(*parts):

@@ -50,6 +50,17 @@ def test_ranks_share_the_slabs_and_the_preview(scan, tmp_path, ranks):
     assert sum(each["slabs_made"] for each in filters) == filters[0]["plan"]["slab_count"] >= ranks
 
 
+def test_ranks_share_what_is_estimated_from_the_whole_scan(scan, tmp_path):
+    flags = [*CPU, "--auto-centre", "--neworigin", "-230,-195,0"]
+    command = [word for word in scan.command() if word not in ("--neworigin", "-215,-195,0")]
+    conebeam(command, flags, "-o", tmp_path / "one.mha")
+    assert read_report(tmp_path / "one.mha")["geometry"]["calibration"]["offset"]["found"]
+    conebeam(command, flags, "-o", tmp_path / "many.mha", ranks=3)
+    assert_same_volume(tmp_path / "many.mha", read_mha(tmp_path / "one.mha"))
+    failed = conebeam(command, flags, "-o", tmp_path / "v.mha", "--memory", "1K", ranks=2, expect=1)
+    assert failed.stderr.count("--auto-centre") == 1
+
+
 def test_a_fault_that_all_ranks_meet_is_told_once(scan, tmp_path):
     flags = ["-g", tmp_path / "absent.xml", "-o", tmp_path / "v.mha"]
     assert conebeam(scan.command(), flags, ranks=3, expect=1).stderr.count("absent.xml") == 1

@@ -6,6 +6,7 @@
 #include "conebeam/rings.h"
 #include "hal/base.h"
 #include "recon/io/files.h"
+#include "tools/cli/estimates.h"
 #include "tools/cli/interrupt.h"
 #include "tools/cli/progress.h"
 
@@ -123,8 +124,12 @@ static cone_status find_axis(options *given, cli_job *job, cone_error *error) {
   settings.host_memory = job->settings.host_memory;
   settings.progress = start_bar(job, &bar, "finding the axis");
   cone_calibration found = {.struct_size = sizeof found};
-  const cone_status status = cone_calibrate(scan->geometry, &scan->stack.detector,
-                                            &scan->stack.source, &settings, &found, error);
+  cone_status status = CONE_OK;
+  if (cli_makes_estimates(job)) {
+    status = cone_calibrate(scan->geometry, &scan->stack.detector, &scan->stack.source, &settings,
+                            &found, error);
+  }
+  status = cli_share_estimate(job, status, &found, sizeof found, error);
   cli_progress_finish(&bar);
   CONE_TRY(status == CONE_OUT_OF_MEMORY ? cone_io_blame("--auto-centre", status, error) : status);
   given->found = found;
@@ -156,8 +161,13 @@ static cone_status find_rings(const options *given, cli_job *job, cone_error *er
   settings.threads = job->settings.threads;
   settings.host_memory = job->settings.host_memory;
   settings.progress = start_bar(job, &bar, "mapping rings");
-  const cone_status status =
-      cone_estimate_rings(scan->geometry, detector, &scan->stack.source, &settings, rings, error);
+  cone_status status = CONE_OK;
+  if (cli_makes_estimates(job)) {
+    status =
+        cone_estimate_rings(scan->geometry, detector, &scan->stack.source, &settings, rings, error);
+  }
+  const int64_t bytes = detector->size[0] * detector->size[1] * (int64_t)sizeof *rings;
+  status = cli_share_estimate(job, status, rings, bytes, error);
   cli_progress_finish(&bar);
   return status == CONE_OUT_OF_MEMORY ? cone_io_blame("--rings", status, error) : status;
 }

@@ -63,6 +63,10 @@ struct cli_job {
   cone_grid grid;
   int bad_usage; /* set by a step whose failure deserves exit code 2, and by failed parsing */
 
+  /* For estimates.h */
+  const struct cli_ranks *ranks; /* the processes that load the job together, or NULL */
+  int failure_is_agreed;
+
   /* Private to job.c */
   int next_stage;
   int group_count;

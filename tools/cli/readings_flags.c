@@ -6,6 +6,7 @@
 #include "hal/base.h"
 #include "recon/io/files.h"
 #include "recon/io/steps.h"
+#include "tools/cli/estimates.h"
 #include "tools/cli/job.h"
 
 #define DEFAULT_AIR_THRESHOLD 32000
@@ -202,8 +203,12 @@ static cone_status estimate(void *user, cli_job *job, cone_error *error) {
   }
   free((void *)scan->corrections.open_beams);
   scan->corrections.open_beams = levels;
-  const cone_status status =
-      cone_io_stack_estimate_open_beams(&scan->stack, job->settings.threads, levels, error);
+  cone_status status = CONE_OK;
+  if (cli_makes_estimates(job)) {
+    status = cone_io_stack_estimate_open_beams(&scan->stack, job->settings.threads, levels, error);
+  }
+  const int64_t bytes = scan->stack.view_count * (int64_t)sizeof *levels;
+  status = cli_share_estimate(job, status, levels, bytes, error);
   return cone_io_blame("--i0 0", status, error);
 }
 

@@ -22,6 +22,10 @@ static int64_t least_alone(int64_t value) {
   return value;
 }
 
+static void broadcast_alone(void *bytes, int64_t size) {
+  (void)bytes, (void)size;
+}
+
 static void gather_alone(json_t *array) {
   (void)array;
 }
@@ -42,6 +46,7 @@ static cone_status make_slabs_alone(cli_run *run, cone_error *error) {
 const cli_ranks cli_one_rank = {.place = {.count = 1, .node_count = 1},
                                 .agree = agree_alone,
                                 .least = least_alone,
+                                .broadcast = broadcast_alone,
                                 .gather = gather_alone,
                                 .make_slabs = make_slabs_alone};
 
@@ -149,7 +154,9 @@ static cone_status check_outputs(const cli_run *run, cone_error *error) {
 
 cone_status cli_run_load(cli_run *run, cone_error *error) {
   CONE_TRY(run->ranks->agree(is_first(run) ? check_outputs(run, error) : CONE_OK, error));
-  CONE_TRY(run->ranks->agree(cli_job_load(run->job, error), error));
+  run->job->ranks = run->ranks;
+  const cone_status status = cli_job_load(run->job, error);
+  CONE_TRY(run->job->failure_is_agreed ? status : run->ranks->agree(status, error));
   run->output.grid = run->job->grid;
   run->load_seconds = cone_hal_now() - run->start_time;
   return CONE_OK;

@@ -17,6 +17,8 @@ typedef struct cli_ranks {
   /* Gives every rank the status and the error of the first one that failed. */
   cone_status (*agree)(cone_status status, cone_error *error);
   int64_t (*least)(int64_t value);
+  /* Gives every rank the bytes of rank 0. */
+  void (*broadcast)(void *bytes, int64_t size);
   /* Appends the other ranks' arrays to that of rank 0. */
   void (*gather)(json_t *array);
   /* Has each rank's filters make the slabs that the journal deals. */

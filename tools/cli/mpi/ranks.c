@@ -4,6 +4,7 @@
 
 #include "tools/cli/mpi/ranks.h"
 
+#include <limits.h>
 #include <mpi.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -57,6 +58,13 @@ static cone_status agree(cone_status status, cone_error *error) {
   return first_failed == 0
              ? error->status
              : cone_error_set(error, error->status, "rank %d: %s", first_failed, error->message);
+}
+
+static void broadcast(void *bytes, int64_t size) {
+  for (int64_t done = 0; done < size; done += INT_MAX) {
+    MPI_Bcast((char *)bytes + done, (int)cone_min(size - done, INT_MAX), MPI_BYTE, 0,
+              MPI_COMM_WORLD);
+  }
 }
 
 static void receive_array(int rank, json_t *array) {
@@ -187,6 +195,10 @@ cli_ranks cli_mpi_ranks(void) {
   MPI_Bcast(&lowest_on_node, 1, MPI_INT, 0, node);
   MPI_Comm_free(&node);
   shares_machine_with_first = lowest_on_node == 0;
-  return (cli_ranks){
-      .place = place, .agree = agree, .least = least, .gather = gather, .make_slabs = make_slabs};
+  return (cli_ranks){.place = place,
+                     .agree = agree,
+                     .least = least,
+                     .broadcast = broadcast,
+                     .gather = gather,
+                     .make_slabs = make_slabs};
 }
