@@ -77,7 +77,7 @@ class Scan:
         self.folder = folder
         self.geometry = folder / "geometry.xml"
         conebeam("geometry", "-n", VIEWS, "--in_angle", 4, "--out_angle", 3, "-o", self.geometry)
-        exact = folder.parent / "exact.mha"
+        self.exact = exact = folder.parent / "exact.mha"
         conebeam("phantom", "-g", self.geometry, "--size", "44,40", "--spacing", 10, "-o", exact)
         gains = np.random.default_rng(1).uniform(0.97, 1, (40, 44))
         self.views = (60000 * gains * np.exp(-0.005 * read_mha(exact))).astype(np.uint16)
