@@ -1,4 +1,5 @@
 // How well calibration finds what a simulated scan hides.
+#include <cstdio>
 #include <string>
 
 #include <gtest/gtest.h>
@@ -34,6 +35,8 @@ TEST_P(CalibrationFinds, OffsetTiltAndDirection) {
               full ? kFullTurnDegrees : 5 * found.tilt_error / kDegree);
   EXPECT_EQ(found.direction_found, recipe.source_to_axis > 0);
   EXPECT_EQ(found.reversed, recipe.arc < 0);
+  std::printf("%s is off by %.3f pixels and %.3f degrees\n", GetParam().name,
+              found.offset - recipe.offset, found.tilt / kDegree - recipe.tilt);
 }
 
 // The phantom, the arc, the offset, the tilt, the photons, the size and the distance of the source.

@@ -61,7 +61,7 @@ struct Job {
 
 class Estimate : public testing::TestWithParam<bool> {
 protected:
-  cone_status Run() { return GetParam() ? job.MapRings() : job.Calibrate(); }
+  cone_status Attempt() { return GetParam() ? job.MapRings() : job.Calibrate(); }
 
   Job job;
 };
@@ -70,16 +70,16 @@ INSTANTIATE_TEST_SUITE_P(Both, Estimate, testing::Bool(),
                          [](const auto &kind) { return kind.param ? "Rings" : "Axis"; });
 
 TEST_P(Estimate, DoesNotDependOnThreads) {
-  ASSERT_EQ(Run(), CONE_OK) << job.error.message;
+  ASSERT_EQ(Attempt(), CONE_OK) << job.error.message;
   const Floats alone = job.result;
   EXPECT_NE(alone, Floats(alone.size()));
   job.threads = 5;
-  ASSERT_EQ(Run(), CONE_OK);
+  ASSERT_EQ(Attempt(), CONE_OK);
   EXPECT_EQ(job.result, alone);
 }
 
 TEST_P(Estimate, AppliesCorrections) {
-  ASSERT_EQ(Run(), CONE_OK);
+  ASSERT_EQ(Attempt(), CONE_OK);
   const Floats from_integrals = job.result;
   for (float &pixel : job.scan.pixels) {
     pixel = 100 + 30000 * std::exp(-pixel);
@@ -90,7 +90,7 @@ TEST_P(Estimate, AppliesCorrections) {
   corrections.dark_level = 100;
   corrections.open_beam = 30100;
   job.corrections = &corrections;
-  ASSERT_EQ(Run(), CONE_OK);
+  ASSERT_EQ(Attempt(), CONE_OK);
   EXPECT_THAT(job.result, Pointwise(FloatNear(1e-4), from_integrals));
 }
 
@@ -99,7 +99,7 @@ TEST_P(Estimate, ReturnsAllMemoryWhicheverAllocationFails) {
     Lender lender;
     lender.fail_at = failing;
     job.allocator = lender.Allocator();
-    const cone_status status = Run();
+    const cone_status status = Attempt();
     ASSERT_EQ(lender.bytes, 0);
     ASSERT_EQ(status, lender.refused ? CONE_OUT_OF_MEMORY : CONE_OK);
     if (status == CONE_OK) {
@@ -111,7 +111,7 @@ TEST_P(Estimate, ReturnsAllMemoryWhicheverAllocationFails) {
 
 TEST_P(Estimate, RefusesABudgetThatIsTooSmall) {
   job.memory = 3000;
-  EXPECT_EQ(Run(), CONE_OUT_OF_MEMORY);
+  EXPECT_EQ(Attempt(), CONE_OUT_OF_MEMORY);
   EXPECT_THAT(job.error.message, HasSubstr("budget is 3000 bytes"));
 }
 
@@ -121,11 +121,11 @@ TEST_P(Estimate, ReportsRisingProgressAndCanBeCancelled) {
                     static_cast<std::vector<double> *>(user)->push_back(fraction);
                     return 0;
                   }};
-  ASSERT_EQ(Run(), CONE_OK);
+  ASSERT_EQ(Attempt(), CONE_OK);
   EXPECT_TRUE(std::is_sorted(fractions.begin(), fractions.end()));
   EXPECT_EQ(fractions.back(), 1);
   job.progress = {nullptr, [](void *, double fraction) { return fraction > 0.8 ? 1 : 0; }};
-  EXPECT_EQ(Run(), CONE_CANCELLED);
+  EXPECT_EQ(Attempt(), CONE_CANCELLED);
   EXPECT_EQ(job.result, Floats(job.result.size()));
 }
 
@@ -134,19 +134,19 @@ TEST_P(Estimate, PassesOnTheFailureOfItsSource) {
   job.source.read = [](void *, const cone_region *region, void *, cone_error *error) {
     return cone_error_set(error, CONE_IO_ERROR, "%d columns are lost", int(region->size[0]));
   };
-  EXPECT_EQ(Run(), CONE_IO_ERROR);
+  EXPECT_EQ(Attempt(), CONE_IO_ERROR);
   EXPECT_STREQ(job.error.message, "28 columns are lost");
 }
 
 TEST_P(Estimate, RefusesBadArguments) {
   job.threads = -1;
-  EXPECT_EQ(Run(), CONE_INVALID_ARGUMENT);
+  EXPECT_EQ(Attempt(), CONE_INVALID_ARGUMENT);
   job.threads = 1;
   job.source.struct_size = 0;
-  EXPECT_EQ(Run(), CONE_INVALID_ARGUMENT);
+  EXPECT_EQ(Attempt(), CONE_INVALID_ARGUMENT);
   job.source = job.scan.Source();
   job.scan.claimed = nullptr;
-  EXPECT_EQ(Run(), CONE_INVALID_ARGUMENT);
+  EXPECT_EQ(Attempt(), CONE_INVALID_ARGUMENT);
 }
 
 TEST(Calibration, SurvivesPixelsThatAreHugeOrNotNumbers) {
