@@ -1,5 +1,6 @@
 """A folder of images, the flags that describe it, the corrections, the volume, and `info`."""
 
+import json
 import shutil
 import struct
 
@@ -173,6 +174,25 @@ def test_fov_keeps_the_wide_field_of_a_half_fan_scan(folder):
     distance = np.hypot(volume.points[32, ..., 0], volume.points[32, ..., 1])
     assert volume.voxels[32][distance < radius - 0.6].all()
     assert not volume.voxels[32][distance > radius + 0.6].any()
+
+
+@pytest.mark.parametrize(("columns", "tilt", "half_fan"), [(72, 4, False), (54, 0, True)])
+def test_a_small_offset_gets_half_fan_weights_only_if_the_object_overhangs(
+    folder, columns, tilt, half_fan
+):
+    write_series(
+        folder, "{}.tif", counts(Room(columns=columns, panel_x=5.4, lean_x=tilt).project(turn()))
+    )
+    check(reconstruct(folder, *PLAIN, "--axis-offset", -4.5, "--axis-tilt", tilt))
+    report = json.loads((folder.parent / "volume.mha.json").read_text())
+    assert report["geometry"]["displaced_detector"] == half_fan
+
+
+def test_calibration_widens_the_volume_of_a_half_fan_scan(folder):
+    write_series(folder, "{}.tif", counts(Room(columns=48, panel_x=9.6).project(turn())))
+    volume = reconstruct(folder, *PLAIN)
+    check(volume)
+    assert volume.voxels.shape[2] == pytest.approx(48 + 2 * 8, abs=1)
 
 
 def test_elekta_images_work_as_in_rtks_recipe(folder, tmp_path):

@@ -1,7 +1,10 @@
 /* A folder's default volume, and the flags that narrow any volume. */
+#include <string.h>
+
 #include "hal/base.h"
 #include "recon/io/files.h"
 #include "recon/io/scanners/field_grid.h"
+#include "recon/io/scanners/overhang.h"
 #include "tools/cli/job.h"
 
 /* Calibration may widen the field of view by this share before the volume follows. So the volume is
@@ -89,6 +92,19 @@ static cone_status place(void *user, cli_job *job, cone_error *error) {
   return narrow(user, &job->grid, error);
 }
 
+/* An RTK folder gets rtkfdk's weights. */
+static cone_status choose_weights(cli_job *job, cone_error *error) {
+  int needless = 0;
+  if (job->settings.displaced_detector && !job->growing && strcmp(job->scan.format, "RTK") != 0) {
+    CONE_TRY(cone_io_half_fan_is_needless(&job->scan, &needless, error));
+  }
+  if (needless) {
+    cli_note(&job->log, "the object stays within the detector, so half-fan weights are not used");
+    job->settings.displaced_detector = 0;
+  }
+  return CONE_OK;
+}
+
 static cone_status follow_calibration(void *user, cli_job *job, cone_error *error) {
   const options *given = user;
   cone_orbit orbit;
@@ -96,7 +112,9 @@ static cone_status follow_calibration(void *user, cli_job *job, cone_error *erro
     return CONE_OK;
   }
   CONE_TRY(get_orbit(job, &orbit, error));
-  if (orbit.field_radius <= given->field_radius * (1 + TOLERATED_GROWTH)) {
+  CONE_TRY(choose_weights(job, error));
+  if (!job->settings.displaced_detector ||
+      orbit.field_radius <= given->field_radius * (1 + TOLERATED_GROWTH)) {
     return CONE_OK;
   }
   CONE_TRY(cover_field(NULL, job, error));
