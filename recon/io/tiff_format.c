@@ -176,7 +176,7 @@ static cone_status append_page(cone_io_image_file *file, tiff_page page, cone_er
     return cone_error_set(error, CONE_INVALID_ARGUMENT, "it has over %d pages", CONE_MAX_VIEWS);
   }
   if ((count & (count - 1)) == 0) {
-    if (!(state = realloc(state, sizeof *state + cone_max(2 * count, 1) * sizeof page))) {
+    if (!(state = realloc(file->state, sizeof *state + cone_max(2 * count, 1) * sizeof page))) {
       return cone_io_out_of_memory(error);
     }
     file->state = state;
