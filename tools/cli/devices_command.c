@@ -9,6 +9,7 @@
 #include "recon/io/files.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/flags.h"
+#include "tools/cli/json.h"
 #include "tools/cli/messages.h"
 
 #define LISTING_VERSION 1
@@ -78,21 +79,14 @@ static void print_text(int32_t count, int32_t chosen, const char *problem) {
   }
 }
 
-static json_t *text_or_null(const char *text) {
-  char *printable = text && *text ? cli_printable(text) : NULL;
-  json_t *value = printable ? json_string(printable) : json_null();
-  free(printable);
-  return value;
-}
-
 static json_t *device_json(const cone_device_info *info) {
   const int32_t *grid = info->blocks_per_grid;
   /* clang-format off */
   return json_pack("{si so sb so s[ii] sI so si si si si si si si s[iii] sb sb}",
       "index", info->index,
-      "name", text_or_null(info->name),
+      "name", cli_json_text(info->name),
       "suitable", info->suitable,
-      "reason", text_or_null(info->reason),
+      "reason", cli_json_text(info->suitable ? NULL : info->reason),
       "compute_capability", info->compute_major, info->compute_minor,
       "total_memory", (json_int_t)info->total_memory,
       "free_memory", info->free_memory >= 0 ? json_integer(info->free_memory) : json_null(),
@@ -123,7 +117,7 @@ static cone_status print_json(int32_t count, int32_t chosen, const char *problem
       "cpu", "threads", cone_hal_processors(), "free_memory", (json_int_t)cone_hal_free_memory(),
       "devices", devices,
       "default_device", problem ? json_null() : json_integer(chosen),
-      "reason", text_or_null(problem));
+      "reason", cli_json_text(problem));
   /* clang-format on */
   char *text = failed ? NULL : json_dumps(listing, JSON_INDENT(2));
   json_decref(listing);
