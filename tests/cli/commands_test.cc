@@ -154,9 +154,8 @@ TEST_F(Readings, I0ZeroFindsEachViewsOpenBeam) {
     stack_.values[index] = row / 24 % 2 == 0 ? reading : reading / 2;
   }
   Save("drifting.mha", stack_, CONE_UINT16);
-  Run("conebeam fdk -g g.xml -p . --size 16,8,16 --spacing 3 -r whole -o expected.mha --i0 50000 "
-      "&& "
-      "conebeam fdk -g g.xml -p . --like expected.mha -r drifting -o v.mha --i0 0 && "
+  const std::string fdk = "conebeam fdk -g g.xml -p . --size 16,8,16 --spacing 3 --hardware cpu ";
+  Run(fdk + "-r whole -o expected.mha --i0 50000 && " + fdk + "-r drifting -o v.mha --i0 0 && " +
       "conebeam compare v.mha expected.mha -t 1e-3");
 }
 

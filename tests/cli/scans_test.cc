@@ -90,7 +90,7 @@ TEST_F(Scan, TheMeasuredCylinderRunsThroughATileKernelOnAGpu) {
   const Outcome outcome =
       Run("ln -s '" + DataPath("cylinder") + "' case && conebeam fdk -g case/geometry.xml " +
           "-p case/projections -r png -o out.mha $(cat case/args) --precision single -v");
-  EXPECT_THAT(outcome.errors, testing::ContainsRegex("kernel [^\n]*til"));
+  EXPECT_THAT(outcome.errors, testing::HasSubstr("kernel tile"));
 }
 
 double Position(const cone_grid &grid, int axis, int64_t index) {
