@@ -3,7 +3,7 @@
  * A filter may be made on one thread and used on any other, by one thread at a time: a call that
  * meets another in progress fails with CONE_INVALID_STATE. Only cone_fdk_cancel may be called
  * meanwhile. Filters never disturb each other. Every call gives the calling thread its CUDA context
- * back. All but cone_fdk_push return only when their work, on the device too, has ended.
+ * back. When it returns, the device has finished with the caller's images.
  *
  * Any call fails with CONE_INVALID_ARGUMENT for a NULL or mismatched argument. Those that compute
  * also fail with CONE_CANCELLED, CONE_DEVICE_ERROR, CONE_DEVICE_LOST, or the status of a source or
