@@ -120,6 +120,15 @@ def test_the_report_tells_what_ran_and_keeps_any_name_as_text(scan, tmp_path):
     assert 0 < report["filters"][0]["seconds"]["total"] < report["seconds"]["total"]
 
 
+def test_the_report_replaces_no_other_file(scan, tmp_path):
+    (tmp_path / "sample.json").write_text('{"notes": 1}')
+    errors = conebeam(scan.command(), "-o", "sample/", expect=1, cwd=tmp_path).stderr
+    assert "sample.json, which is not a report" in errors
+    conebeam(scan.command(), "-o", "sample/", "--report", "report.json", cwd=tmp_path)
+    assert (tmp_path / "sample.json").read_text() == '{"notes": 1}'
+    assert names(tmp_path) == ["report.json", "sample", "sample.json"]
+
+
 @pytest.mark.parametrize(
     ("flags", "code", "cause"),
     [

@@ -149,6 +149,7 @@ cone_status cli_run_begin(cli_run *run, cli_job *job, const cli_ranks *ranks, co
 static cone_status check_outputs(const cli_run *run, cone_error *error) {
   CONE_TRY(cone_io_output_check(&run->output, error));
   CONE_TRY(check_side_file(run, run->report_path, error));
+  CONE_TRY(cli_check_report_name(run, error));
   return check_side_file(run, run->job->preview, error);
 }
 

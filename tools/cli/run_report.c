@@ -4,6 +4,7 @@
 
 #include <limits.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "conebeam/version.h"
@@ -201,6 +202,22 @@ static json_t *report_output(const cli_run *run) {
       cli_json_integers(grid->size, 3), "spacing", cli_json_reals(grid->spacing, 3), "origin",
       cli_json_reals(grid->origin, 3), "direction", cli_json_reals(grid->direction, 9),
       "fingerprint", cli_fingerprint_output(&run->plan).text);
+}
+
+cone_status cli_check_report_name(const cli_run *run, cone_error *error) {
+  const cli_format_options *format = cli_job_options(run->job, &cli_format_group);
+  struct stat file;
+  /* A loss of power can leave a report empty. */
+  if (format->report || stat(run->report_path, &file) != 0 || file.st_size == 0) {
+    return CONE_OK;
+  }
+  json_t *older = json_load_file(run->report_path, 0, NULL);
+  const int is_report = json_object_get(older, "conebeam") != NULL;
+  json_decref(older);
+  return is_report ? CONE_OK
+                   : cone_error_set(error, CONE_INVALID_ARGUMENT,
+                                    "will not replace %s, which is not a report; use --report",
+                                    run->report_path);
 }
 
 cone_status cli_write_report(const cli_run *run, cone_error *error) {

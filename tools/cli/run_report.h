@@ -13,6 +13,9 @@ json_t *cli_report_filter(const cli_filter *filter, int rank);
 /* Warns of bad pixels, states the range of 16-bit values, and gives the times under --verbose. */
 void cli_describe_run(const cli_run *run);
 
+/* Fails if the report, under a name that the user did not give, would replace some other file. */
+cone_status cli_check_report_name(const cli_run *run, cone_error *error);
+
 cone_status cli_write_report(const cli_run *run, cone_error *error);
 
 /* Whether the report shows that the volume was made by this very job, and is unchanged since. */
