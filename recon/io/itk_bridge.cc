@@ -129,6 +129,17 @@ void LocateNrrd(const char *path, cone_io_layout &layout) {
   }
 }
 
+// ITK's own call of this leaks when the pixels are damaged.
+void ReadNrrd(const char *path, size_t bytes, void *pixels) {
+  const std::unique_ptr<Nrrd, decltype(&nrrdNuke)> image(nrrdNew(), nrrdNuke);
+  if (nrrdLoad(image.get(), path, nullptr) != 0) {
+    free(biffGetDone(NRRD));
+    throw std::runtime_error("its pixels are cut off or damaged");
+  }
+  std::memcpy(pixels, image->data,
+              std::min(bytes, nrrdElementNumber(image.get()) * nrrdElementSize(image.get())));
+}
+
 void LocateNifti(const char *path, cone_io_layout &layout) {
   const std::unique_ptr<nifti_image, decltype(&nifti_image_free)> image(nifti_image_read(path, 0),
                                                                         nifti_image_free);
@@ -313,7 +324,11 @@ cone_status cone_io_itk_read(const char *path, const cone_io_itk_header *header,
       throw std::runtime_error("the file has changed since it was opened");
     }
     SelectAll(*io);
-    io->Read(pixels);
+    if (format.locate == LocateNrrd) {
+      ReadNrrd(path, io->GetImageSizeInBytes(), pixels);
+    } else {
+      io->Read(pixels);
+    }
   });
 }
 
