@@ -69,9 +69,14 @@ protected:
 
   // Makes g.xml and p.mha: 24 views of 32 x 24 pixels of a sphere of 0.02 /mm with a bead in it.
   void Simulate() const {
-    Run("conebeam geometry -n 24 --sid 200 --sdd 400 -o g.xml && "
-        "conebeam phantom -g g.xml -o p.mha --size 32,24 --spacing 4 "
-        "--ellipsoid 0,0,0,20,20,20,0.02 --ellipsoid 10,6,4,5,5,5,0.02");
+    static const std::string made = [] {
+      std::string folder = MakeScratchFolder();
+      Shell(folder, "conebeam geometry -n 24 --sid 200 --sdd 400 -o g.xml && "
+                    "conebeam phantom -g g.xml -o p.mha --size 32,24 --spacing 4 "
+                    "--ellipsoid 0,0,0,20,20,20,0.02 --ellipsoid 10,6,4,5,5,5,0.02");
+      return folder;
+    }();
+    Run("cp '" + made + "'/* .");
   }
 
   std::string folder_ = MakeScratchFolder();
