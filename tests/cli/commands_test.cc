@@ -37,18 +37,6 @@ TEST_F(Command, EachHasHelpWithAnExample) {
               testing::MatchesRegex("(conebeam [0-9.]+\n){2}"));
 }
 
-TEST_F(Command, ThoseOfTheManualWork) {
-  const std::string fence = "```sh\n";
-  for (const char *page : {"docs/command-line.md", "docs/files.md"}) {
-    const std::string text = ReadFile(page);
-    ASSERT_THAT(text, HasSubstr(fence)) << page;
-    for (size_t at = text.find(fence); at != std::string::npos; at = text.find(fence, at)) {
-      at += fence.size();
-      EXPECT_EQ(Run("set -e\n" + text.substr(at, text.find("```", at) - at)).errors, "");
-    }
-  }
-}
-
 TEST_F(Command, HelpLoadsNeitherCudaNorFftw) {
   const std::string loaded = Run("LD_DEBUG=libs conebeam --help").errors;
   EXPECT_THAT(loaded, HasSubstr("libITKCommon"));

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.run.scans import assert_same_volume, conebeam, names, read_report
+from tests.run.scans import assert_same_volume, names
+from tests.support.program import conebeam, read_report
 
 DRIVER = Path("tests/support/fake_cuda").absolute()
 THIN = ["--slab-slices", 3]

@@ -9,7 +9,8 @@ import pytest
 import tifffile
 import zarr
 
-from tests.run.scans import VIEWS, conebeam, names, read_mha, read_report
+from tests.run.scans import VIEWS, names
+from tests.support.program import conebeam, read_mha, read_report
 
 SPACING = np.array([1.5, 9, 12])
 ORIGIN = np.array([-55.0, -80, 20])

@@ -8,15 +8,8 @@ import signal
 
 import pytest
 
-from tests.run.scans import (
-    assert_same_volume,
-    conebeam,
-    names,
-    read_mha,
-    read_report,
-    start,
-    wait_until,
-)
+from tests.run.scans import assert_same_volume, names, start, wait_until
+from tests.support.program import conebeam, read_mha, read_report
 
 OLDER = b"an older volume"
 

@@ -1,35 +1,18 @@
 """A small simulated scan, and ways to run the programs on it."""
 
-import json
-import re
 import subprocess
 import time
-from pathlib import Path
 
 import numpy as np
 import tifffile
 
-PROGRAM = Path("tools/cli/conebeam").absolute()
-MPI_PROGRAM = Path("tools/cli/conebeam-mpi").absolute()
+from tests.support.program import PATIENCE, PROGRAM, conebeam, read_mha, read_report, words
+
 VIEWS = 36
 SPLIT_TOLERANCE = 1e-5  # of the largest value
-PATIENCE = 120  # seconds, after which a test has hung
 
 # What a split could get wrong: each makes a slab need more rows, or the whole scan.
 HARD_FLAGS = ["--hannY", "0.6", "--rings", "--precision", "single"]
-
-
-def words(*parts):
-    return [str(word) for part in parts for word in (part if isinstance(part, list) else [part])]
-
-
-def conebeam(*parts, ranks=None, expect=0, **options):
-    start = [PROGRAM] if ranks is None else ["mpiexec", "-n", ranks, MPI_PROGRAM]
-    result = subprocess.run(
-        words(start, *parts), capture_output=True, text=True, timeout=PATIENCE, **options
-    )
-    assert result.returncode == expect, result.stdout + result.stderr
-    return result
 
 
 def start(*parts):
@@ -42,16 +25,6 @@ def wait_until(condition, process):
         assert process.poll() is None, process.stderr.read()
         assert time.monotonic() < deadline
         time.sleep(0.002)
-
-
-def read_mha(path):
-    header, pixels = Path(path).read_bytes().split(b"ElementDataFile = LOCAL\n", 1)
-    size = re.search(rb"DimSize = (\d+) (\d+) (\d+)", header).groups()
-    return np.frombuffer(pixels, "<f4").reshape([int(side) for side in reversed(size)])
-
-
-def read_report(volume):
-    return json.loads(Path(f"{volume}.json").read_text())
 
 
 def assert_same_volume(path, expected):
@@ -69,7 +42,7 @@ def write_view(path, pixels):
 
 
 class Scan:
-    """16-bit TIFF views from a tilted detector with uneven gains, and RTK's geometry beside them."""
+    """16-bit TIFF views from a tilted detector with uneven gains, beside their geometry."""
 
     grid = ["--size", "24,20,22", "--spacing", "9"]
 

@@ -8,14 +8,8 @@ import numpy as np
 import pytest
 import tifffile
 
-from tests.run.scans import (
-    PROGRAM,
-    assert_same_volume,
-    conebeam,
-    names,
-    read_mha,
-    read_report,
-)
+from tests.run.scans import assert_same_volume, names
+from tests.support.program import PROGRAM, conebeam, read_mha, read_report
 
 CPU = ["--hardware", "cpu"]
 

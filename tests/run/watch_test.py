@@ -5,17 +5,8 @@ import time
 
 import pytest
 
-from tests.run.scans import (
-    VIEWS,
-    assert_same_volume,
-    conebeam,
-    names,
-    read_mha,
-    read_report,
-    start,
-    wait_until,
-    write_view,
-)
+from tests.run.scans import VIEWS, assert_same_volume, names, start, wait_until, write_view
+from tests.support.program import conebeam, read_mha, read_report
 
 WATCH = ["--hardware", "cpu", "--watch", "--watch-quiet", 0.02]
 A_WHILE = 0.2  # seconds in which the program looks at the folder several times

@@ -89,6 +89,10 @@ def cone_pytest(name, srcs = None, data = [], **kwargs):
         name = name,
         srcs = [Label("//tools/bazel:run_pytest.sh")],
         args = ["$(rootpath %s)" % file for file in srcs if file.endswith("_test.py")],
-        data = srcs + data + [Label("//:pyproject.toml"), Label("//tests:conftest.py")],
+        data = srcs + data + [
+            Label("//:pyproject.toml"),
+            Label("//tests:conftest.py"),
+            Label("//tests/support:program.py"),
+        ],
         **kwargs
     )
