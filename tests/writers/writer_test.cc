@@ -8,8 +8,11 @@
 #include <string>
 #include <vector>
 
+#include <fcntl.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <sys/file.h>
+#include <unistd.h>
 
 #include "recon/io/itk_bridge.h"
 #include "tests/support/program.h"
@@ -143,6 +146,21 @@ TEST_F(Writer, SlabsOfAnyAxisOrderAndProcessGiveTheSameFiles) {
       EXPECT_TRUE(Contents(pieces) == Contents(whole));
     }
   }
+}
+
+TEST_F(Writer, LargePiecesAreRightWhileAnotherThreadWritesTheFile) {
+  SetSize(601, 503, 2); // a slab's part of a slice takes more than one mapping, and splits pages
+  Name("v.mha");
+  output.slab_axis = 1;
+  cone_io_writer *writer = Open(CONE_IO_WRITER_NEW);
+  const int other = open((path + ".partial/new/v.mha").c_str(), O_RDWR);
+  ASSERT_EQ(flock(other, LOCK_EX), 0);
+  WriteSlab(writer, 40, 503);
+  close(other);
+  WriteSlab(writer, 0, 40);
+  EXPECT_EQ(cone_io_writer_commit(writer, nullptr, &error), CONE_OK) << error.message;
+  cone_io_writer_close(writer);
+  EXPECT_TRUE(ReadBack<float>(path) == voxels);
 }
 
 TEST_F(Writer, AnOlderVolumeIsIntactUntilTheNewOneIsComplete) {
