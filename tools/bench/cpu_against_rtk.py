@@ -57,20 +57,19 @@ def write_scan(conebeam: Path, stem: Path, views: int) -> None:
     subprocess.run([conebeam, "geometry", *orbit, "--output", stem.with_suffix(".xml")], check=True)
 
 
-def fdk_flags(stem: Path, voxels: int, output: Path) -> list[str]:
+def fdk_flags(stem: Path, output: Path) -> list[str]:
     return [
         f"--path={stem.parent}",
         f"--regexp={stem.name}.mha",
         f"--geometry={stem}.xml",
         f"--output={output}",
-        f"--dimension={voxels},{voxels},{voxels}",
         "--spacing=1,1,1",
         "--hardware=cpu",
     ]
 
 
 def run_conebeam(conebeam: Path, flags: list[str]) -> Cost:
-    command = [str(conebeam), "fdk", f"--threads={THREADS}", *flags]
+    command = [str(conebeam), "fdk", f"--threads={THREADS}", f"--size={VOXELS}", *flags]
     start = time.perf_counter()
     _, status, usage = os.wait4(os.posix_spawn(conebeam, command, os.environ), 0)
     seconds = time.perf_counter() - start
@@ -79,9 +78,9 @@ def run_conebeam(conebeam: Path, flags: list[str]) -> Cost:
     return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / KIB_PER_MIB)
 
 
-def run_rtk(flags: list[str]) -> Cost:
+def run_rtk(flags: list[str], voxels: int) -> Cost:
     """Runs rtkfdk in this process. The memory is what that adds to the peak so far."""
-    sys.argv = ["rtkfdk", *flags]
+    sys.argv = ["rtkfdk", f"--dimension={voxels},{voxels},{voxels}", *flags]
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     start, cpu_start = time.perf_counter(), time.process_time()
     importlib.import_module("itk.rtkfdk").main()
@@ -99,7 +98,7 @@ def show(name: str, cost: Cost) -> None:
 
 def compare(conebeam: Path, folder: Path, repeats: int) -> None:
     write_scan(conebeam, folder / "scan", VIEWS)
-    flags = fdk_flags(folder / "scan", VOXELS, folder / "volume.mha")
+    flags = fdk_flags(folder / "scan", folder / "volume.mha")
     runs = [run_conebeam(conebeam, flags) for _ in range(repeats)]
     ours = Cost(*map(statistics.median, zip(*runs, strict=True)))
     show("conebeam", ours)
@@ -107,8 +106,8 @@ def compare(conebeam: Path, folder: Path, repeats: int) -> None:
         print("rtkfdk is not timed: this Python has no itk-rtk")
         return
     write_scan(conebeam, folder / "tiny", 20)
-    run_rtk(fdk_flags(folder / "tiny", 4, folder / "slice.mha"))
-    theirs = run_rtk(flags)
+    run_rtk(fdk_flags(folder / "tiny", folder / "slice.mha"), 4)
+    theirs = run_rtk(flags, VOXELS)
     show("rtkfdk", theirs)
     print(
         f"conebeam is {theirs.seconds / ours.seconds:.1f} times as fast"
