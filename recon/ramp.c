@@ -34,14 +34,17 @@ static double hann(double frequency) {
   return 0.5 + 0.5 * cos(CONE_PI * frequency);
 }
 
-static const window_shape windows[] = {[CONE_WINDOW_RAM_LAK] = ram_lak,
-                                       [CONE_WINDOW_SHEPP_LOGAN] = shepp_logan,
-                                       [CONE_WINDOW_COSINE] = cosine,
-                                       [CONE_WINDOW_HAMMING] = hamming,
-                                       [CONE_WINDOW_HANN] = hann};
+static const struct {
+  const char *name;
+  window_shape shape;
+} windows[] = {[CONE_WINDOW_RAM_LAK] = {"ram-lak", ram_lak},
+               [CONE_WINDOW_SHEPP_LOGAN] = {"shepp-logan", shepp_logan},
+               [CONE_WINDOW_COSINE] = {"cosine", cosine},
+               [CONE_WINDOW_HAMMING] = {"hamming", hamming},
+               [CONE_WINDOW_HANN] = {"hann", hann}};
 
-int cone_window_exists(cone_window window) {
-  return (size_t)window < sizeof windows / sizeof *windows;
+const char *cone_window_name(cone_window window) {
+  return (size_t)window < sizeof windows / sizeof *windows ? windows[window].name : NULL;
 }
 
 /* RTK's transform length, which shapes its windows: the least with no prime factor above 13. */
@@ -83,7 +86,7 @@ static cone_status make_taps(cone_ramp *ramp, int64_t length, const cone_fdk_set
   for (int64_t k = 1; k < length / 2; k += 2) {
     ramp->taps[k] = ramp->taps[length - k] = -1 / (CONE_PI * CONE_PI * (double)(k * k));
   }
-  return apply_window(ramp->taps, length, windows[settings->window], settings->cutoff,
+  return apply_window(ramp->taps, length, windows[settings->window].shape, settings->cutoff,
                       &ramp->allocator, error);
 }
 

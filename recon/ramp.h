@@ -15,7 +15,8 @@ typedef struct cone_ramp {
   cone_allocator allocator;
 } cone_ramp;
 
-int cone_window_exists(cone_window window);
+/* As flags and reports spell it, or NULL if there is no such window. */
+const char *cone_window_name(cone_window window);
 
 /* On failure the ramp must still be closed. */
 cone_status cone_ramp_open(cone_ramp *ramp, int32_t columns, int32_t rows,

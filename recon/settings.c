@@ -34,7 +34,7 @@ static cone_status check(const cone_fdk_settings *s, cone_error *error) {
     int valid;
     const char *rule;
   } rules[] = {
-      {"window", s->window, cone_window_exists(s->window), "a cone_window"},
+      {"window", s->window, cone_window_name(s->window) != NULL, "a cone_window"},
       {"cut-off", s->cutoff, s->cutoff > 0, "positive"},
       {"axial Hann cut-off", s->axial_hann, s->axial_hann >= 0, "0 or positive"},
       {"padding", s->padding, s->padding >= 0 && s->padding <= GREATEST_PADDING, "0 to 1e6"},

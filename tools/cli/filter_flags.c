@@ -1,9 +1,13 @@
 /* The flags that become the filter's settings. */
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "hal/base.h"
 #include "recon/io/files.h"
+#include "recon/ramp.h"
+#include "tools/cli/filter_flags.h"
 #include "tools/cli/job.h"
 
 #define THREADS_VARIABLE "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS"
@@ -15,9 +19,19 @@ typedef struct options {
   int no_displaced, unused_switch;
 } options;
 
-/* The words of each choice are in the order of its enum. */
+static char window_words[256];
+
+/* The windows are the library's, so that a new one needs nothing here. */
+__attribute__((constructor)) static void list_windows(void) {
+  for (cone_window window = 0; cone_window_name(window); ++window) {
+    const size_t length = strlen(window_words);
+    (void)snprintf(window_words + length, sizeof window_words - length, "%s%s", length ? "|" : "",
+                   cone_window_name(window));
+  }
+}
+
 static const cli_flag flags[] = {
-    {"window", 0, "ram-lak|shepp-logan|cosine|hamming|hann", cli_choice, offsetof(options, window),
+    {"window", 0, window_words, cli_choice, offsetof(options, window),
      "the window of the ramp filter (default ram-lak)"},
     {"cutoff", 0, "X", cli_positive, offsetof(options, cutoff),
      "where it ends, as a share of the Nyquist frequency (default 1)"},
@@ -31,9 +45,9 @@ static const cli_flag flags[] = {
      "a gap this large makes a short scan (default 20; above 360: never)"},
     {"nodisplaced", 0, NULL, cli_switch, offsetof(options, no_displaced),
      "do not weight a shifted detector as a half-fan scan"},
-    {"hardware", 0, "auto|cpu|cuda|reference", cli_choice, offsetof(options, hardware),
+    {"hardware", 0, CLI_HARDWARE_WORDS, cli_choice, offsetof(options, hardware),
      "where to compute (default auto: a GPU if there is one)"},
-    {"precision", 0, "mixed|single", cli_choice, offsetof(options, precision),
+    {"precision", 0, CLI_PRECISION_WORDS, cli_choice, offsetof(options, precision),
      "mixed, the default, lets a GPU hold filtered views in 16 bits"},
     {"threads", 0, "N", cli_count, offsetof(options, threads), "default: one a processor"},
     {"kernel", 0, "NAME", cli_text, offsetof(options, kernel),

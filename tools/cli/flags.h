@@ -56,8 +56,14 @@ cli_parser cli_positives;
 cli_parser cli_counts;
 cli_parser cli_indices;
 
+typedef struct cli_word {
+  char text[32];
+} cli_word;
+
+/* The word at a place of a value such as "cpu|cuda". It is empty past the last. */
+cli_word cli_choice_word(const char *words, int64_t place);
+
 /* For parsers of other values. */
-cone_status cli_read_real(const char *text, double *value, cone_error *error);
 cone_status cli_read_integer(const char *text, int64_t least, int64_t most, int64_t *value,
                              cone_error *error);
 

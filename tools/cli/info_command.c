@@ -7,6 +7,7 @@
 #include "hal/base.h"
 #include "recon/io/files.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/filter_flags.h"
 #include "tools/cli/json.h"
 #include "tools/cli/resources.h"
 #include "tools/cli/run_report.h"
@@ -109,12 +110,6 @@ static cone_status plan_run(facts *all, cone_error *error) {
   return CONE_OK;
 }
 
-static const char *hardware_name(const cone_fdk_report *plan) {
-  return plan->backprojection == CONE_HARDWARE_CUDA  ? "cuda"
-         : plan->backprojection == CONE_HARDWARE_CPU ? "cpu"
-                                                     : "reference";
-}
-
 static json_t *geometry_json(const facts *all) {
   const cone_io_scan *scan = &all->job->scan;
   const cone_orbit *orbit = &all->orbit;
@@ -162,7 +157,7 @@ static cone_status print_json(const facts *all, cone_error *error) {
         "direction", cli_json_reals(job->grid.direction, 9),
         "bytes", (json_int_t)all->volume_bytes,
       "run",
-        "hardware", hardware_name(&all->plan),
+        "hardware", cli_hardware_name(all->plan.backprojection).text,
         "device", cli_json_text(all->plan.device < 0 ? NULL : all->plan.device_name),
         "slabs", (json_int_t)all->plan.slab_count,
         "host_memory", (json_int_t)all->host_memory,

@@ -10,30 +10,14 @@
 #include "conebeam/version.h"
 #include "hal/base.h"
 #include "hal/system.h"
+#include "recon/ramp.h"
 #include "tools/cli/calibration_flags.h"
+#include "tools/cli/filter_flags.h"
 #include "tools/cli/json.h"
 
 #define REPORT_VERSION 1
 #define DEGREES (180 / CONE_PI)
 #define MEBIBYTE 1048576.0
-
-static const char *const hardware_names[] = {[CONE_HARDWARE_AUTO] = "auto",
-                                             [CONE_HARDWARE_CPU] = "cpu",
-                                             [CONE_HARDWARE_CUDA] = "cuda",
-                                             [CONE_HARDWARE_REFERENCE] = "reference"};
-
-static const char *const precision_names[] = {[CONE_PRECISION_MIXED] = "mixed",
-                                              [CONE_PRECISION_SINGLE] = "single"};
-
-static const char *const window_names[] = {[CONE_WINDOW_RAM_LAK] = "ram-lak",
-                                           [CONE_WINDOW_SHEPP_LOGAN] = "shepp-logan",
-                                           [CONE_WINDOW_COSINE] = "cosine",
-                                           [CONE_WINDOW_HAMMING] = "hamming",
-                                           [CONE_WINDOW_HANN] = "hann"};
-
-static const char *get_type_name(cone_pixel_type type) {
-  return type == CONE_UINT16 ? "uint16" : "float32";
-}
 
 static const char *get_unit(const cli_run *run) {
   return run->output.hounsfield ? "HU" : "1/mm";
@@ -45,8 +29,9 @@ void cli_describe_filter(const cli_log *log, const cone_fdk_report *report) {
              (double)report->device_memory / MEBIBYTE);
   }
   cli_note(log, "filtering: %s; backprojection: %s, kernel %s, %s precision; %d threads",
-           hardware_names[report->filtering], hardware_names[report->backprojection],
-           report->kernel, precision_names[report->precision], report->threads);
+           cli_hardware_name(report->filtering).text,
+           cli_hardware_name(report->backprojection).text, report->kernel,
+           cli_precision_name(report->precision).text, report->threads);
   cli_note(log, "slabs: %lld of %lld slices, each from at most %lld rows; %.0f MiB of memory",
            (long long)report->slab_count, (long long)report->slab_slices,
            (long long)report->band_rows, (double)report->host_memory / MEBIBYTE);
@@ -71,11 +56,11 @@ json_t *cli_report_filter(const cli_filter *filter, int rank) {
                 report->write_seconds, "total", report->total_seconds);
   json_t *where =
       json_pack("{s:i, s:o, s:s, s:s, s:o, s:o, s:s, s:s, s:i, s:o}", "rank", rank, "host",
-                cli_json_text(host), "filtering", hardware_names[report->filtering],
-                "backprojection", hardware_names[report->backprojection], "device",
+                cli_json_text(host), "filtering", cli_hardware_name(report->filtering).text,
+                "backprojection", cli_hardware_name(report->backprojection).text, "device",
                 report->device < 0 ? json_null() : json_integer(report->device), "device_name",
                 text_or_null(report->device_name), "kernel", report->kernel, "precision",
-                precision_names[report->precision], "threads", report->threads, "fallback",
+                cli_precision_name(report->precision).text, "threads", report->threads, "fallback",
                 text_or_null(report->fallback));
   json_object_update_new(
       where, json_pack("{s:o, s:I, s:I, s:I, s:o, s:o}", "plan", plan, "slabs_made",
@@ -125,7 +110,7 @@ void cli_describe_run(const cli_run *run) {
 static json_t *report_inputs(const cli_run *run) {
   const cone_io_scan *scan = &run->job->scan;
   return json_pack("{s:o, s:s, s:o}", "format", cli_json_text(scan->format), "type",
-                   get_type_name(scan->stack.source.type), "files",
+                   cone_io_type_name(scan->stack.source.type), "files",
                    cli_json_texts(run->output.inputs, run->output.input_count));
 }
 
@@ -182,22 +167,22 @@ json_t *cli_report_corrections(const cone_corrections *corrections) {
 
 static json_t *report_settings(const cli_run *run) {
   const cone_fdk_settings *settings = &run->job->settings;
-  return json_pack("{s:s, s:f, s:f, s:f, s:f, s:b, s:f, s:b, s:s, s:s, s:I, s:o}", "window",
-                   window_names[settings->window], "cutoff", settings->cutoff, "axial_hann",
-                   settings->axial_hann, "padding", settings->padding, "short_scan_gap",
-                   settings->short_scan_gap * DEGREES, "displaced_detector",
-                   settings->displaced_detector, "water", settings->water, "mask_field_of_view",
-                   settings->mask_field_of_view, "hardware", hardware_names[settings->hardware],
-                   "precision", precision_names[settings->precision], "memory",
-                   (json_int_t)run->output.memory, "corrections",
-                   cli_report_corrections(&run->job->scan.corrections));
+  return json_pack(
+      "{s:s, s:f, s:f, s:f, s:f, s:b, s:f, s:b, s:s, s:s, s:I, s:o}", "window",
+      cone_window_name(settings->window), "cutoff", settings->cutoff, "axial_hann",
+      settings->axial_hann, "padding", settings->padding, "short_scan_gap",
+      settings->short_scan_gap * DEGREES, "displaced_detector", settings->displaced_detector,
+      "water", settings->water, "mask_field_of_view", settings->mask_field_of_view, "hardware",
+      cli_hardware_name(settings->hardware).text, "precision",
+      cli_precision_name(settings->precision).text, "memory", (json_int_t)run->output.memory,
+      "corrections", cli_report_corrections(&run->job->scan.corrections));
 }
 
 static json_t *report_output(const cli_run *run) {
   const cone_grid *grid = &run->output.grid;
   return json_pack(
       "{s:o, s:s, s:s, s:s, s:o, s:o, s:o, s:o, s:o, s:s}", "path", cli_json_text(run->plan.path),
-      "format", run->plan.format, "type", get_type_name(run->plan.type), "unit", get_unit(run),
+      "format", run->plan.format, "type", cone_io_type_name(run->plan.type), "unit", get_unit(run),
       "range", run->plan.type == CONE_UINT16 ? cli_json_reals(run->range, 2) : json_null(), "size",
       cli_json_integers(grid->size, 3), "spacing", cli_json_reals(grid->spacing, 3), "origin",
       cli_json_reals(grid->origin, 3), "direction", cli_json_reals(grid->direction, 9),

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,7 +13,7 @@
 
 typedef cone_status item_reader(const char *text, double *value, cone_error *error);
 
-cone_status cli_read_real(const char *text, double *value, cone_error *error) {
+static cone_status read_real(const char *text, double *value, cone_error *error) {
   char *end = NULL;
   *value = strtod(text, &end);
   if (end == text || *end != '\0' || isspace((unsigned char)*text) || !isfinite(*value)) {
@@ -36,13 +37,13 @@ cone_status cli_read_integer(const char *text, int64_t least, int64_t most, int6
 }
 
 static cone_status read_positive(const char *text, double *value, cone_error *error) {
-  CONE_TRY(cli_read_real(text, value, error));
+  CONE_TRY(read_real(text, value, error));
   return *value > 0 ? CONE_OK
                     : cone_error_set(error, CONE_INVALID_ARGUMENT, "'%s' is not positive", text);
 }
 
 static cone_status read_not_negative(const char *text, double *value, cone_error *error) {
-  CONE_TRY(cli_read_real(text, value, error));
+  CONE_TRY(read_real(text, value, error));
   return *value >= 0 ? CONE_OK
                      : cone_error_set(error, CONE_INVALID_ARGUMENT, "'%s' is negative", text);
 }
@@ -104,22 +105,28 @@ cone_status cli_text(const cli_flag *flag, const char *text, void *field, cone_e
   return *text ? CONE_OK : cone_error_set(error, CONE_INVALID_ARGUMENT, "the value is empty");
 }
 
+cli_word cli_choice_word(const char *words, int64_t place) {
+  for (; place > 0 && *words; ++words) {
+    place -= *words == '|';
+  }
+  cli_word word;
+  (void)snprintf(word.text, sizeof word.text, "%.*s", (int)strcspn(words, "|"), words);
+  return word;
+}
+
 cone_status cli_choice(const cli_flag *flag, const char *text, void *field, cone_error *error) {
-  const char *word = flag->value;
-  for (int64_t place = 0; *word; ++place) {
-    const size_t length = strcspn(word, "|");
-    if (length == strlen(text) && strncmp(word, text, length) == 0) {
+  for (int64_t place = 0; *cli_choice_word(flag->value, place).text; ++place) {
+    if (strcmp(cli_choice_word(flag->value, place).text, text) == 0) {
       *(cli_integer *)field = (cli_integer){place, 1};
       return CONE_OK;
     }
-    word += length + (word[length] == '|');
   }
   return cone_error_set(error, CONE_INVALID_ARGUMENT, "'%s' is not one of %s", text, flag->value);
 }
 
 cone_status cli_number(const cli_flag *flag, const char *text, void *field, cone_error *error) {
   (void)flag;
-  return set_real(cli_read_real, text, field, error);
+  return set_real(read_real, text, field, error);
 }
 
 cone_status cli_positive(const cli_flag *flag, const char *text, void *field, cone_error *error) {
@@ -145,7 +152,7 @@ cone_status cli_index(const cli_flag *flag, const char *text, void *field, cone_
 
 cone_status cli_numbers(const cli_flag *flag, const char *text, void *field, cone_error *error) {
   (void)flag;
-  return append_items(cli_read_real, text, field, error);
+  return append_items(read_real, text, field, error);
 }
 
 cone_status cli_positives(const cli_flag *flag, const char *text, void *field, cone_error *error) {
