@@ -9,6 +9,7 @@
 #include "tools/cli/calibration_flags.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/contact_sheet.h"
+#include "tools/cli/json.h"
 
 enum { DEFAULT_TILES = 9 };
 
@@ -131,29 +132,15 @@ static cone_status write_geometry(cli_job *job, cone_error *error) {
   return status;
 }
 
-static cone_status print_json(const cli_job *job, cone_error *error) {
-  json_t *json = json_pack("{s:i, s:o}", "version", 1, "calibration", cli_report_calibration(job));
-  if (!json) {
-    return cone_io_out_of_memory(error);
-  }
-  (void)json_dumpf(json, stdout, JSON_INDENT(2)); /* main() checks the stream */
-  (void)putchar('\n');
-  json_decref(json);
-  return CONE_OK;
-}
-
-static cone_status calibrate(cli_job *job, int argc, char **argv, cone_error *error) {
-  CONE_TRY(cli_job_parse(job, &usage, &group, argc, argv, error));
-  if (job->words.answered) {
-    return CONE_OK;
-  }
+static cone_status calibrate(cli_job *job, cone_error *error) {
   CONE_TRY(cli_job_load(job, error));
   const options *given = cli_job_options(job, &group);
   if (job->output) {
     CONE_TRY(write_geometry(job, error));
   }
   if (given->json) {
-    CONE_TRY(print_json(job, error));
+    CONE_TRY(cli_json_print(
+        json_pack("{s:i, s:o}", "version", 1, "calibration", cli_report_calibration(job)), error));
   }
   const cli_sheet sheet = {given->sheet, cli_integer_or(given->count, DEFAULT_TILES),
                            cli_real_or(given->step, 1), given->height.value,
@@ -162,10 +149,5 @@ static cone_status calibrate(cli_job *job, int argc, char **argv, cone_error *er
 }
 
 int cli_calibrate_command(int argc, char **argv) {
-  cli_job job;
-  cone_error error = {0};
-  const cone_status status = calibrate(&job, argc, argv, &error);
-  const int exit_code = cli_job_exit_code(&job, status, &error);
-  cli_job_free(&job);
-  return exit_code;
+  return cli_job_command(&usage, &group, calibrate, argc, argv);
 }

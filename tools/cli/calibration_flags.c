@@ -8,6 +8,7 @@
 #include "recon/io/files.h"
 #include "tools/cli/estimates.h"
 #include "tools/cli/interrupt.h"
+#include "tools/cli/json.h"
 #include "tools/cli/progress.h"
 
 #define DEGREES (180 / CONE_PI)
@@ -207,10 +208,6 @@ const cone_calibration *cli_job_calibration(const cli_job *job) {
   return given->found.struct_size ? &given->found : NULL;
 }
 
-static json_t *real_or_null(double value) {
-  return isfinite(value) ? json_real(value) : json_null();
-}
-
 json_t *cli_report_calibration(const cli_job *job) {
   const cone_calibration *found = cli_job_calibration(job);
   if (!found) {
@@ -218,11 +215,12 @@ json_t *cli_report_calibration(const cli_job *job) {
   }
   return json_pack("{s:{s:b, s:f, s:o}, s:{s:b, s:f, s:o}, s:{s:b, s:b, s:o}, s:f, s:[o, o]}", //
                    "offset", "found", found->offset_found, "pixels", found->offset, "error",
-                   real_or_null(found->offset_error), //
+                   cli_json_real(found->offset_error), //
                    "tilt", "found", found->tilt_found, "degrees_clockwise",
-                   0 - found->tilt * DEGREES, "error", real_or_null(found->tilt_error * DEGREES), //
+                   0 - found->tilt * DEGREES, "error",
+                   cli_json_real(found->tilt_error * DEGREES), //
                    "direction", "found", found->direction_found, "reversed", found->reversed,
-                   "ratio", real_or_null(found->direction_ratio), //
-                   "agreement", found->agreement, "axis_pixel", real_or_null(found->axis_pixel[0]),
-                   real_or_null(found->axis_pixel[1]));
+                   "ratio", cli_json_real(found->direction_ratio), //
+                   "agreement", found->agreement, "axis_pixel", cli_json_real(found->axis_pixel[0]),
+                   cli_json_real(found->axis_pixel[1]));
 }

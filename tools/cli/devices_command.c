@@ -39,15 +39,9 @@ static cone_device_info describe(int32_t index) {
   return info;
 }
 
-static void print_line(const char *before, const char *text, const char *after) {
-  char *printable = cli_printable(text);
-  printf("%s%s%s\n", before, printable ? printable : "", after);
-  free(printable);
-}
-
 static void print_device(const cone_device_info *info, int is_default) {
   printf("CUDA device %d: ", info->index);
-  print_line("", info->name, is_default ? " (default)" : "");
+  cli_print_text("", info->name, is_default ? " (default)\n" : "\n");
   printf("  compute capability %d.%d, %d multiprocessors at %d MHz\n", info->compute_major,
          info->compute_minor, info->multiprocessors, info->clock_khz / 1000);
   printf("  memory: %.1f GiB", (double)info->total_memory / GIB);
@@ -62,7 +56,7 @@ static void print_device(const cone_device_info *info, int is_default) {
   printf("%s%s", info->watchdog ? "  a display limits the time of a launch\n" : "",
          info->exclusive ? "  one process at a time may use it\n" : "");
   if (!info->suitable) {
-    print_line("  unsuitable: ", info->reason, "");
+    cli_print_text("  unsuitable: ", info->reason, "\n");
   }
 }
 
@@ -75,7 +69,7 @@ static void print_text(int32_t count, int32_t chosen, const char *problem) {
     print_device(&info, !problem && index == chosen);
   }
   if (problem) {
-    print_line("CUDA: ", problem, "");
+    cli_print_text("CUDA: ", problem, "\n");
   }
 }
 
@@ -119,14 +113,11 @@ static cone_status print_json(int32_t count, int32_t chosen, const char *problem
       "default_device", problem ? json_null() : json_integer(chosen),
       "reason", cli_json_text(problem));
   /* clang-format on */
-  char *text = failed ? NULL : json_dumps(listing, JSON_INDENT(2));
-  json_decref(listing);
-  if (!text) {
+  if (failed) {
+    json_decref(listing);
     return cone_io_out_of_memory(error);
   }
-  puts(text);
-  free(text);
-  return CONE_OK;
+  return cli_json_print(listing, error);
 }
 
 int cli_devices_command(int argc, char **argv) {

@@ -6,6 +6,7 @@
 #include "conebeam/fdk.h"
 #include "hal/base.h"
 #include "recon/io/files.h"
+#include "recon/vector.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/filter_flags.h"
 #include "tools/cli/json.h"
@@ -43,16 +44,6 @@ typedef struct facts {
   int64_t volume_bytes, host_memory;
 } facts;
 
-static double dot(const double a[3], const double b[3]) {
-  return a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
-}
-
-static void cross(const double a[3], const double b[3], double product[3]) {
-  for (int k = 0; k < 3; ++k) {
-    product[k] = a[(k + 1) % 3] * b[(k + 2) % 3] - a[(k + 2) % 3] * b[(k + 1) % 3];
-  }
-}
-
 static cone_status measure_geometry(facts *all, cone_error *error) {
   const cone_io_scan *scan = &all->job->scan;
   const cone_orbit *orbit = &all->orbit;
@@ -63,23 +54,24 @@ static cone_status measure_geometry(facts *all, cone_error *error) {
     all->orbit.axis[k] = up * orbit->axis[k] + 0.0;
   }
   const int is_cone = cone_geometry_beam(scan->geometry) == CONE_BEAM_CONE;
-  double side[3], last = 0, turned = 0;
-  cross(orbit->axis, orbit->first_ray, side);
+  const cone_vector first_ray = cone_vector_load(orbit->first_ray);
+  const cone_vector side = cone_cross(cone_vector_load(orbit->axis), first_ray);
+  double last = 0, turned = 0;
   for (int64_t index = 0; index < scan->stack.view_count; ++index) {
     cone_view_vectors view;
     CONE_TRY(cone_geometry_get_vectors(scan->geometry, index, &scan->stack.detector, &view, error));
-    double ray[3], beam[3], normal[3];
-    for (int k = 0; k < 3; ++k) {
-      ray[k] = view.source[k] - (is_cone ? orbit->isocentre[k] : 0);
-      beam[k] = view.centre[k] - view.source[k];
-    }
-    const double angle = atan2(dot(ray, side), dot(ray, orbit->first_ray));
+    const cone_vector source = cone_vector_load(view.source);
+    const cone_vector ray =
+        is_cone ? cone_minus(source, cone_vector_load(orbit->isocentre)) : source;
+    const double angle = atan2(cone_dot(ray, side), cone_dot(ray, first_ray));
     turned += index > 0 ? remainder(angle - last, 2 * CONE_PI) : 0;
     last = angle;
     if (index == 0 && is_cone) {
-      cross(view.column_step, view.row_step, normal);
-      all->source_to_axis = hypot(dot(ray, side), dot(ray, orbit->first_ray));
-      all->source_to_detector = fabs(dot(beam, normal)) / sqrt(dot(normal, normal));
+      const cone_vector beam = cone_minus(cone_vector_load(view.centre), source);
+      const cone_vector normal =
+          cone_cross(cone_vector_load(view.column_step), cone_vector_load(view.row_step));
+      all->source_to_axis = hypot(cone_dot(ray, side), cone_dot(ray, first_ray));
+      all->source_to_detector = fabs(cone_dot(beam, normal)) / cone_length(normal);
     }
   }
   all->angle_step = turned * DEGREES / (double)cone_max(scan->stack.view_count - 1, 1);
@@ -166,20 +158,7 @@ static cone_status print_json(const facts *all, cone_error *error) {
         "output_format", all->output.format,
       "warnings", cli_json_texts((const char *const *)job->log.warnings, job->log.warning_count));
   /* clang-format on */
-  char *text = json_dumps(json, JSON_INDENT(2) | JSON_REAL_PRECISION(12));
-  json_decref(json);
-  if (!text) {
-    return cone_io_out_of_memory(error);
-  }
-  puts(text);
-  free(text);
-  return CONE_OK;
-}
-
-static void print_name(const char *before, const char *text) {
-  char *printable = cli_printable(text);
-  printf("%s%s", before, printable ? printable : "");
-  free(printable);
+  return cli_json_print(json, error);
 }
 
 static void print_bytes(const char *before, int64_t bytes, const char *after) {
@@ -196,9 +175,9 @@ static void print_scan(const facts *all) {
          (long long)stack->view_count, (long long)stack->detector.size[0],
          (long long)stack->detector.size[1], cone_io_type_name(stack->stored_type),
          stack->detector.spacing[0], stack->detector.spacing[1]);
-  print_name("             ", stack->files[0]);
+  cli_print_text("             ", stack->files[0], "");
   if (stack->file_count > 1) {
-    print_name(" to ", cone_io_base_name(stack->files[stack->file_count - 1]));
+    cli_print_text(" to ", cone_io_base_name(stack->files[stack->file_count - 1]), "");
   }
   if (all->source_to_axis > 0) {
     printf("\nBeam         cone; %.6g mm to the axis, %.6g mm to the detector\n",
@@ -240,7 +219,7 @@ static void print_needs(const facts *all) {
          (long long)grid->size[0], (long long)grid->size[1], (long long)grid->size[2],
          grid->spacing[0], grid->spacing[1], grid->spacing[2]);
   print_bytes(", ", all->volume_bytes, "\n");
-  print_name("Runs on      ", all->plan.device < 0 ? "the CPU" : all->plan.device_name);
+  cli_print_text("Runs on      ", all->plan.device < 0 ? "the CPU" : all->plan.device_name, "");
   printf(", in %lld slab%s\n", (long long)all->plan.slab_count,
          all->plan.slab_count > 1 ? "s" : "");
   print_bytes("Memory       ", all->host_memory, all->plan.device < 0 ? "\n" : "");
@@ -251,11 +230,7 @@ static void print_needs(const facts *all) {
   printf(" (%s)\n", all->output.format);
 }
 
-static cone_status describe(cli_job *job, int argc, char **argv, cone_error *error) {
-  CONE_TRY(cli_job_parse(job, &usage, &listing_group, argc, argv, error));
-  if (job->words.answered) {
-    return CONE_OK;
-  }
+static cone_status describe(cli_job *job, cone_error *error) {
   facts all = {.job = job};
   CONE_TRY(cli_job_load_until(job, CLI_STAGE_GRID, error));
   CONE_TRY(measure_geometry(&all, error));
@@ -270,10 +245,5 @@ static cone_status describe(cli_job *job, int argc, char **argv, cone_error *err
 }
 
 int cli_info_command(int argc, char **argv) {
-  cli_job job;
-  cone_error error = {0};
-  const cone_status status = describe(&job, argc, argv, &error);
-  const int exit_code = cli_job_exit_code(&job, status, &error);
-  cli_job_free(&job);
-  return exit_code;
+  return cli_job_command(&usage, &listing_group, describe, argc, argv);
 }

@@ -137,3 +137,16 @@ void cli_job_free(cli_job *job) {
   free(job->words.words);
   *job = (cli_job){0};
 }
+
+int cli_job_command(const cli_usage *usage, const cli_group *extra,
+                    cone_status (*act)(cli_job *job, cone_error *error), int argc, char **argv) {
+  cli_job job;
+  cone_error error = {0};
+  cone_status status = cli_job_parse(&job, usage, extra, argc, argv, &error);
+  if (status == CONE_OK && !job.words.answered) {
+    status = act(&job, &error);
+  }
+  const int exit_code = cli_job_exit_code(&job, status, &error);
+  cli_job_free(&job);
+  return exit_code;
+}

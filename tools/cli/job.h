@@ -116,4 +116,8 @@ int cli_job_exit_code(const cli_job *job, cone_status status, const cone_error *
 
 void cli_job_free(cli_job *job);
 
+/* A whole command: parses a job, has `act` do its work, and returns the exit code. */
+int cli_job_command(const cli_usage *usage, const cli_group *extra,
+                    cone_status (*act)(cli_job *job, cone_error *error), int argc, char **argv);
+
 #endif

@@ -11,6 +11,7 @@
 #include "recon/io/writers/disk.h"
 #include "tools/cli/messages.h"
 
+#define PRINTED_DIGITS 12 /* which hides the rounding of sums */
 #define LARGEST_FILE (INT64_C(256) << 20)
 
 json_t *cli_json_text(const char *text) {
@@ -34,10 +35,14 @@ json_t *cli_json_texts(const char *const *texts, int64_t count) {
   return array;
 }
 
+json_t *cli_json_real(double value) {
+  return isfinite(value) ? json_real(value) : json_null();
+}
+
 json_t *cli_json_reals(const double *values, int64_t count) {
   json_t *array = json_array();
   for (int64_t index = 0; index < count; index++) {
-    json_array_append_new(array, isfinite(values[index]) ? json_real(values[index]) : json_null());
+    json_array_append_new(array, cli_json_real(values[index]));
   }
   return array;
 }
@@ -48,6 +53,17 @@ json_t *cli_json_integers(const int64_t *values, int64_t count) {
     json_array_append_new(array, json_integer(values[index]));
   }
   return array;
+}
+
+cone_status cli_json_print(json_t *json, cone_error *error) {
+  char *text = json_dumps(json, JSON_INDENT(2) | JSON_REAL_PRECISION(PRINTED_DIGITS));
+  json_decref(json);
+  if (!text) {
+    return cone_io_out_of_memory(error);
+  }
+  puts(text);
+  free(text);
+  return CONE_OK;
 }
 
 /* Unlike cone_io_replace_file this does not wait for the disk, which may be busy with gigabytes of
@@ -68,10 +84,8 @@ cone_status cli_json_save(const char *path, json_t *json, cone_error *error) {
 
 cone_status cli_json_load(const char *path, int version, json_t **json, cone_error *error) {
   *json = NULL;
-  int file;
   int64_t size;
-  CONE_TRY(cone_io_blame(path, cone_io_open_file(path, &file, &size, error), error));
-  close(file);
+  CONE_TRY(cone_io_blame(path, cone_io_file_size(path, &size, error), error));
   if (size > LARGEST_FILE) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT, "%s is too large for a JSON file", path);
   }

@@ -13,9 +13,13 @@ json_t *cli_json_text(const char *text);
 json_t *cli_json_texts(const char *const *texts, int64_t count);
 
 /* Numbers that are not finite become null. */
+json_t *cli_json_real(double value);
 json_t *cli_json_reals(const double *values, int64_t count);
 
 json_t *cli_json_integers(const int64_t *values, int64_t count);
+
+/* Prints on stdout, and takes over `json`. NULL stands for a lack of memory. */
+cone_status cli_json_print(json_t *json, cone_error *error);
 
 /* Replaces the file in one step, and takes over `json`. */
 cone_status cli_json_save(const char *path, json_t *json, cone_error *error);

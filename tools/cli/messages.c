@@ -46,6 +46,12 @@ char *cli_printable(const char *text) {
   return copy;
 }
 
+void cli_print_text(const char *before, const char *text, const char *after) {
+  char *printable = cli_printable(text);
+  printf("%s%s%s", before, printable ? printable : "", after);
+  free(printable);
+}
+
 static void print_line(const char *prefix, const char *text) {
   char *line = cli_printable(text);
   flockfile(stderr);

@@ -37,4 +37,7 @@ int cli_fail(int exit_code, const cone_error *error);
  * as \xNN, so that it is safe on a terminal and in JSON. The result is from malloc, or NULL. */
 char *cli_printable(const char *text);
 
+/* Prints such a copy on stdout, between two texts of our own. */
+void cli_print_text(const char *before, const char *text, const char *after);
+
 #endif
