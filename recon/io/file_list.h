@@ -38,6 +38,9 @@ void cone_io_file_list_free(cone_io_file_list *list);
 /* The paths of all files in `folder` but the hidden ones, in natural order. */
 cone_status cone_io_list_folder(const char *folder, cone_io_file_list *list, cone_error *error);
 
+/* The same for the folders in it. */
+cone_status cone_io_list_subfolders(const char *folder, cone_io_file_list *list, cone_error *error);
+
 /* Fails if the pattern is malformed or has no such group. */
 cone_status cone_io_check_pattern(const cone_io_file_pattern *pattern, cone_error *error);
 

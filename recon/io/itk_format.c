@@ -12,6 +12,7 @@
 #include "recon/io/image_file.h"
 #include "recon/io/itk_bridge.h"
 #include "recon/io/packed.h"
+#include "recon/io/scratch.h"
 
 #define BEST_DEFLATE_RATIO 1032
 

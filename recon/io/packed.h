@@ -26,17 +26,6 @@ cone_status cone_io_read_packed(int descriptor, const cone_io_packed_view *view,
 /* Fails, giving both lengths, if a file of `length` bytes ends before `needed`. */
 cone_status cone_io_check_length(int64_t length, int64_t needed, cone_error *error);
 
-/* Opens a file with no name for `size` bytes: in memory if there is plenty, else in $TMPDIR. */
-cone_status cone_io_open_scratch(int64_t size, int *descriptor, cone_error *error);
-
-cone_status cone_io_append_scratch(int descriptor, const void *bytes, int64_t size,
-                                   cone_error *error);
-
-/* Appends the `size` bytes that the zlib or gzip data at `offset` of `path` hold, and verifies
- * their checksum. */
-cone_status cone_io_inflate_to_scratch(const char *path, int64_t offset, int64_t size,
-                                       int descriptor, cone_error *error);
-
 CONE_END_DECLARATIONS
 
 #endif

@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <float.h>
-#include <locale.h>
 #include <math.h>
 #include <stddef.h>
 #include <stdio.h>
@@ -16,6 +15,7 @@
 
 #include "hal/base.h"
 #include "recon/io/files.h"
+#include "recon/io/plain_locale.h"
 
 #define ROOT "RTKThreeDCircularGeometry"
 #define DEGREE (CONE_PI / 180)
@@ -61,20 +61,6 @@ static const xml_element elements[] = {
 };
 
 #define ELEMENT_COUNT (sizeof elements / sizeof elements[0])
-
-/* Runs `work` with this thread in the C locale, whatever the host has chosen. */
-static cone_status in_plain_locale(cone_io_file_writer work, const char *path, const void *user,
-                                   cone_error *error) {
-  const locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-  if (!plain) {
-    return cone_io_out_of_memory(error);
-  }
-  const locale_t previous = uselocale(plain);
-  const cone_status status = work(path, user, error);
-  uselocale(previous);
-  freelocale(plain);
-  return status;
-}
 
 /* Reading */
 
@@ -281,8 +267,7 @@ static cone_status parse(xml_reader *reader, int descriptor, int64_t length, con
                                                  "it has no views: there is no <Projection>");
 }
 
-static cone_status read_file(const char *path, const void *user, cone_error *error) {
-  cone_geometry **geometry = *(cone_geometry * *const *)user;
+static cone_status read_file(const char *path, cone_geometry **geometry, cone_error *error) {
   int descriptor = -1;
   int64_t length = 0;
   CONE_TRY(cone_io_open_file(path, &descriptor, &length, error));
@@ -302,7 +287,10 @@ static cone_status read_file(const char *path, const void *user, cone_error *err
 
 cone_status cone_io_read_rtk_xml(const char *path, cone_geometry **geometry, cone_error *error) {
   *geometry = NULL;
-  return cone_io_blame(path, in_plain_locale(read_file, path, &geometry, error), error);
+  const cone_io_locales locales = cone_io_enter_plain_locale();
+  const cone_status status = read_file(path, geometry, error);
+  cone_io_leave_plain_locale(locales);
+  return cone_io_blame(path, status, error);
 }
 
 /* Writing */
@@ -391,11 +379,10 @@ static cone_status write_file(const char *path, const void *geometry, cone_error
   return cone_error_set(error, CONE_IO_ERROR, "cannot be written: %s", strerror(errno));
 }
 
-static cone_status write_plainly(const char *path, const void *geometry, cone_error *error) {
-  return in_plain_locale(write_file, path, geometry, error);
-}
-
 cone_status cone_io_write_rtk_xml(const char *path, const cone_geometry *geometry,
                                   cone_error *error) {
-  return cone_io_replace_file(path, write_plainly, geometry, error);
+  const cone_io_locales locales = cone_io_enter_plain_locale();
+  const cone_status status = cone_io_replace_file(path, write_file, geometry, error);
+  cone_io_leave_plain_locale(locales);
+  return status;
 }

@@ -11,24 +11,27 @@
 void cone_io_scan_close(cone_io_scan *scan) {
   cone_io_stack_close(&scan->stack);
   cone_geometry_destroy(scan->geometry);
-  const cone_corrections *corrections = &scan->corrections;
+  cone_corrections *corrections = &scan->corrections;
+  cone_io_drop_flats(corrections);
   free((void *)corrections->dark);
-  free((void *)corrections->open_beams);
-  free((void *)corrections->flats);
-  free((void *)corrections->flat_positions);
   free((void *)corrections->defects);
   free((void *)corrections->rings);
   free((void *)corrections->polynomial);
-  cone_io_file_list_free(&(cone_io_file_list){scan->metadata_files, scan->metadata_file_count});
+  cone_io_file_list_free(&scan->metadata_files);
   *scan = (cone_io_scan){0};
 }
 
 cone_status cone_io_scan_add_file(cone_io_scan *scan, const char *path, cone_error *error) {
-  cone_io_file_list list = {scan->metadata_files, scan->metadata_file_count};
-  const cone_status status = cone_io_file_list_add(&list, path, error);
-  scan->metadata_files = list.paths;
-  scan->metadata_file_count = list.count;
-  return status;
+  return cone_io_file_list_add(&scan->metadata_files, path, error);
+}
+
+void cone_io_drop_flats(cone_corrections *corrections) {
+  free((void *)corrections->open_beams);
+  free((void *)corrections->flats);
+  free((void *)corrections->flat_positions);
+  corrections->open_beams = corrections->flat_positions = NULL;
+  corrections->flats = NULL;
+  corrections->flat_count = 0;
 }
 
 /* New pixel (i, j) is the block of `factors` old pixels from first + (i, j) * factors. It never

@@ -5,6 +5,7 @@
 #include "conebeam/corrections.h"
 #include "conebeam/geometry.h"
 #include "conebeam/image.h"
+#include "recon/io/file_list.h"
 #include "recon/io/stack.h"
 
 CONE_BEGIN_DECLARATIONS
@@ -14,10 +15,9 @@ typedef struct cone_io_scan {
   cone_io_stack stack;
   cone_geometry *geometry; /* for stack.detector */
   cone_corrections corrections;
-  const char *format;    /* static text, such as "Nikon" */
-  int centre_known;      /* zero if the metadata give no offset of the rotation axis */
-  char **metadata_files; /* inputs besides stack.files, from cone_io_scan_add_file */
-  int64_t metadata_file_count;
+  const char *format;               /* static text, such as "Nikon" */
+  int centre_known;                 /* zero if the metadata give no offset of the rotation axis */
+  cone_io_file_list metadata_files; /* inputs besides stack.files */
 } cone_io_scan;
 
 /* Accepts a zeroed scan, and leaves one. */
@@ -25,6 +25,9 @@ void cone_io_scan_close(cone_io_scan *scan);
 
 /* Adds a copy of `path` to the metadata files. */
 cone_status cone_io_scan_add_file(cone_io_scan *scan, const char *path, cone_error *error);
+
+/* Frees a scan's flats, and the levels of single views, which were relative to them. */
+void cone_io_drop_flats(cone_corrections *corrections);
 
 /* As the steps of steps.h, with the images of the corrections cropped or binned alike. Cropped
  * views also leave the geometry, if it lists them. After a failure the scan can only be closed. */

@@ -13,15 +13,14 @@ from tests.scanners.simulation import (
     OPEN_BEAM,
     Room,
     check,
-    conebeam,
     counts,
     info,
     reconstruct,
     refusal,
-    succeed,
     turn,
 )
 from tests.scanners.writers import PLAIN, gains, write_series
+from tests.support.program import conebeam
 
 CENTRED = [*PLAIN, "--axis-offset", 0]
 INTEGRALS = Room().project(turn())
@@ -59,7 +58,7 @@ def test_the_default_volume_is_the_field_of_view_with_slices_along_z(original, c
 
 
 def test_info_prints_what_it_understood(original):
-    text = succeed("info", original, *PLAIN, "--hardware", "cpu").stdout
+    text = conebeam("info", original, *PLAIN, "--hardware", "cpu").stdout
     for part in ["90 of 72 x 64 uint16", "150 mm to the axis", "steps of 4 ", "counterclockwise"]:
         assert part in text
     assert "72 x 72 x 64 voxels" in text and "Memory" in text and "Disk" in text
@@ -207,9 +206,9 @@ def test_elekta_images_work_as_in_rtks_recipe(folder, tmp_path):
             (header + b"\4").ljust(100, b"\0") + stored.tobytes()
         )
     geometry, output = tmp_path / "g.xml", tmp_path / "out.mha"
-    succeed("geometry", "-n", 90, "--sid", 150 * scale, "--sdd", 300 * scale, "-o", geometry)
+    conebeam("geometry", "-n", 90, "--sid", 150 * scale, "--sdd", 300 * scale, "-o", geometry)
     grid = ["--size", 4, "--spacing", 8]
-    succeed("fdk", "-g", geometry, "-p", folder, "-r", r"\.his", "-o", output, *grid)
+    conebeam("fdk", "-g", geometry, "-p", folder, "-r", r"\.his", "-o", output, *grid)
     voxels = np.frombuffer(output.read_bytes()[-256:], "<f4")
     assert voxels.mean() * scale == pytest.approx(BODY, rel=0.02)
 
@@ -257,5 +256,5 @@ def test_a_list_of_the_wrong_length_gives_both_counts(original, tmp_path):
 
 def test_an_output_that_is_a_flat_is_refused(original, folder):
     tifffile.imwrite(shutil.copytree(original, folder) / "flat.tif", VIEWS[0])
-    assert conebeam("fdk", folder, *CENTRED, "-o", folder / "flat.tif").returncode == 1
+    conebeam("fdk", folder, *CENTRED, "-o", folder / "flat.tif", expect=1)
     assert np.array_equal(tifffile.imread(folder / "flat.tif"), VIEWS[0])

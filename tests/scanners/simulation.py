@@ -5,13 +5,13 @@ the beam runs along +y and z is up, so that the two share no formula.
 """
 
 import json
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-PROGRAM = Path("tools/cli/conebeam").resolve()
+from tests.support.program import conebeam
+
 BODY, MARKER = 0.02, 0.06  # 1/mm
 OPEN_BEAM = 40000
 
@@ -78,23 +78,12 @@ def turn(views=90, arc=360.0):
     return np.arange(views) * arc / views
 
 
-def conebeam(*words):
-    command = [str(word) for word in (PROGRAM, *words)]
-    return subprocess.run(command, capture_output=True, text=True, errors="replace")
-
-
-def succeed(*words):
-    result = conebeam(*words)
-    assert result.returncode == 0, result.stderr
-    return result
-
-
 def info(folder, *flags):
-    return json.loads(succeed("info", folder, "--json", "--hardware", "cpu", *flags).stdout)
+    return json.loads(conebeam("info", folder, "--json", "--hardware", "cpu", *flags).stdout)
 
 
 def refusal(folder, *flags):
-    result = conebeam("info", folder, "--hardware", "cpu", *flags)
+    result = conebeam("info", folder, "--hardware", "cpu", *flags, expect=None)
     assert result.returncode in (1, 2), result.stdout
     return result.stderr
 
@@ -109,7 +98,7 @@ class Volume:
 
 def reconstruct(folder, *flags):
     output = Path(folder).parent / "volume.mha"
-    messages = succeed("fdk", folder, "-o", output, "--hardware", "cpu", *flags).stderr
+    messages = conebeam("fdk", folder, "-o", output, "--hardware", "cpu", *flags).stderr
     text, data = output.read_bytes().split(b"ElementDataFile = LOCAL\n", 1)
     header = dict(line.split(" = ") for line in text.decode().splitlines())
     size, spacing, origin, axes = (

@@ -17,11 +17,11 @@ def words(*parts):
 
 
 def conebeam(*parts, ranks=None, expect=0, **options):
+    """Fails unless the exit code is `expect`. None allows any."""
     start = [PROGRAM] if ranks is None else ["mpiexec", "-n", ranks, MPI_PROGRAM]
-    result = subprocess.run(
-        words(start, *parts), capture_output=True, text=True, timeout=PATIENCE, **options
-    )
-    assert result.returncode == expect, result.stdout + result.stderr
+    options |= {"capture_output": True, "text": True, "timeout": PATIENCE}
+    result = subprocess.run(words(start, *parts), **options)
+    assert expect in (None, result.returncode), result.stdout + result.stderr
     return result
 
 

@@ -47,9 +47,28 @@ protected:
     output.path = path.c_str();
   }
 
+  // Opens, writes all voxels in one piece, commits and closes.
+  cone_status WriteVolume() {
+    cone_io_output whole = output;
+    whole.slab_axis = 2;
+    cone_io_writer *writer = nullptr;
+    cone_status status = cone_io_writer_open(&whole, CONE_IO_WRITER_NEW, &writer, &error);
+    if (status == CONE_OK) {
+      const cone_sink sink = cone_io_writer_sink(writer);
+      const cone_region all = {{0, 0, 0},
+                               {whole.grid.size[0], whole.grid.size[1], whole.grid.size[2]}};
+      status = sink.write(sink.user, &all, voxels.data(), &error);
+    }
+    if (status == CONE_OK) {
+      status = cone_io_writer_commit(writer, nullptr, &error);
+    }
+    cone_io_writer_close(writer);
+    return status;
+  }
+
   cone_status WriteWhole(const std::string &name) {
     Name(name);
-    return cone_io_write_volume(&output, voxels.data(), &error);
+    return WriteVolume();
   }
 
   cone_io_writer *Open(cone_io_writer_mode mode) {
@@ -127,7 +146,7 @@ TEST_F(Writer, SlabsOfAnyAxisOrderAndProcessGiveTheSameFiles) {
     const std::string whole = MakeScratchFolder();
     path = whole + "/" + name;
     output.path = path.c_str();
-    ASSERT_EQ(cone_io_write_volume(&output, voxels.data(), &error), CONE_OK) << error.message;
+    ASSERT_EQ(WriteVolume(), CONE_OK) << error.message;
     for (output.slab_axis = 0; output.slab_axis < 3; output.slab_axis++) {
       SCOPED_TRACE(name + " along " + std::to_string(output.slab_axis));
       const std::string pieces = MakeScratchFolder();
@@ -288,7 +307,7 @@ TEST_F(Writer, ASecondWriterOfOneVolumeIsRefused) {
   output.slab_axis = 2;
   cone_io_writer *first = Open(CONE_IO_WRITER_NEW);
   WriteSlab(first, 0, 5);
-  EXPECT_EQ(cone_io_write_volume(&output, voxels.data(), &error), CONE_IO_ERROR);
+  EXPECT_EQ(WriteVolume(), CONE_IO_ERROR);
   EXPECT_THAT(error.message, HasSubstr("another run is writing"));
   EXPECT_EQ(cone_io_writer_sync(first, &error), CONE_OK);
   EXPECT_EQ(cone_io_writer_commit(first, nullptr, &error), CONE_OK) << error.message;

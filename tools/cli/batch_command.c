@@ -15,8 +15,10 @@
 #include "recon/io/writers/disk.h"
 #include "tools/cli/batch_list.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/format_flags.h"
 #include "tools/cli/interrupt.h"
 #include "tools/cli/run_report.h"
+#include "tools/cli/warm_devices.h"
 
 enum {
   READ_AHEAD_SHARE = 4,     /* this part of the free memory may be filled with the next scan */

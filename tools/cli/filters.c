@@ -12,6 +12,7 @@
 #include "recon/io/files.h"
 #include "tools/cli/interrupt.h"
 #include "tools/cli/progress.h"
+#include "tools/cli/warm_devices.h"
 
 enum {
   FEW_SLABS = 16,     /* beyond this, the rows that bands share cost more than balance gains */

@@ -9,6 +9,7 @@
 #include "recon/vector.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/filter_flags.h"
+#include "tools/cli/format_flags.h"
 #include "tools/cli/json.h"
 #include "tools/cli/resources.h"
 #include "tools/cli/run_report.h"
@@ -131,8 +132,8 @@ static cone_status print_json(const facts *all, cone_error *error) {
       "{si so so s{sI so so ss so so} so so s{so so so so sI} s{ss so sI sI sI sI ss} so}",
       "version", INFO_VERSION,
       "format", cli_json_text(job->scan.format),
-      "metadata_files", cli_json_texts((const char *const *)job->scan.metadata_files,
-                                       job->scan.metadata_file_count),
+      "metadata_files", cli_json_texts((const char *const *)job->scan.metadata_files.paths,
+                                       job->scan.metadata_files.count),
       "projections",
         "views", (json_int_t)stack->view_count,
         "size", cli_json_integers(stack->detector.size, 2),

@@ -90,8 +90,8 @@ cone_status cli_job_check_not_input(const cli_job *job, const char *path, cone_e
     return CONE_OK;
   }
   CONE_TRY(cone_io_check_not_input(path, scan->stack.files, scan->stack.file_count, error));
-  return cone_io_check_not_input(path, (const char *const *)scan->metadata_files,
-                                 scan->metadata_file_count, error);
+  return cone_io_check_not_input(path, (const char *const *)scan->metadata_files.paths,
+                                 scan->metadata_files.count, error);
 }
 
 static cone_status check_outputs(const cli_job *job, cone_error *error) {

@@ -1,10 +1,10 @@
 /* rtkfdk's flags for turning a detector's readings into line integrals, in the order that they act.
  */
 #include <stdlib.h>
-#include <string.h>
 
 #include "hal/base.h"
 #include "recon/io/files.h"
+#include "recon/io/scanners/references.h"
 #include "recon/io/steps.h"
 #include "tools/cli/estimates.h"
 #include "tools/cli/job.h"
@@ -136,16 +136,6 @@ static cone_status remove_scatter(const options *given, cone_io_scan *scan, cone
   return cone_io_stack_remove_scatter(&scan->stack, &scatter, error);
 }
 
-/* A level that the user gives replaces all that a folder had to say about the open beam. */
-static void forget_open_beam(cone_corrections *corrections) {
-  free((void *)corrections->open_beams);
-  free((void *)corrections->flats);
-  free((void *)corrections->flat_positions);
-  corrections->open_beams = corrections->flat_positions = NULL;
-  corrections->flats = NULL;
-  corrections->flat_count = 0;
-}
-
 static void set_levels(const options *given, cli_job *job) {
   cone_corrections *corrections = &job->scan.corrections;
   if (!job->folder && !corrections->logarithm && job->scan.stack.open_beam > 0) {
@@ -153,7 +143,8 @@ static void set_levels(const options *given, cli_job *job) {
     corrections->open_beam = job->scan.stack.open_beam;
   }
   if (given->open_beam.given) {
-    forget_open_beam(corrections);
+    /* A level that the user gives replaces all that a folder had to say about the open beam. */
+    cone_io_drop_flats(corrections);
     corrections->logarithm = 1;
   }
   if (given->open_beam.value > 0) {
@@ -168,18 +159,6 @@ static void set_levels(const options *given, cli_job *job) {
   corrections->logarithm &= !given->no_logarithm;
 }
 
-static cone_status set_polynomial(const cli_list *terms, cone_corrections *corrections,
-                                  cone_error *error) {
-  double *polynomial = malloc(sizeof terms->values);
-  if (!polynomial) {
-    return cone_io_out_of_memory(error);
-  }
-  free((void *)corrections->polynomial);
-  corrections->polynomial = memcpy(polynomial, terms->values, sizeof terms->values);
-  corrections->polynomial_terms = terms->count;
-  return CONE_OK;
-}
-
 static cone_status prepare(void *user, cli_job *job, cone_error *error) {
   const options *given = user;
   cone_io_scan *scan = &job->scan;
@@ -187,7 +166,8 @@ static cone_status prepare(void *user, cli_job *job, cone_error *error) {
   set_levels(given, job);
   CONE_TRY(resample(given, scan, error));
   CONE_TRY(remove_scatter(given, scan, error));
-  return given->polynomial.count > 0 ? set_polynomial(&given->polynomial, &scan->corrections, error)
+  return given->polynomial.count > 0 ? cone_io_scan_set_polynomial(scan, given->polynomial.values,
+                                                                   given->polynomial.count, error)
                                      : CONE_OK;
 }
 

@@ -24,9 +24,4 @@ cone_status cli_share_resources(const cli_job *job, const cli_place *place, cone
                                 int64_t budget, int64_t write_memory, cli_resources *resources,
                                 cone_error *error);
 
-/* Keeps a device open until cli_let_devices_cool, since opening one takes a good part of a second.
- * Nothing comes of a failure. Calls must not overlap. */
-void cli_keep_device_warm(int32_t device);
-void cli_let_devices_cool(void);
-
 #endif

@@ -9,8 +9,10 @@
 #include "hal/base.h"
 #include "hal/system.h"
 #include "recon/io/writers/disk.h"
+#include "tools/cli/format_flags.h"
 #include "tools/cli/interrupt.h"
 #include "tools/cli/run_report.h"
+#include "tools/cli/warm_devices.h"
 #include "tools/cli/watch.h"
 
 static cone_status agree_alone(cone_status status, cone_error *error) {
@@ -64,8 +66,8 @@ static int64_t count_slices(const cli_run *run) {
 
 static cone_status list_inputs(cli_run *run, cone_error *error) {
   const cone_io_scan *scan = &run->job->scan;
-  for (int64_t index = 0; index < scan->metadata_file_count; index++) {
-    CONE_TRY(cone_io_file_list_add(&run->inputs, scan->metadata_files[index], error));
+  for (int64_t index = 0; index < scan->metadata_files.count; index++) {
+    CONE_TRY(cone_io_file_list_add(&run->inputs, scan->metadata_files.paths[index], error));
   }
   for (int64_t index = 0; index < scan->stack.file_count; index++) {
     CONE_TRY(cone_io_file_list_add(&run->inputs, scan->stack.files[index], error));

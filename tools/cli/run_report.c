@@ -13,6 +13,7 @@
 #include "recon/ramp.h"
 #include "tools/cli/calibration_flags.h"
 #include "tools/cli/filter_flags.h"
+#include "tools/cli/format_flags.h"
 #include "tools/cli/json.h"
 
 #define REPORT_VERSION 1

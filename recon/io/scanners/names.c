@@ -2,11 +2,7 @@
 
 #include "recon/io/scanners/names.h"
 
-#include <dirent.h>
-#include <errno.h>
 #include <glob.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -91,49 +87,6 @@ int cone_io_compare_series(const char *left, const char *right) {
       return one - other;
     }
   }
-}
-
-static int compare_entries(const struct dirent **left, const struct dirent **right) {
-  return cone_io_natural_compare((*left)->d_name, (*right)->d_name);
-}
-
-static int may_be_folder(const struct dirent *entry) {
-  return entry->d_name[0] != '.' && entry->d_type != DT_REG;
-}
-
-static int is_folder(const char *path) {
-  struct stat facts;
-  return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
-}
-
-static cone_status add_if_folder(const char *folder, const char *name, cone_io_file_list *list,
-                                 cone_error *error) {
-  char *path = NULL;
-  if (asprintf(&path, "%s%s%s", folder, cone_io_has_extension(folder, "/") ? "" : "/", name) < 0) {
-    return cone_io_out_of_memory(error);
-  }
-  const cone_status status = is_folder(path) ? cone_io_file_list_add(list, path, error) : CONE_OK;
-  free(path);
-  return status;
-}
-
-cone_status cone_io_list_subfolders(const char *folder, cone_io_file_list *list,
-                                    cone_error *error) {
-  struct dirent **entries = NULL;
-  const int count = scandir(folder, &entries, may_be_folder, compare_entries);
-  if (count < 0) {
-    return cone_error_set(error, CONE_IO_ERROR, "%s: cannot list this folder: %s", folder,
-                          strerror(errno));
-  }
-  cone_status status = CONE_OK;
-  for (int k = 0; k < count; ++k) {
-    if (status == CONE_OK) {
-      status = add_if_folder(folder, entries[k]->d_name, list, error);
-    }
-    free(entries[k]);
-  }
-  free((void *)entries);
-  return status;
 }
 
 cone_status cone_io_list_images(const char *folder, cone_io_file_list *list, cone_error *error) {

@@ -21,9 +21,6 @@ int cone_io_names_no_view(const char *path, const char *sample);
  * a series compare equal. */
 int cone_io_compare_series(const char *left, const char *right);
 
-/* Appends the folders in `folder`, but the hidden ones, in natural order. */
-cone_status cone_io_list_subfolders(const char *folder, cone_io_file_list *list, cone_error *error);
-
 /* Appends the images in `folder`, in natural order. */
 cone_status cone_io_list_images(const char *folder, cone_io_file_list *list, cone_error *error);
 

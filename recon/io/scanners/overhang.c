@@ -5,6 +5,7 @@
 
 #include "hal/base.h"
 #include "recon/io/files.h"
+#include "recon/vector.h"
 
 enum { SAMPLED_VIEWS = 36, STRIP_WIDTH = 2, PIECES = 16 };
 
@@ -61,8 +62,7 @@ static int sides_are_clear(const cone_io_scan *scan, int64_t view, const float *
 }
 
 static double share_along(const double step[3], const double axis[3]) {
-  return fabs(step[0] * axis[0] + step[1] * axis[1] + step[2] * axis[2]) /
-         hypot(hypot(step[0], step[1]), step[2]);
+  return fabs(cone_dot(cone_unit(cone_vector_load(step)), cone_vector_load(axis)));
 }
 
 cone_status cone_io_half_fan_is_needless(const cone_io_scan *scan, int *needless,

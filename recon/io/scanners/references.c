@@ -56,16 +56,6 @@ static cone_status set_defects(cone_corrections *corrections, const float *map, 
                               "it marks most pixels as defects; good pixels must be 0");
 }
 
-/* Levels of single views were relative to the flats that this one replaces. */
-static void set_flat(cone_corrections *corrections, const float *flat) {
-  free((void *)corrections->flats);
-  free((void *)corrections->flat_positions);
-  free((void *)corrections->open_beams);
-  corrections->flats = flat;
-  corrections->flat_count = 1;
-  corrections->flat_positions = corrections->open_beams = NULL;
-}
-
 cone_status cone_io_scan_set_reference(cone_io_scan *scan, cone_io_reference kind,
                                        const cone_io_stack *frames, cone_error *error) {
   CONE_TRY(cone_io_check_reference_size(scan, frames, error));
@@ -84,7 +74,9 @@ cone_status cone_io_scan_set_reference(cone_io_scan *scan, cone_io_reference kin
     return status;
   }
   if (kind == CONE_IO_FLAT) {
-    set_flat(corrections, mean);
+    cone_io_drop_flats(corrections);
+    corrections->flats = mean;
+    corrections->flat_count = 1;
   } else {
     free((void *)corrections->dark);
     corrections->dark = mean;

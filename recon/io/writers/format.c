@@ -3,11 +3,11 @@
 
 #include "recon/io/writers/format.h"
 
-#include <locale.h>
 #include <stdarg.h>
 #include <stdio.h>
 
 #include "hal/base.h"
+#include "recon/io/plain_locale.h"
 #include "recon/io/writers/disk.h"
 
 void cone_io_set_range(cone_io_target *target, double low, double high) {
@@ -23,11 +23,9 @@ cone_status cone_io_series_path(const cone_io_target *target, int64_t slice,
 }
 
 static int64_t print(char *text, size_t size, const char *format, va_list arguments) {
-  const locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-  const locale_t hosts = uselocale(plain);
+  const cone_io_locales locales = cone_io_enter_plain_locale();
   const int length = vsnprintf(text, size, format, arguments);
-  uselocale(hosts);
-  freelocale(plain);
+  cone_io_leave_plain_locale(locales);
   return cone_min(length, (int64_t)size - 1);
 }
 

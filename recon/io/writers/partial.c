@@ -19,11 +19,6 @@
 #define LOCK_NAME "conebeam.lock"
 #define MEGABYTE 1e6
 
-static int is_same_file(const char *path, const struct stat *other) {
-  struct stat file;
-  return stat(path, &file) == 0 && file.st_dev == other->st_dev && file.st_ino == other->st_ino;
-}
-
 static int is_inside(const char *path, const char *real_folder) {
   char *real = realpath(path, NULL);
   const size_t length = strlen(real_folder);
@@ -41,7 +36,7 @@ cone_status cone_io_check_not_input(const char *path, const char *const *inputs,
   char *folder = S_ISDIR(output.st_mode) ? realpath(path, NULL) : NULL;
   cone_status status = CONE_OK;
   for (int64_t index = 0; index < input_count && status == CONE_OK; index++) {
-    if (is_same_file(inputs[index], &output) || (folder && is_inside(inputs[index], folder))) {
+    if (cone_io_same_file(inputs[index], path) || (folder && is_inside(inputs[index], folder))) {
       status = cone_error_set(error, CONE_INVALID_ARGUMENT,
                               "the output %s would replace the input %s", path, inputs[index]);
     }

@@ -257,19 +257,3 @@ void cone_io_writer_close(cone_io_writer *writer) {
   }
   free(writer);
 }
-
-cone_status cone_io_write_volume(const cone_io_output *output, const float *voxels,
-                                 cone_error *error) {
-  cone_io_output whole = *output;
-  whole.slab_axis = 2;
-  cone_io_writer *writer;
-  CONE_TRY(cone_io_writer_open(&whole, CONE_IO_WRITER_NEW, &writer, error));
-  const int64_t *size = output->grid.size;
-  const cone_region all = {.size = {size[0], size[1], size[2]}};
-  cone_status status = write_piece(writer, &all, voxels, error);
-  if (status == CONE_OK) {
-    status = cone_io_writer_commit(writer, NULL, error);
-  }
-  cone_io_writer_close(writer);
-  return status;
-}

@@ -85,10 +85,6 @@ void cone_io_writer_close(cone_io_writer *writer);
 /* Closes, but leaves the unfinished work for CONE_IO_WRITER_RESUME. */
 void cone_io_writer_suspend(cone_io_writer *writer);
 
-/* Opens, writes a packed volume, commits and closes. */
-cone_status cone_io_write_volume(const cone_io_output *output, const float *voxels,
-                                 cone_error *error);
-
 CONE_END_DECLARATIONS
 
 #endif
