@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <cstdio>
 #include <cstring>
 #include <filesystem>
@@ -345,6 +346,11 @@ cone_status cone_io_itk_write(const char *path, const cone_io_itk_header *header
     if (format.concurrent) {
       turn.End();
     }
+    // ITK does not look at the result of closing a PNG, which is when its last bytes are written.
+    errno = 0;
     io->Write(pixels);
+    if (errno == ENOSPC || errno == EDQUOT || errno == EFBIG || errno == EIO) {
+      throw std::runtime_error(std::string("cannot be written: ") + std::strerror(errno));
+    }
   });
 }

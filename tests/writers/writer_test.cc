@@ -3,6 +3,7 @@
 
 #include <clocale>
 #include <cmath>
+#include <csignal>
 #include <cstdlib>
 #include <filesystem>
 #include <string>
@@ -12,6 +13,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <sys/file.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "recon/io/itk_bridge.h"
@@ -300,6 +302,44 @@ TEST_F(Writer, RefusesAVolumeThatIsTooLargeForTheDiskTheMemoryOrTheFormat) {
     EXPECT_THAT(error.message, HasSubstr(cause));
     EXPECT_THAT(ListFolder(folder), IsEmpty());
   }
+}
+
+// Files this small are written only when they are closed, which not every library checks.
+TEST_F(Writer, AWriteThatFailsAtTheLastMomentIsAnErrorInEveryFormat) {
+  output.type = CONE_UINT16;
+  output.range[1] = 100;
+  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
+  rlimit before{};
+  ASSERT_EQ(getrlimit(RLIMIT_FSIZE, &before), 0);
+  const rlimit tiny = {40, before.rlim_max};
+  for (const char *name : {"v.mha", "v.mhd", "v.nrrd", "v.nhdr", "v.nii", "v.nii.gz", "v.tif", "v/",
+                           "v.dcm", "v.zarr", "v/%d.png"}) {
+    setrlimit(RLIMIT_FSIZE, &tiny);
+    const cone_status status = WriteWhole(name);
+    setrlimit(RLIMIT_FSIZE, &before);
+    EXPECT_EQ(status, CONE_IO_ERROR) << name;
+    EXPECT_THAT(ListFolder(folder), IsEmpty()) << name;
+  }
+  EXPECT_NE(std::signal(SIGXFSZ, handler), SIG_ERR);
+}
+
+// The file is sparse, and is never committed.
+TEST_F(Writer, TheLastOfFourBillionVoxelsGoesToTheEndOfItsFile) {
+  Name("v.mha");
+  output.slab_axis = 2;
+  output.type = CONE_UINT16;
+  output.range[1] = 65535;
+  output.grid = cone_grid_centred(2048, 2048, 1025, 1);
+  if (cone_io_output_check(&output, &error) != CONE_OK) {
+    GTEST_SKIP() << error.message;
+  }
+  cone_io_writer *writer = Open(CONE_IO_WRITER_NEW);
+  const cone_sink sink = cone_io_writer_sink(writer);
+  const cone_region last = {{2047, 2047, 1024}, {1, 1, 1}};
+  const float value = 'x' + 256 * 'y';
+  EXPECT_EQ(sink.write(sink.user, &last, &value, &error), CONE_OK) << error.message;
+  EXPECT_EQ(Shell(folder, "tail -c 2 v.mha.partial/new/v.mha").output, "xy");
+  cone_io_writer_close(writer);
 }
 
 TEST_F(Writer, ASecondWriterOfOneVolumeIsRefused) {
