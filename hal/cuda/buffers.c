@@ -158,7 +158,13 @@ cone_status cone_hal_cuda_copy(hal_device *device, hal_queue queue, hal_directio
 
 static cone_status follow(hal_cuda_device *device, CUstream stream, cone_error *error) {
   CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
-  CONE_TRY(HAL_CUDA_CALL(device, error, cuStreamIsCapturing, stream, &capture));
+  const CUresult result = device->driver->cuStreamIsCapturing(stream, &capture);
+  if (result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) {
+    return cone_error_set(error, CONE_UNSUPPORTED,
+                          "the image is in the legacy default stream, which cannot be used while "
+                          "a blocking stream is capturing a graph");
+  }
+  CONE_TRY(cone_hal_cuda_check(device, result, "cuStreamIsCapturing", error));
   if (capture != CU_STREAM_CAPTURE_STATUS_NONE) {
     return cone_error_set(error, CONE_UNSUPPORTED, "the image's stream is capturing a graph");
   }

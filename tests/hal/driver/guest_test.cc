@@ -222,6 +222,8 @@ TEST_F(Guest, AnImageThatTheDeviceCannotReachIsRefusedBeforeAnyLaunch) {
   expect_refusal(pixels, host.stream, "capturing");
   CUgraph graph = nullptr;
   cuStreamEndCapture(host.stream, &graph);
+  fake_cuda_fail("fail=cuStreamIsCapturing error=906"); // CUDA_ERROR_STREAM_CAPTURE_IMPLICIT
+  expect_refusal(pixels, CU_STREAM_LEGACY, "a blocking stream is capturing");
   EXPECT_EQ(fake_cuda_get_counts(kBest).launches, launches);
   EXPECT_TRUE(Agree(scene.Update(filter.get()), scene.Reference(), kSingleTolerance));
 }
