@@ -1,6 +1,7 @@
 // The filter's calls: pushed frames, plans, and what a wrong argument or order gives.
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "tests/recon/fixture.h"
 
@@ -217,6 +218,46 @@ TEST(Update, SlabsThatMissTheDetectorAreEmpty) {
   const Floats volume = scene.Reconstruct();
   EXPECT_EQ(volume.front(), 0);
   EXPECT_TRUE(Agree(volume, scene.Reference(), kSingleTolerance));
+}
+
+// Only the last slab of 2048 x 1025 x 2048 voxels is asked for, and so made.
+TEST(Run, TheLastSliceOfFourBillionVoxelsEqualsThatSliceAlone) {
+  Scan scan;
+  scan.views = 4;
+  scan.grid = cone_grid_centred(2048, 1025, 2048, 0.02);
+  Scene scene(CONE_HARDWARE_CPU, scan);
+  scene.settings.short_scan_gap = 3;
+  scene.settings.slab_slices = 1;
+  const FilterHandle filter = scene.Create();
+  scene.scan.grid.origin[1] += 1024 * scan.grid.spacing[1];
+  scene.scan.grid.size[1] = 1;
+
+  struct Last {
+    int64_t slab;
+    Floats voxels;
+  } last{1024, scene.BlankVolume()};
+
+  cone_sink sink{sizeof sink, &last};
+  sink.next_slab = [](void *user) { return std::exchange(static_cast<Last *>(user)->slab, -1); };
+  sink.write = [](void *user, const cone_region *region, const float *voxels, cone_error *) {
+    EXPECT_EQ(region->first[1], 1024);
+    float *slice = static_cast<Last *>(user)->voxels.data();
+    std::copy_n(voxels, 2048 * region->size[2], slice + 2048 * region->first[2]);
+    return CONE_OK;
+  };
+  cone_source source{sizeof source, &scene, CONE_FLOAT32};
+  source.read = [](void *user, const cone_region *region, void *pixels, cone_error *) {
+    const Scene &from = *static_cast<Scene *>(user);
+    const int64_t *size = from.scan.detector.size;
+    for (int64_t row = 0; row < region->size[1]; ++row) {
+      const int64_t first = (region->first[2] * size[1] + region->first[1] + row) * size[0];
+      std::copy_n(&from.pixels[first + region->first[0]], region->size[0],
+                  static_cast<float *>(pixels) + row * region->size[0]);
+    }
+    return CONE_OK;
+  };
+  ASSERT_CONE_OK(cone_fdk_run(filter.get(), &source, &sink, &error));
+  EXPECT_TRUE(Agree(last.voxels, scene.Reconstruct(), kSingleTolerance));
 }
 
 TEST(Settings, ALongerStructFromANewerHeaderIsZeroedAndAccepted) {
