@@ -1,0 +1,183 @@
+"""Times conebeam, and its peers where they are installed. docs/performance.md has the method.
+
+    tools/dev build && tools/dev package
+    pip install dist/conebeam-*.whl cupy-cuda13x astra-toolbox itk-rtk
+    python -m tools.bench [PART ...]
+
+The parts are the workloads S, L, T and N on a GPU and C on two cores, which are the default;
+`growth`, from 256³ to 2048³, which needs 56 GB of memory; and `streaming`.
+"""
+
+import argparse
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+import conebeam
+from tools.bench import chart, measure, peers
+from tools.bench.workloads import WORKLOADS, Workload, cube
+
+GIGA = 1e9
+GIB = 1 << 30
+GROWTH_SIZES = 256, 512, 1024, 2048
+DEVICE_BUDGET = 8 * GIB
+CPU_THREADS = 2
+
+
+def show(who: str, *figures: str) -> None:
+    print(f"  {who:10}{', '.join(filter(None, figures))}", flush=True)
+
+
+def announce(name: str, workload: Workload) -> None:
+    kind = "uint16" if workload.counts else "float32"
+    views = f"{workload.views} {kind} views of {workload.columns} x {workload.rows}"
+    print(f"{name}: {workload.voxels}³ from {views}", flush=True)
+
+
+class Job:
+    """A workload's arrays, and the reference to judge its results by."""
+
+    def __init__(self, name: str, workload: Workload, repeats: int) -> None:
+        announce(name, workload)
+        self.workload, self.repeats = workload, repeats
+        self.views: NDArray[Any] = workload.projections()
+        self.volume = workload.blank_volume()
+        self.reference = measure.Reference(workload, self.views)
+
+    def run(self, who: str, **settings: Any) -> tuple[float, float]:
+        """Shows conebeam's figures, and returns its kernel's GUPS and its whole time."""
+        run = measure.in_memory(self.workload, self.views, self.volume, self.repeats, **settings)
+        report = run.report
+        rate = self.workload.updates / report.backprojection_seconds / GIGA
+        skipped = measure.skipped_share(self.workload, report.kernel)
+        show(
+            who,
+            f"{report.kernel} {rate:.{0 if rate > 100 else 1}f} GUPS",
+            "" if skipped is None else f"{skipped:.1%} skipped",
+            f"error {self.reference.error(self.volume):.1e}",
+            f"host to host {run.seconds:.3f} s",
+            f"{run.seconds + run.create_seconds:.3f} s with create",
+        )
+        show(
+            "",
+            f"filter {report.filter_seconds:.3f} s",
+            f"backprojection {report.backprojection_seconds:.3f} s",
+            f"{report.slab_count} slabs",
+            f"batches of {report.batch_views}",
+            f"host {report.host_memory / GIB:.2f} GiB",
+            f"device {report.device_memory / GIB:.2f} GiB",
+        )
+        return rate, run.seconds
+
+
+def compare_on_gpu(name: str, arguments: argparse.Namespace) -> dict[str, float]:
+    """Returns the GUPS of each kernel."""
+    workload, repeats = WORKLOADS[name], arguments.repeats
+    job = Job(name, workload, repeats)
+    rate, seconds = job.run("conebeam", hardware="cuda", kernel=arguments.kernel)
+    rates = {"conebeam": rate, "single": job.run("single", hardware="cuda", precision="single")[0]}
+    if not arguments.no_files:
+        files = measure.file_to_file(workload, job.views, job.volume, arguments.program)
+        show(
+            "files",
+            f"file to file {files.seconds:.2f} s",
+            f"peak resident {files.peak_bytes / GIB:.2f} GiB",
+            f"writing the volume alone {files.write_seconds:.2f} s",
+        )
+    if arguments.no_peers:
+        return rates
+
+    if texture := peers.texture_baseline(workload, repeats):
+        rates["texture"] = texture.rate / GIGA
+        show("texture", f"{rates['texture']:.0f} GUPS", f"error {texture.error:.1e}")
+    else:
+        show("texture", "not timed: CuPy is not installed")
+    if theirs := peers.astra_rate(workload, repeats):
+        rates["ASTRA"] = theirs = theirs / GIGA
+        ratios = f"conebeam {rate / theirs:.1f} x", f"single {rates['single'] / theirs:.1f} x"
+        show("ASTRA", f"{theirs:.0f} GUPS", *ratios)
+    if theirs := peers.astra_seconds(workload, job.volume, repeats):
+        show("ASTRA", f"host to host {theirs:.3f} s", f"conebeam {theirs / seconds:.1f} x")
+    else:
+        show("ASTRA", "not timed: it is not installed")
+    return rates
+
+
+def compare_on_cpu(arguments: argparse.Namespace) -> None:
+    Job("C", WORKLOADS["C"], arguments.repeats).run("conebeam", hardware="cpu", threads=CPU_THREADS)
+    if not arguments.no_files:
+        script = Path(__file__).with_name("cpu_against_rtk.py")
+        command = [sys.executable, script, arguments.program, f"--repeats={arguments.repeats}"]
+        subprocess.run(command, check=True)
+
+
+def show_growth(repeats: int) -> None:
+    for size in GROWTH_SIZES:
+        job = Job("growth", cube(size), repeats)
+        job.run("conebeam", hardware="cuda")
+    job.run("in 8 GiB", hardware="cuda", device_memory=DEVICE_BUDGET)
+
+
+def show_streaming(repeats: int) -> None:
+    job = Job("streaming", WORKLOADS["S"], repeats)
+    runs = [measure.after_last_frame(job.workload, job.views, job.volume) for _ in range(repeats)]
+    show(
+        "conebeam",
+        f"{1e3 * sorted(runs)[repeats // 2]:.0f} ms from the last frame to the volume on the host",
+        f"error {job.reference.error(job.volume):.1e}",
+    )
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        "python -m tools.bench",
+        description=__doc__,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("parts", nargs="*", metavar="PART")
+    add("--repeats", type=int, default=3, help="times are medians of this many runs")
+    add(
+        "--program", type=Path, default=Path("bazel-bin/tools/cli/conebeam"), help="to run on files"
+    )
+    add("--kernel", help="force this CUDA kernel")
+    add("--no-files", action="store_true", help="leave out the runs from file to file")
+    add("--no-peers", action="store_true", help="leave out the texture baseline and ASTRA")
+    add("--chart", type=Path, metavar="FILE.svg", help="draw the kernels' rates")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - {*WORKLOADS, "growth", "streaming"}:
+        parser.error(f"there is no part named {unknown.pop()}")
+    if arguments.repeats < 1:
+        parser.error(f"--repeats must be at least 1, not {arguments.repeats}")
+    if not arguments.no_files and not arguments.program.is_file():
+        parser.error(f"there is no {arguments.program}: run tools/dev build, or give --no-files")
+    return arguments
+
+
+def main() -> None:
+    arguments = parse()
+    # An idle filter keeps CUDA started, as it is in a host application.
+    with measure.make_filter(cube(64)) as idle:
+        gpu = idle.report.device_name
+        print(gpu or f"No GPU: {idle.report.fallback}")
+        rates = {}
+        for part in arguments.parts or WORKLOADS:
+            if part == "C":
+                compare_on_cpu(arguments)
+            elif not gpu:
+                print(f"{part}: needs a GPU")
+            elif part == "growth":
+                show_growth(arguments.repeats)
+            elif part == "streaming":
+                show_streaming(arguments.repeats)
+            else:
+                rates[part] = compare_on_gpu(part, arguments)
+    if arguments.chart and rates:
+        chart.draw(rates, f"Backprojection, in GUPS, on an {gpu}", arguments.chart)
+
+
+if __name__ == "__main__":
+    main()
