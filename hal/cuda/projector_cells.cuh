@@ -22,14 +22,21 @@ DEVICE_INLINE __half2 make_half_pair(float pixel, float below) {
 
 // (a, c) and (b, d) such that bilinear = (a + b U) + (c + d U) V, with U = 1 + fu and V = 1 + fv.
 DEVICE_INLINE uint2 make_half_quad(float pixel, float right, float below, float diagonal) {
-  // Each is fitted at the cell's middle to those already rounded, so that their errors do not add
-  // up.
   constexpr float kMiddle = 1.5f;
   const auto rounded = [](float value) { return __half2float(__float2half_rn(value)); };
-  const float d = rounded((diagonal - below) - (right - pixel));
-  const float b = rounded((right + diagonal - pixel - below) / 2 - kMiddle * d);
-  const float c = rounded((below + diagonal - pixel - right) / 2 - kMiddle * d);
-  const float a = (pixel + right + below + diagonal) / 4 - kMiddle * (b + c + kMiddle * d);
+  float d = rounded((diagonal - below) - (right - pixel));
+  float b = rounded((right + diagonal - pixel - below) / 2 - kMiddle * d);
+  float c = rounded((below + diagonal - pixel - right) / 2 - kMiddle * d);
+  float a = 0;
+  // The coefficients are larger than the pixels, and so are their rounding errors. Each in turn
+  // takes up what it can of the error that is left at the middle of the cell.
+  const auto missing = [&] {
+    return (pixel + right + below + diagonal) / 4 - a - kMiddle * (b + c + kMiddle * d);
+  };
+  a = rounded(missing());
+  b = rounded(b + missing() * (1 / kMiddle));
+  c = rounded(c + missing() * (1 / kMiddle));
+  d += missing() * (1 / (kMiddle * kMiddle));
   return {as_bits(__floats2half2_rn(a, c)), as_bits(__floats2half2_rn(b, d))};
 }
 

@@ -51,7 +51,7 @@ static const char *against_half(const hal_cuda_reach *reach, const hal_cuda_tili
   /* It follows the bend of v from run to run only. What it neglects within a run changes sign from
    * slice to slice, and is on a par with the rounding of its fixed-point steps. */
   const double bend = drift * (HAL_CUDA_HALF_RUN * reach->along[V] + depth * reach->along[U]);
-  if (2 * drift > MIXED_NEGLECT || bend > 4 * MIXED_NEGLECT) {
+  if (2 * drift > MIXED_NEGLECT || bend > 3 * MIXED_NEGLECT) {
     return LEANING;
   }
   /* The coarse kernel's origin follows v to within half a row a slice. */

@@ -12,32 +12,32 @@ constexpr hal_cuda_tiling kHalfCoarse = HAL_CUDA_HALF_COARSE_TILING;
 
 } // namespace
 
-// Three blocks on a multiprocessor leave a thread 80 registers.
-#define TILE_KERNEL(name)                                                                          \
-  extern "C" __global__ void __launch_bounds__(HAL_CUDA_BLOCK_THREADS, 3)                          \
+// `blocks` are to share a multiprocessor's registers: three leave a thread 80, and two 128.
+#define TILE_KERNEL(name, blocks)                                                                  \
+  extern "C" __global__ void __launch_bounds__(HAL_CUDA_BLOCK_THREADS, blocks)                     \
       name(const __grid_constant__ hal_cuda_backproject_parameters job)
 
-TILE_KERNEL(cone_backproject_tile_upright) {
+TILE_KERNEL(cone_backproject_tile_upright, 3) {
   FloatKernel<kFloat, Tilt::kNone>::run(job);
 }
 
-TILE_KERNEL(cone_backproject_tile) {
+TILE_KERNEL(cone_backproject_tile, 3) {
   FloatKernel<kFloat, Tilt::kInPlane>::run(job);
 }
 
-TILE_KERNEL(cone_backproject_tile_leaning) {
+TILE_KERNEL(cone_backproject_tile_leaning, 3) {
   FloatKernel<kFloat, Tilt::kAny>::run(job);
 }
 
-TILE_KERNEL(cone_backproject_tile_coarse) {
+TILE_KERNEL(cone_backproject_tile_coarse, 3) {
   FloatKernel<kFloatCoarse, Tilt::kAny>::run(job);
 }
 
-TILE_KERNEL(cone_backproject_tile_half) {
+TILE_KERNEL(cone_backproject_tile_half, 3) {
   HalfKernel<kHalf>::run(job);
 }
 
-TILE_KERNEL(cone_backproject_tile_half_coarse) {
+TILE_KERNEL(cone_backproject_tile_half_coarse, 2) {
   HalfKernel<kHalfCoarse>::run(job);
 }
 

@@ -59,12 +59,10 @@ template <const hal_cuda_tiling &Tiling, Tilt kTilt> struct FloatKernel {
     const Shape tile(job.slab);
     const Source windows(job, tile);
     const Column<Shape> column;
-    const float dx = column.x - Shape::kHalfX, dy = column.y - Shape::kHalfY;
     float sums[Shape::kSlices] = {};
-    windows.for_each([](int) {},
-                     [&](int first, int view, unsigned origin) {
-                       add_view(sums, Track(windows.entry(first + view), dx, dy), origin);
-                     });
+    for_each_track(
+        windows, column, [](int) {},
+        [&](const Track &track, unsigned origin) { add_view(sums, track, origin); });
 #pragma unroll
     for (int z = 0; z < Shape::kSlices; ++z) {
       add_to_voxel(job.slab, tile.x + column.x, tile.y + column.y, tile.z + z, sums[z]);

@@ -19,6 +19,15 @@ template <const hal_cuda_tiling &Tiling> struct HalfKernel {
   static constexpr int kSummedViews = 8; // in binary16
   static constexpr unsigned kFractions = 0x03ff03ff, kOnes = 0x3c003c00;
 
+  // The bits of a float below 2^-125 are a plain integer. With this as a pixel, bytes 1 and 2 are a
+  // coordinate, and byte 0 keeps sums exact until it is cut off. The origin makes that cut round.
+  static constexpr float kTiny = 0x1p-131f;
+  static constexpr float kTinyOrigin = (kReach + 0.5f / (1 << kFractionBits)) * kTiny;
+
+  __device__ static unsigned make_point(float tiny_u, float tiny_v) {
+    return __byte_perm(__float_as_uint(tiny_u), __float_as_uint(tiny_v), 0x6521);
+  }
+
   // What to add to a point to move it by some slices.
   __device__ static unsigned make_step(const Track &track, float slices) {
     constexpr float kShift = kRounder<kFractionBits>;
@@ -63,23 +72,21 @@ template <const hal_cuda_tiling &Tiling> struct HalfKernel {
   // The middle of each run is found to second order in the lean. The rest are linear from there.
   __device__ static void add_view(__half2 (&sums)[kSlices / 2], const Track &track,
                                   unsigned origin) {
-    constexpr float kShift = kRounder<kFractionBits> + kReach;
     const unsigned one = make_step(track, 1), three = make_step(track, 3);
     const __half2 weights[] = {__floats2half2_rn(track.weight, 0),
                                __floats2half2_rn(0, track.weight)};
     // Coarse voxels would outrun 6 bits, so the origin follows them by whole rows a slice.
     const float rounded_dv = kQuads ? kRounder<0> : track.dv + kRounder<0>;
     const float whole_dv = rounded_dv - kRounder<0>;
-    const float u = track.u + kShift,
-                v = (kQuads ? track.v : fmaf(whole_dv, 0.5f, track.v)) + kShift;
     const float drift = kQuads ? track.dv : track.dv - whole_dv, bend = -track.lean * track.dv;
+    const float u = fmaf(track.u, kTiny, kTinyOrigin);
+    const float v = fmaf(kQuads ? track.v : fmaf(whole_dv, 0.5f, track.v), kTiny, kTinyOrigin);
 #pragma unroll
     for (int first = 0; first < kSlices; first += kRun) {
       const int middle = first + kRun / 2;
       const float slices = middle - Shape::kHalfZ;
-      const unsigned point =
-          __byte_perm(__float_as_uint(fmaf(slices, track.du, u)),
-                      __float_as_uint(fmaf(slices, fmaf(slices, bend, drift), v)), 0x5410);
+      const unsigned point = make_point(fmaf(slices * kTiny, track.du, u),
+                                        fmaf(slices * kTiny, fmaf(slices, bend, drift), v));
       const int rows = kQuads ? 0 : fixed_point<0>(rounded_dv) * (middle - kSlices / 2);
       const unsigned corner = origin + rows * kPitch - kReach * (kPitch + kCell);
 #pragma unroll
@@ -104,18 +111,16 @@ template <const hal_cuda_tiling &Tiling> struct HalfKernel {
     const Shape tile(job.slab);
     const Source windows(job, tile);
     const Column<Shape> column;
-    const float dx = column.x - Shape::kHalfX, dy = column.y - Shape::kHalfY;
     float sums[kSlices] = {};
     __half2 short_sums[kSlices / 2] = {};
-    windows.for_each(
+    for_each_track(
+        windows, column,
         [&](unsigned first) {
           if (first % kSummedViews == 0) {
             carry(short_sums, sums);
           }
         },
-        [&](int first, int view, unsigned origin) {
-          add_view(short_sums, Track(windows.entry(first + view), dx, dy), origin);
-        });
+        [&](const Track &track, unsigned origin) { add_view(short_sums, track, origin); });
     carry(short_sums, sums);
     const float unscale = 1 / cone_hal_cuda_scale(&job.filtered);
 #pragma unroll

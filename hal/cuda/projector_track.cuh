@@ -33,4 +33,15 @@ struct Track {
   }
 };
 
+// As Windows::for_each, but calls add(track, address of the frame's origin).
+template <class Source, class BeginStage, class Add>
+DEVICE_INLINE void for_each_track(const Source &windows,
+                                  const Column<typename Source::Shape> &column,
+                                  BeginStage begin_stage, Add add) {
+  const float dx = column.x - Source::Shape::kHalfX, dy = column.y - Source::Shape::kHalfY;
+  windows.for_each(begin_stage, [&](int first, int view, unsigned origin) {
+    add(Track(windows.entry(first + view), dx, dy), origin);
+  });
+}
+
 #endif

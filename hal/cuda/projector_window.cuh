@@ -62,12 +62,28 @@ struct Interval {
   }
 };
 
-DEVICE_INLINE void copy_chunk(unsigned to, const uint4 *from) {
+// If it is wanted, starts to copy a chunk, or to clear it if it lies outside its image. Then moves
+// `from` on by `step` bytes. Written in C++, this takes twice as many instructions.
+template <bool AlwaysInside>
+DEVICE_INLINE void copy_chunk(bool wanted, bool inside, unsigned to, const uint4 *&from,
+                              int64_t step) {
 #if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(from));
+  if constexpr (AlwaysInside) {
+    asm volatile("{ .reg .pred wanted; setp.ne.u32 wanted, %2, 0;"
+                 "@wanted cp.async.cg.shared.global [%0], [%1], 16; }" ::"r"(to),
+                 "l"(from), "r"(unsigned{wanted}));
+  } else {
+    asm volatile("{ .reg .pred wanted, outside; setp.ne.u32 wanted, %2, 0;"
+                 "setp.eq.u32 outside, %3, 0;"
+                 "@wanted cp.async.cg.shared.global [%0], [%1], 16, outside; }" ::"r"(to),
+                 "l"(from), "r"(unsigned{wanted}), "r"(unsigned{inside}));
+  }
 #else
-  store_shared(to, __ldg(from));
+  if (wanted) {
+    store_shared(to, inside ? __ldg(from) : uint4{});
+  }
 #endif
+  asm volatile("add.s64 %0, %0, %1;" : "+l"(from) : "l"(step));
 }
 
 DEVICE_INLINE void wait_for_copies() {
@@ -195,12 +211,11 @@ private:
     const uint4 *from =
         static_cast<const uint4 *>(images.data) + (place.first + row * images.chunks + chunk);
     const unsigned to = window(view) + row * kPitch + chunk * kChunk;
+    const int64_t step = images.chunks * unsigned{kChunk * kRowStep};
     if (!(place.origin & kCrossesEdge)) {
 #pragma unroll
       for (int down = 0; down < kRows; down += kRowStep) {
-        if (down < rows) {
-          copy_chunk(to + down * kPitch, from + static_cast<int64_t>(images.chunks) * down);
-        }
+        copy_chunk<true>(down < rows, true, to + down * kPitch, from, step);
       }
       return;
     }
@@ -209,12 +224,7 @@ private:
 #pragma unroll
     for (int down = 0; down < kRows; down += kRowStep) {
       const bool inside = static_cast<unsigned>(place.top + row + down) < rows_inside;
-      if (down < rows && inside) {
-        copy_chunk(to + down * kPitch, from + static_cast<int64_t>(images.chunks) * down);
-      }
-      if (down < rows && !inside) {
-        store_shared(to + down * kPitch, uint4{});
-      }
+      copy_chunk<false>(down < rows, inside, to + down * kPitch, from, step);
     }
   }
 
