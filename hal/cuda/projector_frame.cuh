@@ -21,6 +21,23 @@ template <int Width, int Height, int Slices> struct Tile {
         z((slab.slices.first / Slices + blockIdx.z) * Slices) {}
 };
 
+// A thread's column of voxels. Half a warp takes 4 x 4 of them, whose pixels then lie close
+// together, and in distinct banks of shared memory.
+template <class Shape> struct Column {
+  static_assert(Shape::kWidth * Shape::kHeight == HAL_CUDA_BLOCK_THREADS);
+  static constexpr int kSide = 4, kPatchesAcross = Shape::kWidth / kSide;
+  int x, y; // in the tile
+
+  __device__ Column()
+      : x(threadIdx.x / (kSide * kSide) % kPatchesAcross * kSide + threadIdx.x % kSide),
+        y(threadIdx.x / (kSide * kSide) / kPatchesAcross * kSide + threadIdx.x / kSide % kSide) {}
+
+  // From the tile's centre.
+  __device__ float dx() const { return x - Shape::kHalfX; }
+
+  __device__ float dy() const { return y - Shape::kHalfY; }
+};
+
 // A linear function of a voxel's offset from the centre of its tile.
 struct alignas(16) Plane {
   float x, y, z, centre;
@@ -81,12 +98,6 @@ DEVICE_INLINE Frame make_frame(const hal_view &view, const Shape &tile,
   }
   return {relative_plane(u_row, u, w_row, w, column), relative_plane(v_row, v, w_row, w, row),
           relative_plane(w_row, w, w_row, w, 0), column, row - filtered.rows.first};
-}
-
-DEVICE_INLINE float pixel_or_zero(const hal_cuda_layout &filtered, int view, int row, int column) {
-  const bool inside =
-      column >= 0 && column < filtered.columns && row >= 0 && row < filtered.rows.count;
-  return inside ? cone_hal_cuda_fetch(&filtered, view, row, column) : 0;
 }
 
 // Adds to a voxel, if the slab has it. One thread does so in a launch, so the atomic form changes

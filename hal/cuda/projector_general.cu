@@ -1,4 +1,6 @@
 // The kernels that work for any geometry on any device.
+#include <float.h>
+
 #include "hal/correct.h"
 #include "hal/cuda/projector_frame.cuh"
 
@@ -7,25 +9,53 @@ namespace {
 constexpr hal_cuda_tiling kGeneral = HAL_CUDA_GENERAL_TILING;
 using GeneralTile = Tile<kGeneral.tile[0], kGeneral.tile[1], kGeneral.tile[2]>;
 
+// Where a coordinate lies among `count` pixels: between `first` and the next, if those exist.
+struct Taps {
+  int first;
+  float fraction;
+  bool exists[2];
+
+  // Clamping gives what misses the detector, a NaN too, all of its weight on a missing pixel.
+  __device__ Taps(float coordinate, int origin, int count) {
+    const float clamped = fminf(fmaxf(coordinate, -1 - origin), count - origin);
+    const int whole = __float2int_rd(clamped);
+    first = origin + whole;
+    fraction = clamped - whole;
+    exists[0] = static_cast<unsigned>(first) < count;
+    exists[1] = static_cast<unsigned>(first + 1) < count;
+  }
+};
+
 // bilinear(u / w, v / w) / w^2
-DEVICE_INLINE float weighted_sample(const hal_cuda_layout &filtered, int view, const Frame &frame,
-                                    float dx, float dy, float dz) {
+template <class Pixel>
+DEVICE_INLINE float weighted_sample(const hal_cuda_layout &filtered, const Pixel *view,
+                                    const Frame &frame, float dx, float dy, float dz) {
   const float inverse = reciprocal(frame.w.at(dx, dy, dz));
-  const float u = frame.u.at(dx, dy, dz) * inverse, v = frame.v.at(dx, dy, dz) * inverse;
-  // Written so that the NaN of a voxel at the source misses the detector too.
-  if (!(u > -1 - frame.column && u < filtered.columns - frame.column && v > -1 - frame.row &&
-        v < filtered.rows.count - frame.row)) {
-    return 0;
-  }
-  const float left = floorf(u), top = floorf(v);
-  const int column = frame.column + static_cast<int>(left), row = frame.row + static_cast<int>(top);
+  const Taps u(frame.u.at(dx, dy, dz) * inverse, frame.column, filtered.columns);
+  const Taps v(frame.v.at(dx, dy, dz) * inverse, frame.row, filtered.rows.count);
   float rows[2];
+#pragma unroll
   for (int below = 0; below < 2; ++below) {
-    const float first = pixel_or_zero(filtered, view, row + below, column);
-    rows[below] =
-        fmaf(u - left, pixel_or_zero(filtered, view, row + below, column + 1) - first, first);
+    const Pixel *pair = view + ((v.first + below) * filtered.pitch + u.first);
+    const float left = v.exists[below] && u.exists[0] ? static_cast<float>(__ldg(pair)) : 0;
+    const float right = v.exists[below] && u.exists[1] ? static_cast<float>(__ldg(pair + 1)) : 0;
+    rows[below] = fmaf(u.fraction, right - left, left);
   }
-  return fmaf(v - top, rows[1] - rows[0], rows[0]) * inverse * inverse;
+  return fmaf(v.fraction, rows[1] - rows[0], rows[0]) * fminf(inverse * inverse, FLT_MAX);
+}
+
+template <class Pixel>
+DEVICE_INLINE void add_views(float (&sums)[GeneralTile::kSlices], const hal_cuda_layout &filtered,
+                             const Frame *frames, float dx, float dy) {
+  const Pixel *pixels = static_cast<const Pixel *>(filtered.data);
+#pragma unroll 1
+  for (int view = 0; view < filtered.view_count; ++view, pixels += filtered.view_stride) {
+    const Frame frame = frames[view];
+#pragma unroll
+    for (int z = 0; z < GeneralTile::kSlices; ++z) {
+      sums[z] += weighted_sample(filtered, pixels, frame, dx, dy, z - GeneralTile::kHalfZ);
+    }
+  }
 }
 
 DEVICE_INLINE int64_t first_item() {
@@ -52,20 +82,17 @@ extern "C" __global__ void __launch_bounds__(HAL_CUDA_BLOCK_THREADS)
   }
   __syncthreads();
 
-  const int x = threadIdx.x % GeneralTile::kWidth, y = threadIdx.x / GeneralTile::kWidth;
+  const Column<GeneralTile> column;
   float sums[GeneralTile::kSlices] = {};
-  for (int view = 0; view < job.filtered.view_count; ++view) {
-    const Frame frame = frames[view];
-#pragma unroll
-    for (int z = 0; z < GeneralTile::kSlices; ++z) {
-      sums[z] += weighted_sample(job.filtered, view, frame, x - GeneralTile::kHalfX,
-                                 y - GeneralTile::kHalfY, z - GeneralTile::kHalfZ);
-    }
+  if (job.filtered.format == HAL_CUDA_FLOAT32) {
+    add_views<float>(sums, job.filtered, frames, column.dx(), column.dy());
+  } else {
+    add_views<__half>(sums, job.filtered, frames, column.dx(), column.dy());
   }
   const float unscale = 1 / cone_hal_cuda_scale(&job.filtered);
 #pragma unroll
   for (int z = 0; z < GeneralTile::kSlices; ++z) {
-    add_to_voxel(job.slab, tile.x + x, tile.y + y, tile.z + z, sums[z] * unscale);
+    add_to_voxel(job.slab, tile.x + column.x, tile.y + column.y, tile.z + z, sums[z] * unscale);
   }
 }
 

@@ -15,7 +15,8 @@ enum {
   HAL_CUDA_HALF_REACH = 32,  /* pixels either side of the origin, in the binary16 tile kernels */
   HAL_CUDA_HALF_RUN = 8,     /* and the slices that they step to from one exact point */
   HAL_CUDA_PATCH_SIDE = 4,   /* a warp's voxels along x and along y, in the tensor kernel */
-  HAL_CUDA_PATCH_PIXELS = 8  /* and the pixels of a row that it reads */
+  HAL_CUDA_PATCH_PIXELS = 8, /* and the pixels of a row that it reads */
+  HAL_CUDA_RECORDS_BYTES = 12544 /* that kernel's scratch */
 };
 
 /* What a kernel reads. Cell (i + 1, j + 1) is for the points between pixel (i, j) and the next. */
@@ -42,13 +43,26 @@ typedef struct hal_cuda_tiling {
   float inset, left, right, up_down;
 } hal_cuda_tiling;
 
+/* The last five members, for each way to read a window. A patch's centre is within a pixel of the
+ * middle of its pixels, and within half a row of the middle of its three rows. */
+#define HAL_CUDA_ONE_CELL 0, 0, 0, 0, 0
+#define HAL_CUDA_TWO_CELLS 0, 0, 0, 1, 0
+#define HAL_CUDA_PATCHES HAL_CUDA_RECORDS_BYTES, 1.5f, 4.5f, 4.5f, 1.5f
+
 /* clang-format off */
-#define HAL_CUDA_GENERAL_TILING      {{16, 16, 8},  HAL_CUDA_PIXELS,      0, 0,  0,   0,   0, 0, 0, 0, 0, 0}
-#define HAL_CUDA_FLOAT_TILING        {{16, 16, 32}, HAL_CUDA_FLOAT_PAIRS, 8, 17, 56,  320, 2, 0, 0, 0, 1, 0}
-#define HAL_CUDA_FLOAT_COARSE_TILING {{16, 16, 16}, HAL_CUDA_FLOAT_PAIRS, 8, 36, 63,  576, 1, 0, 0, 0, 1, 0}
-#define HAL_CUDA_HALF_TILING         {{16, 16, 32}, HAL_CUDA_HALF_QUADS,  8, 16, 56,  320, 2, 0, 0, 0, 0, 0}
-#define HAL_CUDA_HALF_COARSE_TILING  {{16, 16, 32}, HAL_CUDA_HALF_PAIRS,  4, 17, 105, 320, 1, 0, 0, 0, 1, 0}
-#define HAL_CUDA_TENSOR_TILING       {{16, 8, 128}, HAL_CUDA_PIXELS,      2, 5,  175, 80,  2, 12544, 1.5f, 4.5f, 4.5f, 1.5f}
+/*  tile           element      and its bytes  chunks rows pitch views */
+#define HAL_CUDA_GENERAL_TILING \
+  {{16, 16, 8},  HAL_CUDA_PIXELS,      0,      0,     0,   0,    0,    HAL_CUDA_ONE_CELL}
+#define HAL_CUDA_FLOAT_TILING \
+  {{16, 16, 32}, HAL_CUDA_FLOAT_PAIRS, 8,      17,    56,  320,  2,    HAL_CUDA_TWO_CELLS}
+#define HAL_CUDA_FLOAT_COARSE_TILING \
+  {{16, 16, 16}, HAL_CUDA_FLOAT_PAIRS, 8,      36,    63,  576,  1,    HAL_CUDA_TWO_CELLS}
+#define HAL_CUDA_HALF_TILING \
+  {{16, 16, 32}, HAL_CUDA_HALF_QUADS,  8,      16,    56,  320,  2,    HAL_CUDA_ONE_CELL}
+#define HAL_CUDA_HALF_COARSE_TILING \
+  {{16, 16, 32}, HAL_CUDA_HALF_PAIRS,  4,      17,    105, 320,  1,    HAL_CUDA_TWO_CELLS}
+#define HAL_CUDA_TENSOR_TILING \
+  {{16, 8, 128}, HAL_CUDA_PIXELS,      2,      5,     175, 80,   2,    HAL_CUDA_PATCHES}
 /* clang-format on */
 
 /* More than any kernel's error in a coordinate, in pixels. Windows are wider by this. */
@@ -61,8 +75,7 @@ typedef struct hal_cuda_images {
   int32_t rows;   /* of each image; one follows another with no gap */
 } hal_cuda_images;
 
-/* Every cone_backproject_ kernel. Block (a, b, c) takes tile (a, b, c + that of the slab's start).
- */
+/* Every cone_backproject_ kernel. Block (a, b, c) takes tile (a, b, c + the slab's first). */
 typedef struct hal_cuda_backproject_parameters {
   hal_cuda_layout filtered;
   const hal_view *views; /* filtered.view_count of them */
@@ -71,8 +84,7 @@ typedef struct hal_cuda_backproject_parameters {
   int32_t window_rows;    /* that shared memory has room for */
 } hal_cuda_backproject_parameters;
 
-/* cone_pack_cells. A thread makes one cell in each of HAL_CUDA_PACK_ROWS rows of view blockIdx.z.
- */
+/* cone_pack_cells. A thread makes a cell in each of some rows of view blockIdx.z. */
 enum { HAL_CUDA_PACK_THREADS = 128, HAL_CUDA_PACK_ROWS = 8 };
 
 typedef struct hal_cuda_pack_parameters {

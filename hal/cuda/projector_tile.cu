@@ -10,6 +10,12 @@ constexpr hal_cuda_tiling kFloatCoarse = HAL_CUDA_FLOAT_COARSE_TILING;
 constexpr hal_cuda_tiling kHalf = HAL_CUDA_HALF_TILING;
 constexpr hal_cuda_tiling kHalfCoarse = HAL_CUDA_HALF_COARSE_TILING;
 
+DEVICE_INLINE float pixel_or_zero(const hal_cuda_layout &filtered, int view, int row, int column) {
+  const bool inside =
+      column >= 0 && column < filtered.columns && row >= 0 && row < filtered.rows.count;
+  return inside ? cone_hal_cuda_fetch(&filtered, view, row, column) : 0;
+}
+
 } // namespace
 
 // `blocks` are to share a multiprocessor's registers: three leave a thread 80, and two 128.

@@ -16,7 +16,6 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-import conebeam
 from tools.bench import chart, measure, peers
 from tools.bench.workloads import WORKLOADS, Workload, cube
 

@@ -137,7 +137,7 @@ def astra_rate(workload: Workload, repeats: int) -> float | None:
 
 
 def astra_seconds(workload: Workload, volume: NDArray[Any], repeats: int) -> float | None:
-    """Its FDK from one host array to another. It is given float32 line integrals in its own order."""
+    """Its FDK from one host array to another, of float32 line integrals in its own order."""
     astra = optional("astra")
     if not astra:
         return None

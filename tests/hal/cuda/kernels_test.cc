@@ -116,8 +116,19 @@ protected:
     EXPECT_LT(worst / std::sqrt(values / seen), kWorstVoxel * GetParam().error);
   }
 
-  static void ExpectRight(const Scene &scene) {
-    ExpectClose(scene.Reconstruct(), scene.Reference());
+  // A few voxels say little about an RMS error, so a small volume is made from several draws.
+  void ExpectRight(Scene scene) {
+    constexpr size_t kFewestValues = 1000;
+    scene.projections.data = scene.pixels.data();
+    const FilterHandle filter = scene.Create();
+    Floats actual, expected;
+    while (filter && expected.size() < kFewestValues) {
+      const Floats ours = scene.Update(filter.get()), reference = scene.Reference();
+      actual.insert(actual.end(), ours.begin(), ours.end());
+      expected.insert(expected.end(), reference.begin(), reference.end());
+      std::shuffle(scene.pixels.begin(), scene.pixels.end(), random_);
+    }
+    ExpectClose(actual, expected);
   }
 
   std::mt19937 random_{7};
