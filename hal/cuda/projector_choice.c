@@ -78,21 +78,21 @@ static const char *against_tensor(const hal_cuda_reach *reach, const hal_cuda_ti
 
 static const hal_cuda_variant variants[] = {
     {"general", "cone_backproject_general", HAL_CUDA_GENERAL_MODULE, CONE_PRECISION_SINGLE,
-     HAL_CUDA_GENERAL_TILING, 1.2, NULL},
+     HAL_CUDA_GENERAL_TILING, 2.0, NULL},
     {"tile-upright", "cone_backproject_tile_upright", HAL_CUDA_TILE_MODULE, CONE_PRECISION_SINGLE,
-     HAL_CUDA_FLOAT_TILING, 6.8, against_upright},
+     HAL_CUDA_FLOAT_TILING, 6.7, against_upright},
     {"tile", "cone_backproject_tile", HAL_CUDA_TILE_MODULE, CONE_PRECISION_SINGLE,
-     HAL_CUDA_FLOAT_TILING, 6.2, against_in_plane},
+     HAL_CUDA_FLOAT_TILING, 6.0, against_in_plane},
     {"tile-leaning", "cone_backproject_tile_leaning", HAL_CUDA_TILE_MODULE, CONE_PRECISION_SINGLE,
-     HAL_CUDA_FLOAT_TILING, 4.8, NULL},
+     HAL_CUDA_FLOAT_TILING, 4.9, NULL},
     {"tile-coarse", "cone_backproject_tile_coarse", HAL_CUDA_TILE_MODULE, CONE_PRECISION_SINGLE,
-     HAL_CUDA_FLOAT_COARSE_TILING, 3.6, NULL},
+     HAL_CUDA_FLOAT_COARSE_TILING, 3.4, NULL},
     {"tile-half", "cone_backproject_tile_half", HAL_CUDA_TILE_MODULE, CONE_PRECISION_MIXED,
      HAL_CUDA_HALF_TILING, 8.6, against_half},
     {"tile-half-coarse", "cone_backproject_tile_half_coarse", HAL_CUDA_TILE_MODULE,
-     CONE_PRECISION_MIXED, HAL_CUDA_HALF_COARSE_TILING, 5.6, against_half},
+     CONE_PRECISION_MIXED, HAL_CUDA_HALF_COARSE_TILING, 5.2, against_half},
     {"tensor", "cone_backproject_tensor", HAL_CUDA_TENSOR_MODULE, CONE_PRECISION_MIXED,
-     HAL_CUDA_TENSOR_TILING, 11.3, against_tensor},
+     HAL_CUDA_TENSOR_TILING, 11.1, against_tensor},
 };
 
 enum { VARIANT_COUNT = sizeof variants / sizeof *variants };

@@ -115,7 +115,7 @@ TEST(CudaKernelChoice, GoesByTheGeometryAndThePrecision) {
        "tile-leaning"},
       {"wide cone", [](Job &job) { job = {{256, 256, 1024}, 256, 1024, 0.9, 1500}; }, "tile-half",
        "tile-upright"},
-      {"one slice", [](Job &job) { job.size[2] = job.rows = 1; }, "tile-half", "tile-coarse"},
+      {"one slice", [](Job &job) { job.size[2] = job.rows = 1; }, "tile-half", "general"},
       {"very coarse", [](Job &job) { job.magnification = 6; }, "general", "general"},
       {"source inside", [](Job &job) { job.distance = 600; }, "general", "general"},
       {"Ada", [](Job &job) { job.shared_bytes = kAdaShared; }, "tensor", "tile-upright"},
