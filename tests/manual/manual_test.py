@@ -22,6 +22,7 @@ NOT_RUN = {
     "tools/dev install": "it needs Bazel; tests/package runs the program that it calls",
     "tools/dev package": "the same",
     "pip install dist/": "tests/package/wheel_test.py installs the wheel",
+    "python -m tools.bench": "it takes minutes and a GPU; tests/bench runs it on a tiny scan",
     "export PKG_CONFIG_PATH=PREFIX": "tests/package/archive_test.py builds against a prefix",
     "cc reconstruct.c": "the same",
 }

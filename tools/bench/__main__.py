@@ -84,7 +84,7 @@ def compare_on_gpu(name: str, arguments: argparse.Namespace) -> dict[str, float]
             "files",
             f"file to file {files.seconds:.2f} s",
             f"peak resident {files.peak_bytes / GIB:.2f} GiB",
-            f"writing the volume alone {files.write_seconds:.2f} s",
+            f"one plain write of the volume {files.write_seconds:.2f} s",
         )
     if arguments.no_peers:
         return rates
