@@ -74,6 +74,18 @@ def test_the_baseline_notices_a_moved_field_and_a_lost_symbol(tmp_path, run):
     assert "function cone_version const char *(void)" in broken
 
 
+@pytest.mark.parametrize("choice", ["Window", "Hardware", "Precision"])
+def test_python_has_a_word_for_each_value_of_an_enum(facts, choice):
+    source = Path("tools/python/conebeam/_settings.py").read_text()
+    words = re.findall(
+        r'"(.*?)"', re.search(rf"^{choice} = Literal\[(.*?)\]", source, re.M | re.S)[1]
+    )
+    prefix = f"enum CONE_{choice.upper()}_"
+    assert {fact for fact in facts if fact.startswith(prefix)} == {
+        f"{prefix}{word.upper().replace('-', '_')} is {value}" for value, word in enumerate(words)
+    }
+
+
 def test_python_mirrors_the_headers(facts):
     sys.path.insert(0, "tools/python")
     from conebeam import _native

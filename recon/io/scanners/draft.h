@@ -57,8 +57,8 @@ typedef struct cone_io_scanner {
   const char *if_several; /* what to add to the refusal of a folder with several scans, or NULL */
 } cone_io_scanner;
 
-extern const cone_io_scanner cone_io_nikon, cone_io_skyscan, cone_io_phoenix, cone_io_rx_solutions,
-    cone_io_varian, cone_io_nxtomo, cone_io_data_exchange, cone_io_rtk_folder, cone_io_plain_folder;
+/* For folders with no vendor's metadata. The other readers are declared in folder.c. */
+extern const cone_io_scanner cone_io_rtk_folder, cone_io_plain_folder;
 
 void cone_io_draft_warn(const cone_io_draft *draft, const char *format, ...) CONE_PRINTF(2, 3);
 

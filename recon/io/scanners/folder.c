@@ -11,6 +11,9 @@
 #include "recon/io/files.h"
 #include "recon/io/scanners/draft.h"
 
+extern const cone_io_scanner cone_io_nikon, cone_io_skyscan, cone_io_phoenix, cone_io_rx_solutions,
+    cone_io_varian, cone_io_nxtomo, cone_io_data_exchange;
+
 /* The first that claims a file of the folder reads it. */
 static const cone_io_scanner *const SCANNERS[] = {
     &cone_io_nikon,  &cone_io_skyscan, &cone_io_phoenix,       &cone_io_rx_solutions,

@@ -64,10 +64,6 @@ typedef struct cone_io_format {
                            cone_error *error);
 } cone_io_format;
 
-extern const cone_io_format cone_io_format_mha, cone_io_format_mhd, cone_io_format_nrrd,
-    cone_io_format_nifti, cone_io_format_nifti_gzip, cone_io_format_tiff, cone_io_format_tiff_stack,
-    cone_io_format_png_stack, cone_io_format_dicom, cone_io_format_zarr, cone_io_format_itk;
-
 static inline int64_t cone_io_slice_bytes(const cone_io_target *target) {
   return target->grid.size[0] * target->grid.size[1] * cone_pixel_size(target->type);
 }

@@ -17,6 +17,10 @@ enum {
   LEAST_DIGITS = 4
 };
 
+extern const cone_io_format cone_io_format_mha, cone_io_format_mhd, cone_io_format_nrrd,
+    cone_io_format_nifti, cone_io_format_nifti_gzip, cone_io_format_tiff, cone_io_format_tiff_stack,
+    cone_io_format_png_stack, cone_io_format_dicom, cone_io_format_zarr, cone_io_format_itk;
+
 typedef struct ending {
   const char *extension;
   const cone_io_format *file;   /* for NAME.extension */
