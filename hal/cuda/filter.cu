@@ -45,7 +45,8 @@ __device__ __forceinline__ void Ramp(const hal_cuda_ramp_parameters &job, Comple
 } // namespace
 
 // peak = max(peak, gain * |weighted pixel|), which bounds what the ramp will store in binary16.
-extern "C" __global__ void __launch_bounds__(HAL_CUDA_FILTER_THREADS)
+// It mostly waits for memory, so it gives up registers to have more threads waiting at once.
+extern "C" __global__ void __launch_bounds__(HAL_CUDA_FILTER_THREADS, 2)
     cone_filter_peak(const __grid_constant__ hal_cuda_ramp_parameters job) {
   float peak = 0;
   for (int item = job.first_item + blockIdx.x; item < job.end_item; item += gridDim.x) {
