@@ -19,6 +19,7 @@ dependencies:
   - hdf5=1.14.6
   - jansson=2.15
   - libboost-headers=1.91
+  - libcurl=8.20  # HDF5 links it. Later ones bring ICU, which would double the release.
   - libpng=1.6
   - libtiff=4.7
   - mpich=5.0
@@ -44,7 +45,7 @@ dependencies:
   - ruff=0.16
   - shellcheck=0.11
   # Packaging
-  - cmake=4.4
+  - cmake=4.3
   - make=4.4
   - patchelf=0.19
   - pip=26.2
