@@ -1,8 +1,12 @@
+#define _POSIX_C_SOURCE 200809L
+
 #include "conebeam/status.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+
+#include "hal/plain_locale.h"
 
 const char *cone_status_name(cone_status status) {
   switch (status) {
@@ -40,7 +44,9 @@ cone_status cone_error_set(cone_error *error, cone_status status, const char *fo
     char message[CONE_MESSAGE_SIZE] = "";
     va_list arguments;
     va_start(arguments, format);
+    const cone_hal_locales locales = cone_hal_enter_plain_locale();
     (void)vsnprintf(message, sizeof message, format, arguments);
+    cone_hal_leave_plain_locale(locales);
     va_end(arguments);
     error->status = status;
     memcpy(error->message, message, sizeof message);

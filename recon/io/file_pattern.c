@@ -8,10 +8,10 @@
 #include <string.h>
 
 #include "hal/base.h"
+#include "hal/plain_locale.h"
 #include "recon/io/file_list.h"
 #include "recon/io/files.h"
 #include "recon/io/image_file.h"
-#include "recon/io/plain_locale.h"
 #include "recon/log.h"
 
 #define MAX_GROUPS 10 /* of a pattern, the whole match included */
@@ -64,7 +64,7 @@ static int compare_numbers(const void *left, const void *right) {
 }
 
 static void sort_by_number(match *matches, int64_t count, const cone_logger *logger) {
-  const cone_io_locales locales = cone_io_enter_plain_locale();
+  const cone_hal_locales locales = cone_hal_enter_plain_locale();
   const match *odd = NULL;
   for (match *item = matches; item < matches + count; ++item) {
     char key[NAME_MAX + 1], *end = NULL;
@@ -75,7 +75,7 @@ static void sort_by_number(match *matches, int64_t count, const cone_logger *log
       odd = odd ? odd : item;
     }
   }
-  cone_io_leave_plain_locale(locales);
+  cone_hal_leave_plain_locale(locales);
   if (odd && logger) {
     cone_log(logger, CONE_LOG_WARNING,
              "the match '%.*s' is not a number; such files go last, in natural order",

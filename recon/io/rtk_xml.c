@@ -14,8 +14,8 @@
 #include <expat.h>
 
 #include "hal/base.h"
+#include "hal/plain_locale.h"
 #include "recon/io/files.h"
-#include "recon/io/plain_locale.h"
 
 #define ROOT "RTKThreeDCircularGeometry"
 #define DEGREE (CONE_PI / 180)
@@ -27,6 +27,7 @@
 #define MAX_TEXT_BYTES 4096
 #define MAX_DEPTH 64
 #define CHUNK_BYTES 65536
+#define VIEW_END "</Projection>"
 
 typedef struct xml_view {
   cone_view_parameters parameters;
@@ -126,8 +127,13 @@ static void add_text(void *user, const char *text, int length) {
 static cone_status read_numbers(xml_reader *reader, const char *name, element_kind kind, int count,
                                 double *values) {
   reader->text[reader->text_length] = '\0';
+  if (reader->text_length == MAX_TEXT_BYTES) {
+    return cone_error_set(&reader->failure, CONE_INVALID_ARGUMENT,
+                          "<%s> holds more than the limit of %d characters", name,
+                          MAX_TEXT_BYTES - 1);
+  }
   const char *next = reader->text;
-  int valid = reader->text_length < MAX_TEXT_BYTES;
+  int valid = 1;
   for (int index = 0; valid && index < count; ++index) {
     char *end = NULL;
     values[index] = strtod(next, &end);
@@ -163,10 +169,14 @@ static cone_status check_matrix(const xml_reader *reader, cone_error *error) {
   return status;
 }
 
+static cone_status too_many_views(cone_error *error) {
+  return cone_error_set(error, CONE_INVALID_ARGUMENT, "there are over %d views", CONE_MAX_VIEWS);
+}
+
 static cone_status add_view(xml_reader *reader, cone_error *error) {
   const int64_t count = reader->view_count;
   if (count == CONE_MAX_VIEWS) {
-    return cone_error_set(error, CONE_INVALID_ARGUMENT, "there are over %d views", CONE_MAX_VIEWS);
+    return too_many_views(error);
   }
   if (reader->has_matrix) {
     CONE_TRY(check_matrix(reader, error));
@@ -234,11 +244,31 @@ static void start_doctype(void *user, const char *name, const char *system, cons
   }
 }
 
+/* Parsing as far as the limit takes seconds, and searching for the tags a small part of that. */
+static cone_status count_views_ahead(int descriptor, int64_t length, cone_error *error) {
+  const int64_t tag = sizeof VIEW_END - 1;
+  char chunk[CHUNK_BYTES];
+  int64_t views = 0;
+  for (int64_t done = 0; length - done >= tag * (CONE_MAX_VIEWS + 1 - views);) {
+    const int64_t count = cone_min(CHUNK_BYTES, length - done);
+    CONE_TRY(cone_io_read_at(descriptor, done, chunk, count, error));
+    for (const char *next = chunk; (next = memmem(next, chunk + count - next, VIEW_END, tag));
+         next += tag) {
+      if (++views > CONE_MAX_VIEWS) {
+        return too_many_views(error);
+      }
+    }
+    done += count - (tag - 1); /* a tag may lie across the end */
+  }
+  return CONE_OK;
+}
+
 static cone_status parse(xml_reader *reader, int descriptor, int64_t length, cone_error *error) {
   if (length == 0 || length > MAX_FILE_BYTES) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT, "the file is %s",
                           length == 0 ? "empty" : "over the limit of 1 GiB");
   }
+  CONE_TRY(count_views_ahead(descriptor, length, error));
   XML_Parser parser = reader->parser;
   XML_SetUserData(parser, reader);
   XML_SetElementHandler(parser, start_element, end_element);
@@ -287,9 +317,9 @@ static cone_status read_file(const char *path, cone_geometry **geometry, cone_er
 
 cone_status cone_io_read_rtk_xml(const char *path, cone_geometry **geometry, cone_error *error) {
   *geometry = NULL;
-  const cone_io_locales locales = cone_io_enter_plain_locale();
+  const cone_hal_locales locales = cone_hal_enter_plain_locale();
   const cone_status status = read_file(path, geometry, error);
-  cone_io_leave_plain_locale(locales);
+  cone_hal_leave_plain_locale(locales);
   return cone_io_blame(path, status, error);
 }
 
@@ -381,8 +411,8 @@ static cone_status write_file(const char *path, const void *geometry, cone_error
 
 cone_status cone_io_write_rtk_xml(const char *path, const cone_geometry *geometry,
                                   cone_error *error) {
-  const cone_io_locales locales = cone_io_enter_plain_locale();
+  const cone_hal_locales locales = cone_hal_enter_plain_locale();
   const cone_status status = cone_io_replace_file(path, write_file, geometry, error);
-  cone_io_leave_plain_locale(locales);
+  cone_hal_leave_plain_locale(locales);
   return status;
 }

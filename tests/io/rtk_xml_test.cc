@@ -118,7 +118,7 @@ TEST_F(RtkXml, ABadFileIsRefusedWithItsCause) {
       {Document(View("GantryAngle", "1,5")), "'1,5'"},
       {Document(View("GantryAngle", "1 2")), "'1 2'"},
       {Document(View("GantryAngle", "")), "''"},
-      {Document(View("GantryAngle", Repeat("0", 5000))), "not a finite number"},
+      {Document(View("GantryAngle", Repeat("0", 5000))), "limit of 4095 characters"},
       {Document(View("Matrix", "1 2 3")), "not 12 finite numbers"},
       {Document(View("RadiusCylindricalDetector", "900")), "cylindrical"},
       {Document(View("SourceToIsocenterDistance", "0")), "view 0"},

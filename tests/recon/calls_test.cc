@@ -1,9 +1,13 @@
 // The filter's calls: pushed frames, plans, and what a wrong argument or order gives.
 #include <algorithm>
+#include <clocale>
+#include <cstdlib>
 #include <cstring>
 #include <utility>
 
 #include "tests/recon/fixture.h"
+#include "tests/support/program.h"
+#include "tests/support/test_data.h"
 
 namespace conebeam::test {
 namespace {
@@ -130,6 +134,26 @@ TEST(Create, BadValuesAreRefusedByName) {
     spoil(scene);
     EXPECT_THAT(Refusal(scene), AllOf(HasSubstr("invalid argument"), HasSubstr(message)));
   }
+}
+
+TEST(Create, MessagesHaveADecimalPointInALocaleWithCommas) {
+  const std::string locales = MakeScratchFolder();
+  MakeCommaLocale(locales);
+  setenv("LOCPATH", locales.c_str(), 1);
+  ASSERT_NE(std::setlocale(LC_NUMERIC, "comma"), nullptr);
+  Scene scene(CONE_HARDWARE_CPU);
+  const cone_view_parameters first = {1000, 1500};
+  cone_geometry *quarter = nullptr;
+  ASSERT_CONE_OK(cone_geometry_circular(&first, 20, kPi / 2, &quarter, &error));
+  scene.geometry.reset(quarter, cone_geometry_destroy);
+  const Warnings warnings(scene);
+  scene.Create();
+  EXPECT_THAT(warnings, testing::Contains(testing::ContainsRegex("covers [0-9]+[.][0-9] degrees")));
+  scene.settings.water = -0.02;
+  EXPECT_THAT(Refusal(scene), HasSubstr("water is -0.02"));
+  EXPECT_EQ(std::to_string(0.5), "0,500000");
+  std::setlocale(LC_NUMERIC, "C");
+  unsetenv("LOCPATH");
 }
 
 TEST(Create, ABudgetThatFitsNothingSaysWhatIsNeeded) {

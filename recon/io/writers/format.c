@@ -7,7 +7,7 @@
 #include <stdio.h>
 
 #include "hal/base.h"
-#include "recon/io/plain_locale.h"
+#include "hal/plain_locale.h"
 #include "recon/io/writers/disk.h"
 
 void cone_io_set_range(cone_io_target *target, double low, double high) {
@@ -23,9 +23,9 @@ cone_status cone_io_series_path(const cone_io_target *target, int64_t slice,
 }
 
 static int64_t print(char *text, size_t size, const char *format, va_list arguments) {
-  const cone_io_locales locales = cone_io_enter_plain_locale();
+  const cone_hal_locales locales = cone_hal_enter_plain_locale();
   const int length = vsnprintf(text, size, format, arguments);
-  cone_io_leave_plain_locale(locales);
+  cone_hal_leave_plain_locale(locales);
   return cone_min(length, (int64_t)size - 1);
 }
 
