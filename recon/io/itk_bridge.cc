@@ -23,7 +23,9 @@
 #include <itkTIFFImageIO.h>
 #include <nifti1_io.h>
 
+#include "hal/base.h"
 #include "recon/io/file_list.h"
+#include "recon/io/text_header.h"
 
 namespace {
 
@@ -162,7 +164,12 @@ bool IsNifti(const char *path) {
   int swapped = 0;
   const std::unique_ptr<nifti_1_header, decltype(&free)> header(
       nifti_read_header(path, &swapped, 0), free);
-  return header && nifti_hdr_looks_good(header.get());
+  if (!header || !nifti_hdr_looks_good(header.get())) {
+    return false;
+  }
+  int pixel_bytes = 0;
+  nifti_datatype_sizes(header->datatype, &pixel_bytes, nullptr);
+  return pixel_bytes > 0 && header->dim[1] > 0;
 }
 
 template <typename IO> ImageIO Create() {
@@ -300,6 +307,7 @@ cone_status Guard(cone_status status, const char *message, cone_error *error, Wo
 
 cone_status cone_io_itk_read_header(const char *path, cone_io_itk_header *header,
                                     cone_io_layout *layout, cone_error *error) {
+  CONE_TRY(cone_io_check_text_header(path, error));
   return Guard(CONE_INVALID_ARGUMENT, "its header is damaged", error, [&] {
     const Format &format = FormatOf(path);
     const Turn turn;
