@@ -13,6 +13,7 @@
 #include "recon/io/files.h"
 
 #define DIGITS "0123456789"
+#define MAX_FILES 1000000 /* in one folder */
 
 static int is_digit(char character) {
   return character >= '0' && character <= '9';
@@ -97,6 +98,10 @@ static cone_status add_entries(DIR *entries, const char *folder, int folders,
     }
     if (entry->d_name[0] == '.' || is_folder(entries, entry) != folders) {
       continue;
+    }
+    if (list->count == MAX_FILES) {
+      return cone_error_set(error, CONE_INVALID_ARGUMENT,
+                            "%s: holds more than the limit of %d files", folder, MAX_FILES);
     }
     char *path = NULL;
     if (asprintf(&path, "%s%s%s", folder, separator, entry->d_name) < 0) {

@@ -12,7 +12,10 @@
 
 #define JOB_FILE_VERSION 1
 
-enum { MOST_JOBS = 100000 };
+enum { MOST_JOBS = 100000, JOB_FILE_MEBIBYTES = 2 };
+
+/* Each job has its own copy of the shared arguments, so a small file can ask for much memory. */
+enum { ARGUMENT_MEBIBYTES = 64, ARGUMENT_OVERHEAD = 40 };
 
 /* One job as it was asked for. Any field may be NULL. */
 typedef struct request {
@@ -25,6 +28,7 @@ typedef struct builder {
   const char *extension;
   cone_io_file_list flags; /* the command line without its words */
   cli_batch_list *list;
+  int64_t argument_bytes; /* of all jobs so far */
 } builder;
 
 static cone_status collect_flags(builder *batch, cone_error *error) {
@@ -99,18 +103,26 @@ static cone_status fill_arguments(const builder *batch, const request *job,
   return CONE_OK;
 }
 
-static cone_status add_job(const builder *batch, const request *job, cone_error *error) {
+static cone_status add_job(builder *batch, const request *job, cone_error *error) {
   cli_batch_list *list = batch->list;
   if (list->count == MOST_JOBS) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT, "a batch takes %d jobs at most", MOST_JOBS);
   }
   cli_batch_entry *entry = &list->entries[list->count++];
   CONE_TRY(fill_arguments(batch, job, &entry->arguments, error));
+  for (int64_t index = 0; index < entry->arguments.count; index++) {
+    batch->argument_bytes += (int64_t)strlen(entry->arguments.paths[index]) + ARGUMENT_OVERHEAD;
+  }
+  if (batch->argument_bytes > (int64_t)ARGUMENT_MEBIBYTES << 20) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT,
+                          "the arguments of all jobs together are over the limit of %d MiB",
+                          ARGUMENT_MEBIBYTES);
+  }
   entry->name = cli_printable(job->scan ? job->scan : job->output);
   return entry->name ? CONE_OK : cone_io_out_of_memory(error);
 }
 
-static cone_status add_listed_jobs(const builder *batch, json_t *file, cone_error *error) {
+static cone_status add_listed_jobs(builder *batch, json_t *file, cone_error *error) {
   json_error_t fault;
   json_t *shared = NULL, *jobs;
   int version;
@@ -135,12 +147,12 @@ static cone_status add_listed_jobs(const builder *batch, json_t *file, cone_erro
   return CONE_OK;
 }
 
-static cone_status add_word(const builder *batch, const char *word, cone_error *error) {
+static cone_status add_word(builder *batch, const char *word, cone_error *error) {
   if (!cone_io_has_extension(word, ".json")) {
     return add_job(batch, &(request){.scan = word}, error);
   }
   json_t *file;
-  CONE_TRY(cli_json_load(word, JOB_FILE_VERSION, &file, error));
+  CONE_TRY(cli_json_load(word, JOB_FILE_VERSION, JOB_FILE_MEBIBYTES, &file, error));
   const cone_status status = add_listed_jobs(batch, file, error);
   json_decref(file);
   return cone_io_blame(word, status, error);

@@ -14,6 +14,7 @@
 #include "tools/cli/json.h"
 
 #define JOURNAL_VERSION 1
+#define JOURNAL_MEBIBYTES 1
 
 /* What is written survives the death of the process, but only what is flushed survives that of the
  * machine. Flushing each slab would hold short runs to the speed of the disk, so it is done this
@@ -86,7 +87,7 @@ cone_status cli_journal_load(cli_journal *journal, cone_error *error) {
     return CONE_OK;
   }
   json_t *file;
-  CONE_TRY(cli_json_load(journal->path, JOURNAL_VERSION, &file, error));
+  CONE_TRY(cli_json_load(journal->path, JOURNAL_VERSION, JOURNAL_MEBIBYTES, &file, error));
   const cone_status status = take_over(journal, file, error);
   json_decref(file);
   return status;

@@ -12,7 +12,6 @@
 #include "tools/cli/messages.h"
 
 #define PRINTED_DIGITS 12 /* which hides the rounding of sums */
-#define LARGEST_FILE (INT64_C(256) << 20)
 
 json_t *cli_json_text(const char *text) {
   if (!text) {
@@ -82,12 +81,14 @@ cone_status cli_json_save(const char *path, json_t *json, cone_error *error) {
   return status;
 }
 
-cone_status cli_json_load(const char *path, int version, json_t **json, cone_error *error) {
+cone_status cli_json_load(const char *path, int version, int most_mebibytes, json_t **json,
+                          cone_error *error) {
   *json = NULL;
   int64_t size;
   CONE_TRY(cone_io_blame(path, cone_io_file_size(path, &size, error), error));
-  if (size > LARGEST_FILE) {
-    return cone_error_set(error, CONE_INVALID_ARGUMENT, "%s is too large for a JSON file", path);
+  if (size > (int64_t)most_mebibytes << 20) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT, "%s: is over the limit of %d MiB", path,
+                          most_mebibytes);
   }
   json_error_t fault;
   json_t *loaded = json_load_file(path, JSON_REJECT_DUPLICATES, &fault);

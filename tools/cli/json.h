@@ -24,7 +24,9 @@ cone_status cli_json_print(json_t *json, cone_error *error);
 /* Replaces the file in one step, and takes over `json`. */
 cone_status cli_json_save(const char *path, json_t *json, cone_error *error);
 
-/* Loads an object whose "version" is `version`. The caller releases *json. */
-cone_status cli_json_load(const char *path, int version, json_t **json, cone_error *error);
+/* Loads an object whose "version" is `version`. It may take 80 times the memory of its file. The
+ * caller releases *json. */
+cone_status cli_json_load(const char *path, int version, int most_mebibytes, json_t **json,
+                          cone_error *error);
 
 #endif

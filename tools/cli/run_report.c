@@ -17,6 +17,7 @@
 #include "tools/cli/json.h"
 
 #define REPORT_VERSION 1
+#define REPORT_MEBIBYTES 256 /* it names every input */
 #define DEGREES (180 / CONE_PI)
 #define MEBIBYTE 1048576.0
 
@@ -225,7 +226,7 @@ cone_status cli_write_report(const cli_run *run, cone_error *error) {
 
 int cli_report_is_current(const cli_run *run) {
   json_t *report;
-  if (cli_json_load(run->report_path, REPORT_VERSION, &report, NULL) != CONE_OK) {
+  if (cli_json_load(run->report_path, REPORT_VERSION, REPORT_MEBIBYTES, &report, NULL) != CONE_OK) {
     return 0;
   }
   const char *job, *volume;

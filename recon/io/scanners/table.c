@@ -92,15 +92,21 @@ static cone_io_row before(cone_io_span text, int line) {
   return (cone_io_row){.rest = text, .line = line};
 }
 
-/* A row that is certain to be past the heading, unless the table is tiny. */
-static cone_status find_sample(cone_io_span text, cone_io_row *sample, cone_error *error) {
+static cone_status check_row_count(int64_t count, cone_error *error) {
+  return count <= CONE_MAX_VIEWS
+             ? CONE_OK
+             : cone_error_set(error, CONE_INVALID_ARGUMENT, "it has more than the limit of %d rows",
+                              CONE_MAX_VIEWS);
+}
+
+/* A row that is certain to be past the heading, unless the table is tiny. Also counts all rows. */
+static cone_status find_sample(cone_io_span text, cone_io_row *sample, int64_t *row_count,
+                               cone_error *error) {
   int64_t count = 0;
   for (cone_io_row row = before(text, 0); next_line(&row);) {
-    if (++count > CONE_MAX_VIEWS + LONGEST_HEADING) {
-      return cone_error_set(error, CONE_INVALID_ARGUMENT, "it has more than the limit of %d rows",
-                            CONE_MAX_VIEWS);
-    }
+    CONE_TRY(check_row_count(++count - LONGEST_HEADING, error));
   }
+  *row_count = count;
   *sample = before(text, 0);
   for (int64_t k = 0; k <= cone_min(count * 3 / 4, LONGEST_HEADING); ++k) {
     if (!next_line(sample)) {
@@ -213,8 +219,9 @@ static cone_status check_heading(const cone_io_table *table, const cone_io_row *
 cone_status cone_io_parse_table(cone_io_span text, cone_io_table *table, cone_error *error) {
   *table = (cone_io_table){.title = {"", 0}};
   cone_io_row sample;
+  int64_t rows_past_heading = 0;
   CONE_TRY(cone_io_check_text(&text, error));
-  CONE_TRY(find_sample(text, &sample, error));
+  CONE_TRY(find_sample(text, &sample, &rows_past_heading, error));
   CONE_TRY(choose_separator(text, &sample, &table->separator, error));
   split(&sample, table->separator);
   if (!sample.numeric) {
@@ -227,8 +234,10 @@ cone_status cone_io_parse_table(cone_io_span text, cone_io_table *table, cone_er
   for (cone_io_row row = before(text, 0); next_line(&row);) {
     split(&row, table->separator);
     if (row.numeric == sample.numeric) {
+      CONE_TRY(check_row_count(rows_past_heading, error));
       ++table->row_count;
     } else if (table->row_count == 0) {
+      --rows_past_heading;
       table->title = row.text;
       table->body = row.rest;
       table->body_line = row.line;
