@@ -45,14 +45,7 @@ static cone_status get_data_path(const cone_io_target *target, char path[CONE_IO
 static cone_status describe_mhd(cone_io_target *target, cone_error *error) {
   char path[CONE_IO_PATH_SIZE];
   CONE_TRY(get_data_path(target, path, error));
-  const char *name = cone_io_base_name(path);
-  /* Readers would take these for a pattern, a list of files, another field or padding. */
-  if (strpbrk(name, "%\n\r") || strncmp(name, "LIST", strlen("LIST")) == 0 || name[0] == ' ') {
-    return cone_error_set(error, CONE_INVALID_ARGUMENT,
-                          "an .mhd header cannot name the file '%s'; use .mha or another name",
-                          name);
-  }
-  describe(target, name);
+  describe(target, cone_io_base_name(path));
   return CONE_OK;
 }
 

@@ -53,6 +53,18 @@ static const ending *find_ending(const char *path) {
   return NULL;
 }
 
+/* Readers of the header would take these for a pattern, a list of files, another field or padding.
+ */
+static cone_status check_companion(const char *name, cone_error *error) {
+  if (strpbrk(name, "%\n\r") || strncmp(name, "LIST", strlen("LIST")) == 0 ||
+      strchr(" \t=:", name[0])) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT,
+                          "a header cannot name the file '%s'; use .mha, .nrrd or another name",
+                          name);
+  }
+  return CONE_OK;
+}
+
 static const cone_io_format *find_format(const char *name) {
   for (const ending *row = endings; row < endings + ENDINGS; row++) {
     if (row->file && strcmp(row->file->name, name) == 0) {
@@ -152,7 +164,8 @@ static cone_status choose_format(const cone_io_output *output, cone_io_setup *se
   }
   if (row && row->companion && !setup->format->is_folder) {
     const int stem = (int)(strlen(path) - strlen(row->extension));
-    return cone_io_make_path(setup->plan.companion, error, "%.*s%s", stem, path, row->companion);
+    CONE_TRY(cone_io_make_path(setup->plan.companion, error, "%.*s%s", stem, path, row->companion));
+    return check_companion(cone_io_base_name(setup->plan.companion), error);
   }
   return CONE_OK;
 }
