@@ -17,8 +17,8 @@
 #define DEFAULT_QUIET_SECONDS 0.5
 #define DEFAULT_TIMEOUT_SECONDS 3600.0
 #define POLL_MICROSECONDS 20000
-#define REST_AFTER_LISTING 4 /* times as long as it took, so that a large folder takes little CPU  \
-                              */
+/* Times as long as a listing took, so that a large folder takes little CPU. */
+#define REST_AFTER_LISTING 4
 
 typedef struct watch {
   int is_on;

@@ -148,7 +148,7 @@ def measure_overlap(options: argparse.Namespace, folder: Path) -> bool:
     print(f"in the run: reading {stages['read']:.2f} s, writing {stages['write']:.2f} s")
     print(f"first read to last write {stages['total']:.2f} s, {stages['total'] / longest:.2f} x")
     print(f"whole process {whole:.2f} s, {whole / longest:.2f} x the longest stage")
-    return whole <= OVERLAP_LIMIT * longest
+    return bool(whole <= OVERLAP_LIMIT * longest)
 
 
 def main() -> int:
