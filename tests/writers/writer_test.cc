@@ -9,10 +9,8 @@
 #include <string>
 #include <vector>
 
-#include <fcntl.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
-#include <sys/file.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -169,15 +167,12 @@ TEST_F(Writer, SlabsOfAnyAxisOrderAndProcessGiveTheSameFiles) {
   }
 }
 
-TEST_F(Writer, LargePiecesAreRightWhileAnotherThreadWritesTheFile) {
-  SetSize(601, 503, 2); // a slab's part of a slice takes more than one mapping, and splits pages
+TEST_F(Writer, LargePiecesThatSplitPagesAreRightInAnyOrder) {
+  SetSize(601, 503, 2); // a slab's part of a slice is long enough to go to the disk at once
   Name("v.mha");
   output.slab_axis = 1;
   cone_io_writer *writer = Open(CONE_IO_WRITER_NEW);
-  const int other = open((path + ".partial/new/v.mha").c_str(), O_RDWR);
-  ASSERT_EQ(flock(other, LOCK_EX), 0);
   WriteSlab(writer, 40, 503);
-  close(other);
   WriteSlab(writer, 0, 40);
   EXPECT_EQ(cone_io_writer_commit(writer, nullptr, &error), CONE_OK) << error.message;
   cone_io_writer_close(writer);

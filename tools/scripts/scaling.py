@@ -55,6 +55,8 @@ def write_noise(path: Path, side: int, views: int) -> None:
         file.write(header.encode())
         for _ in range(views):
             file.write(view)
+        file.flush()
+        os.fsync(file)
 
 
 def get_files(program: Path, folder: Path, views: int, pattern: str) -> list[object]:
@@ -110,6 +112,8 @@ def transfer(path: Path, size: int, writing: bool) -> float:
     file = os.open(path, os.O_RDWR | os.O_CREAT)
     with ThreadPoolExecutor(THREADS) as pool:
         list(pool.map(move_share, range(THREADS)))
+    if writing:
+        os.fsync(file)  # as the program does, before the volume gets its name
     os.close(file)
     return time.perf_counter() - start
 

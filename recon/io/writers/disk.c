@@ -5,27 +5,18 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fts.h>
-#include <linux/magic.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/file.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "hal/base.h"
 
-/* These are not in older kernels' headers. */
-#define XFS_TYPE 0x58465342
-#define OVERLAY_TYPE 0x794c7630
-#define POPULATE_FOR_WRITING 23 /* MADV_POPULATE_WRITE, from Linux 5.14 on */
-
 enum {
   STAT_BLOCK_SIZE = 512,
-  SHORTEST_MAPPING = 1 << 16, /* below this, making one costs more than it saves */
-  LONGEST_MAPPING = 1 << 20   /* it counts as resident memory while it lasts */
+  SHORTEST_EARLY_WRITE =
+      1 << 18 /* shorter runs wait for their neighbours, to reach the disk together */
 };
 
 cone_status cone_io_system_error(cone_error *error, const char *action, const char *path) {
@@ -63,50 +54,10 @@ static int put(int file, int64_t offset, const char *bytes, int64_t size) {
   return 1;
 }
 
-/* Does what `put` does through mappings, which take no lock on the file. Their pages are asked for
- * first, so that a full disk is an error there and not a signal. `put` then says what is wrong. */
-static int put_mapped(int file, int64_t offset, const char *bytes, int64_t size) {
-  const int64_t page = sysconf(_SC_PAGESIZE);
-  for (int64_t done = 0; done < size;) {
-    const int64_t lead = (offset + done) % page;
-    const int64_t count = cone_min(size - done, LONGEST_MAPPING - lead);
-    char *mapping = mmap(NULL, lead + count, PROT_WRITE, MAP_SHARED, file, offset + done - lead);
-    const int is_ready =
-        mapping != MAP_FAILED && madvise(mapping, lead + count, POPULATE_FOR_WRITING) == 0;
-    if (is_ready) {
-      memcpy(mapping + lead, bytes + done, count);
-      done += count;
-    }
-    if (mapping != MAP_FAILED) {
-      munmap(mapping, lead + count);
-    }
-    if (!is_ready) {
-      return put(file, offset + done, bytes + done, size - done);
-    }
-  }
-  return 1;
-}
-
-static int64_t get_file_system(int file) {
-  struct statfs system;
-  return fstatfs(file, &system) == 0 ? system.f_type : 0;
-}
-
-/* A local file system lets one thread at a time write to a file, at some 2 GB/s. So whoever comes
- * first writes, until it closes the file, and the others map it, which costs each a little more.
- * Pages that two machines mapped would overwrite each other. */
-static int should_map(int file) {
-  const int64_t system = get_file_system(file);
-  const int is_local = system == EXT4_SUPER_MAGIC || system == XFS_TYPE || system == TMPFS_MAGIC ||
-                       system == OVERLAY_TYPE;
-  return is_local && flock(file, LOCK_EX | LOCK_NB) != 0;
-}
-
-/* Takes the disk space now, which also makes writing faster. In tmpfs it would fill the memory with
- * zeros first. Returns zero, with errno set, if there is too little. */
+/* Takes the disk space now, which also makes writing faster. Returns zero, with errno set, if there
+ * is too little. */
 static int reserve(int file, int64_t size) {
-  return get_file_system(file) == TMPFS_MAGIC || fallocate(file, 0, 0, size) == 0 ||
-         (errno != ENOSPC && errno != EDQUOT);
+  return fallocate(file, 0, 0, size) == 0 || (errno != ENOSPC && errno != EDQUOT);
 }
 
 /* A network file system may report a full disk only when the file is closed. */
@@ -133,20 +84,23 @@ cone_status cone_io_write_box(const char *path, int64_t offset, const int64_t si
                               int64_t pixel_size, const cone_region *region, const void *pixels,
                               cone_error *error) {
   /* Opening the file for each piece makes it visible to other machines as soon as it is written. */
-  const int file = open(path, O_RDWR | O_CLOEXEC);
+  const int file = open(path, O_WRONLY | O_CLOEXEC);
   if (file < 0) {
     return cone_io_system_error(error, "write", path);
   }
   const int64_t run_rows = region->size[0] == size[0] ? region->size[1] : 1;
   const int64_t run_bytes = run_rows * region->size[0] * pixel_size;
-  const int maps = run_bytes >= SHORTEST_MAPPING && should_map(file);
   const char *next = pixels;
   int written = 1;
   for (int64_t c = 0; c < region->size[2] && written; c++) {
     for (int64_t b = 0; b < region->size[1] && written; b += run_rows, next += run_bytes) {
       const int64_t row = (region->first[2] + c) * size[1] + region->first[1] + b;
       const int64_t at = offset + (row * size[0] + region->first[0]) * pixel_size;
-      written = maps ? put_mapped(file, at, next, run_bytes) : put(file, at, next, run_bytes);
+      written = put(file, at, next, run_bytes);
+      if (written && run_bytes >= SHORTEST_EARLY_WRITE) {
+        /* Only a hint: the disk starts now, alongside the computing, and not at the final sync. */
+        (void)sync_file_range(file, at, run_bytes, SYNC_FILE_RANGE_WRITE);
+      }
     }
   }
   return close_written(file, written, path, error);
@@ -184,6 +138,27 @@ cone_status cone_io_empty_folder(const char *path, const char *spared, cone_erro
     if (entry->fts_level > 0 && entry->fts_info != FTS_D && !is_spared &&
         remove(entry->fts_path) != 0) {
       status = cone_io_system_error(error, "remove", entry->fts_path);
+    }
+  }
+  fts_close(tree);
+  return status;
+}
+
+static cone_status sync_file(const char *path, cone_error *error) {
+  const int file = open(path, O_WRONLY | O_CLOEXEC);
+  return file < 0 ? cone_io_system_error(error, "write", path)
+                  : close_written(file, fsync(file) == 0, path, error);
+}
+
+cone_status cone_io_sync_tree(const char *path, cone_error *error) {
+  FTS *tree = open_tree(path);
+  if (!tree) {
+    return cone_io_system_error(error, "read", path);
+  }
+  cone_status status = CONE_OK;
+  for (const FTSENT *entry; status == CONE_OK && (entry = fts_read(tree));) {
+    if (entry->fts_info == FTS_F) {
+      status = sync_file(entry->fts_path, error);
     }
   }
   fts_close(tree);

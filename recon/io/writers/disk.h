@@ -38,6 +38,9 @@ cone_status cone_io_read_file_at(const char *path, int64_t offset, void *bytes, 
 /* Removes all that a folder holds, but for a file called `spared`, which may be NULL. */
 cone_status cone_io_empty_folder(const char *path, const char *spared, cone_error *error);
 
+/* Waits until the files under a folder are on the disk. */
+cone_status cone_io_sync_tree(const char *path, cone_error *error);
+
 /* The disk that the files under a folder take up. */
 int64_t cone_io_folder_bytes(const char *path);
 

@@ -173,6 +173,10 @@ static cone_status publish_folder(const cone_io_setup *setup, cone_error *error)
 }
 
 cone_status cone_io_partial_publish(const cone_io_setup *setup, cone_error *error) {
+  /* Otherwise a loss of power could leave zeros under the final name, and the older volume gone. */
+  char folder[CONE_IO_PATH_SIZE];
+  CONE_TRY(cone_io_make_path(folder, error, "%s/new", setup->plan.partial));
+  CONE_TRY(cone_io_sync_tree(folder, error));
   if (setup->format->is_folder) {
     return publish_folder(setup, error);
   }
