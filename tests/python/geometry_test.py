@@ -88,12 +88,33 @@ def test_a_value_carries_over_to_later_views(tmp_path):
         (xml("<Projection><GantryAngle>nan</GantryAngle></Projection>"), "GantryAngle.*'nan'"),
         (xml(f"<Projection><Matrix>{'1 ' * 12}</Matrix></Projection>"), "view 0: Matrix"),
         (xml("<RadiusCylindricalDetector>9</RadiusCylindricalDetector>"), "cylindrical"),
+        (xml("<a>" * 64 + "</a>" * 64), "nested more than 64"),
+        (xml(f"<Angle>{'0' * 4096}</Angle>"), "more than 4095 characters"),
+        ('<!DOCTYPE a [<!ENTITY b "c">]>' + xml("<Projection/>"), "no declarations"),
     ],
+    ids=lambda value: value[-24:],
 )
 def test_bad_xml_is_refused_by_name(tmp_path, text, words):
     (tmp_path / "bad.xml").write_text(text)
     with pytest.raises(conebeam.Error, match=f"bad.xml: .*{words}"):
         conebeam.Geometry.read_xml(tmp_path / "bad.xml")
+
+
+def test_damaged_xml_is_read_or_refused_and_nothing_else(tmp_path):
+    path = tmp_path / "g.xml"
+    conebeam.Geometry.circular(2, source_to_isocentre=200, source_to_detector=400).write_xml(path)
+    whole = np.fromfile(path, np.uint8)
+    random = np.random.default_rng(3)
+    refusals = 0
+    for _ in range(500):
+        damaged = whole.copy()
+        damaged[random.integers(whole.size)] = random.choice(whole)
+        damaged.tofile(path)
+        try:
+            assert np.isfinite(conebeam.Geometry.read_xml(path).matrices()).all()
+        except conebeam.Error:
+            refusals += 1
+    assert 250 < refusals < 500
 
 
 def test_arrays_of_the_wrong_shape_are_refused():
