@@ -85,6 +85,20 @@ def test_nikons_beam_hardening_polynomial_is_applied(tmp_path):
     check(reconstruct(tmp_path / "scan"))
 
 
+@pytest.mark.parametrize(
+    ("name", "file", "named"),
+    [
+        ("nikon", "part 7.ang", "part 7.ang"),
+        ("truebeam", "Calibrations/SC-Half/Calibration.xml", "SC-Half"),
+    ],
+)
+def test_a_file_that_is_not_applied_is_named_in_a_warning(copy, name, file, named):
+    folder = copy(name)
+    (folder / file).parent.mkdir(exist_ok=True)
+    (folder / file).write_text("0\n")
+    assert sum(named in warning for warning in info(folder)["warnings"]) == 1
+
+
 def test_the_axis_that_nikons_software_found_is_preferred(copy):
     folder = copy("nikon")
     shutil.copy(folder / "part 7.xtekct", folder / "part 7_recon.xtekct")

@@ -66,6 +66,16 @@ static cone_status read_beam_hardening(cone_io_draft *draft, cone_error *error) 
                   : cone_io_scan_set_polynomial(draft->scan, terms, POLYNOMIAL_TERMS, error);
 }
 
+/* Established readers disagree on whether these lists are right, so the user chooses. */
+static void warn_of_angle_lists(const cone_io_draft *draft) {
+  for (int64_t k = 0; !draft->options->angles_path && k < draft->files.count; ++k) {
+    const char *path = draft->files.paths[k];
+    if (cone_io_has_extension(path, ".ang") || cone_io_has_extension(path, "_ctdata.txt")) {
+      cone_io_draft_warn(draft, "the angles come from AngularStep; give --angles to use %s", path);
+    }
+  }
+}
+
 static cone_status read_scan(cone_io_draft *draft, cone_error *error) {
   if (cone_io_has_extension(draft->path, ".xtekhelixct")) {
     return cone_error_set(error, CONE_UNSUPPORTED, "a helical scan is not supported");
@@ -93,6 +103,7 @@ static cone_status read_scan(cone_io_draft *draft, cone_error *error) {
   rig->from_behind = rig->clockwise = 1;
   draft->planned = (int64_t)views;
   draft->are_intensities = 1;
+  warn_of_angle_lists(draft);
   CONE_TRY(read_axis(draft, error));
   CONE_TRY(read_beam_hardening(draft, error));
   const cone_io_view_hints hints = {

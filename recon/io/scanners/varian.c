@@ -1,6 +1,8 @@
 /* Varian: Scan.xml with .xim images in Acquisitions (TrueBeam, ProBeam), or ProjectionInfo.xml with
  * .hnd images (On-Board Imager). Each image carries its own angle. */
+#include <dirent.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -133,6 +135,22 @@ static cone_status read_on_board_imager(cone_io_draft *draft, cone_error *error)
   return CONE_OK;
 }
 
+/* Beside the air scans lie the models of scatter and beam hardening. */
+static void warn_of_other_calibrations(const cone_io_draft *draft) {
+  char path[FILENAME_MAX];
+  (void)snprintf(path, sizeof path, "%s/Calibrations", draft->folder);
+  DIR *folder = opendir(path);
+  if (!folder) {
+    return;
+  }
+  for (const struct dirent *entry; (entry = readdir(folder));) {
+    if (entry->d_name[0] != '.' && !cone_io_starts_with(entry->d_name, "Air")) {
+      cone_io_draft_warn(draft, "Varian's calibration %s is not applied", entry->d_name);
+    }
+  }
+  closedir(folder);
+}
+
 static cone_status read_scan(cone_io_draft *draft, cone_error *error) {
   if (draft->options->growing) {
     return cone_error_set(error, CONE_UNSUPPORTED,
@@ -143,6 +161,7 @@ static cone_status read_scan(cone_io_draft *draft, cone_error *error) {
   /* The gantry turns one way, so the patient seems to turn the other. */
   draft->rig.clockwise = draft->rig.bottom_up = 1;
   draft->scan->centre_known = 1;
+  warn_of_other_calibrations(draft);
   cone_io_file_list frames = {0};
   cone_status status = list_frames(draft, &frames, error);
   if (status == CONE_OK) {
