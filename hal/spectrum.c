@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "hal/base.h"
-#include "hal/memory.h"
+#include "hal/os/memory.h"
 
 typedef struct complex_number {
   double re, im;

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "hal/base.h"
-#include "hal/memory.h"
-#include "hal/system.h"
+#include "hal/os/memory.h"
+#include "hal/os/system.h"
 
 /* Bytes copied between two looks at the cancel flag. */
 enum { COPY_STEP = 32 << 20 };

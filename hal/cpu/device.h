@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 #include "hal/hal.h"
-#include "hal/pool.h"
+#include "hal/os/pool.h"
 
 typedef struct cpu_device {
   hal_device base;

@@ -10,7 +10,7 @@
 #include "hal/cpu/projector.h"
 #include "hal/cpu/ramp.h"
 #include "hal/cpu/variants.h"
-#include "hal/memory.h"
+#include "hal/os/memory.h"
 
 typedef struct cpu_filter {
   cpu_device *device;

@@ -5,7 +5,7 @@
 #include "hal/base.h"
 #include "hal/correct.h"
 #include "hal/cpu/variants.h"
-#include "hal/memory.h"
+#include "hal/os/memory.h"
 
 /* Each batch reads and writes the whole slab once, which costs as much as a few views. */
 enum { BATCH_VIEWS = 64 };

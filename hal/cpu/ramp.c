@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "hal/base.h"
-#include "hal/memory.h"
+#include "hal/os/memory.h"
 #include "hal/spectrum.h"
 
 enum {

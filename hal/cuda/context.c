@@ -2,7 +2,7 @@
 
 #include "hal/base.h"
 #include "hal/cuda/listing.h"
-#include "hal/memory.h"
+#include "hal/os/memory.h"
 
 enum { PROBE_BYTES = 4096 };
 

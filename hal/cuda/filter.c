@@ -4,7 +4,7 @@
 #include "hal/cuda/device.h"
 #include "hal/cuda/filter_tables.h"
 #include "hal/cuda/projector.h"
-#include "hal/memory.h"
+#include "hal/os/memory.h"
 
 extern const unsigned char cone_cuda_filter_fatbin[];
 

@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "hal/base.h"
-#include "hal/memory.h"
+#include "hal/os/memory.h"
 #include "hal/spectrum.h"
 
 hal_cuda_tables cone_hal_cuda_plan_tables(const hal_filter_setup *setup) {

@@ -5,7 +5,7 @@
 
 #include "hal/base.h"
 #include "hal/cuda/device.h"
-#include "hal/memory.h"
+#include "hal/os/memory.h"
 
 enum {
   EMULATION_MAJOR = 9999, /* the compute capability by which an emulation device is known */

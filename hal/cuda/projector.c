@@ -4,7 +4,7 @@
 #include "hal/base.h"
 #include "hal/cuda/device.h"
 #include "hal/cuda/projector_choice.h"
-#include "hal/memory.h"
+#include "hal/os/memory.h"
 
 extern const unsigned char cone_cuda_projector_general_fatbin[];
 extern const unsigned char cone_cuda_projector_tensor_fatbin[];

@@ -2,7 +2,7 @@
 #include "conebeam/calibration.h"
 
 #include "hal/base.h"
-#include "hal/memory.h"
+#include "hal/os/memory.h"
 #include "recon/calibration/evidence.h"
 
 /* The axis is sought this far from the detector's middle, and this far from where it was said to

@@ -2,7 +2,7 @@
 
 #include "conebeam/calibration.h"
 #include "hal/base.h"
-#include "recon/acquisition.h"
+#include "recon/geometry/acquisition.h"
 
 cone_status cone_mounting_find(const cone_geometry *geometry, const cone_detector *detector,
                                const cone_allocator *allocator, cone_mounting *mounting,

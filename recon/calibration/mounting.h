@@ -4,7 +4,7 @@
 
 #include "conebeam/geometry.h"
 #include "conebeam/host.h"
-#include "recon/pose.h"
+#include "recon/geometry/pose.h"
 
 typedef struct cone_mounting {
   const cone_geometry *geometry;

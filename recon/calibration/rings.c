@@ -1,7 +1,7 @@
 #include "conebeam/rings.h"
 
 #include "hal/base.h"
-#include "hal/memory.h"
+#include "hal/os/memory.h"
 #include "recon/calibration/survey.h"
 
 /* The share of the progress that reading takes, and the rows in one task. */

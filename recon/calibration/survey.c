@@ -3,9 +3,9 @@
 #include <inttypes.h>
 
 #include "hal/base.h"
-#include "hal/memory.h"
-#include "hal/system.h"
-#include "recon/image.h"
+#include "hal/os/memory.h"
+#include "hal/os/system.h"
+#include "recon/base/image.h"
 
 /* No step of a survey has enough tasks for more. */
 enum { MOST_THREADS = 16 };

@@ -5,9 +5,9 @@
 #ifndef RECON_CALIBRATION_SURVEY_H
 #define RECON_CALIBRATION_SURVEY_H
 
-#include "hal/pool.h"
+#include "hal/os/pool.h"
+#include "recon/base/corrector.h"
 #include "recon/calibration/mounting.h"
-#include "recon/corrector.h"
 
 /* What the settings of all surveys have in common. */
 typedef struct cone_survey_settings {

@@ -6,8 +6,8 @@
 #include <stdint.h>
 
 #include "hal/base.h"
-#include "hal/pool.h"
-#include "hal/system.h"
+#include "hal/os/pool.h"
+#include "hal/os/system.h"
 
 /* Runs `task` for each index below `count`, and returns the failure of the lowest. `threads` may be
  * 0, for all processors. */

@@ -8,8 +8,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "recon/io/image_file.h"
-#include "recon/io/itk_bridge.h"
+#include "recon/io/readers/image_file.h"
+#include "recon/io/readers/itk_bridge.h"
 #include "tests/support/program.h"
 #include "tests/support/test_data.h"
 

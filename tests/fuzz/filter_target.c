@@ -4,8 +4,8 @@
 
 #include "conebeam/conebeam.h"
 #include "hal/base.h"
-#include "recon/io/bytes.h"
-#include "recon/io/files.h"
+#include "recon/io/files/bytes.h"
+#include "recon/io/files/files.h"
 #include "tests/fuzz/fuzzer.h"
 
 enum { MOST_VIEWS = 16, VIEW_NUMBERS = 12, MOST_PIXELS = 256, MOST_VOXELS = 512, FLATS = 2 };

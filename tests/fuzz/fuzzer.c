@@ -13,7 +13,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "recon/io/files.h"
+#include "recon/io/files/files.h"
 
 enum { MOST_SAMPLES = 64, MOST_SAMPLE_BYTES = 8192, OUTCOME_SLOTS = 512, EDGE_SLOTS = 1 << 15 };
 

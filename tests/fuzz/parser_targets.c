@@ -3,11 +3,11 @@
 #include <string.h>
 
 #include "hal/base.h"
-#include "recon/io/files.h"
-#include "recon/io/image_file.h"
-#include "recon/io/rtk_xml.h"
+#include "recon/io/files/files.h"
+#include "recon/io/readers/image_file.h"
 #include "recon/io/scanners/folder.h"
-#include "recon/io/scanners/lists.h"
+#include "recon/io/text/rtk_xml.h"
+#include "recon/io/text/view_lists.h"
 #include "tests/fuzz/fuzzer.h"
 #include "tools/cli/batch_list.h"
 #include "tools/cli/journal.h"

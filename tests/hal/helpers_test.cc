@@ -13,9 +13,9 @@
 #include <gtest/gtest.h>
 
 #include "hal/base.h"
-#include "hal/pool.h"
+#include "hal/os/pool.h"
+#include "hal/os/system.h"
 #include "hal/spectrum.h"
-#include "hal/system.h"
 #include "tests/support/test_data.h"
 
 namespace conebeam::test {

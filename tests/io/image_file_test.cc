@@ -1,5 +1,5 @@
 // Every way in which an image may be stored gives the same pixels, and a broken one is named.
-#include "recon/io/image_file.h"
+#include "recon/io/readers/image_file.h"
 
 #include <algorithm>
 #include <cstring>
@@ -17,7 +17,7 @@
 #include <tiffio.h>
 #include <zlib.h>
 
-#include "recon/io/itk_bridge.h"
+#include "recon/io/readers/itk_bridge.h"
 #include "tests/support/program.h"
 #include "tests/support/test_data.h"
 

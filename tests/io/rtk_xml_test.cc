@@ -1,4 +1,4 @@
-#include "recon/io/rtk_xml.h"
+#include "recon/io/text/rtk_xml.h"
 
 #include <cfloat>
 #include <clocale>

@@ -1,5 +1,5 @@
 // From a folder to a stack, and the steps that rework it.
-#include "recon/io/stack.h"
+#include "recon/io/readers/stack.h"
 
 #include <algorithm>
 #include <cmath>
@@ -12,12 +12,12 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "recon/io/file_list.h"
-#include "recon/io/file_stack.h"
-#include "recon/io/files.h"
-#include "recon/io/itk_bridge.h"
-#include "recon/io/scan.h"
-#include "recon/io/steps.h"
+#include "recon/io/files/file_list.h"
+#include "recon/io/files/files.h"
+#include "recon/io/readers/file_stack.h"
+#include "recon/io/readers/itk_bridge.h"
+#include "recon/io/scan/data.h"
+#include "recon/io/scan/stack_steps.h"
 #include "tests/support/program.h"
 #include "tests/support/test_data.h"
 

@@ -1,7 +1,7 @@
 // The three forms of a geometry, the frame that is fitted to them, and what is refused.
 #include <cfloat>
 
-#include "recon/pose.h"
+#include "recon/geometry/pose.h"
 #include "tests/recon/fixture.h"
 
 namespace conebeam::test {

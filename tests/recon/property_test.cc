@@ -3,7 +3,7 @@
 #include <numeric>
 #include <random>
 
-#include "recon/pose.h"
+#include "recon/geometry/pose.h"
 #include "tests/recon/fixture.h"
 
 namespace conebeam::test {

@@ -3,7 +3,7 @@
 #include <numeric>
 #include <random>
 
-#include "recon/weights.h"
+#include "recon/geometry/weights.h"
 #include "tests/recon/fixture.h"
 
 namespace conebeam::test {

@@ -9,11 +9,11 @@
 #include <string>
 #include <vector>
 
-#include "recon/io/his_image.h"
+#include "recon/io/readers/his_image.h"
+#include "recon/io/readers/varian_image.h"
 #include "recon/io/scanners/folder.h"
-#include "recon/io/scanners/lists.h"
-#include "recon/io/scanners/metadata.h"
-#include "recon/io/varian_image.h"
+#include "recon/io/text/metadata.h"
+#include "recon/io/text/view_lists.h"
 #include "tests/support/program.h"
 #include "tests/support/test_data.h"
 

@@ -14,7 +14,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "recon/io/itk_bridge.h"
+#include "recon/io/readers/itk_bridge.h"
 #include "tests/support/program.h"
 #include "tests/support/test_data.h"
 

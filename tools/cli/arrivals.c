@@ -12,7 +12,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "hal/system.h"
+#include "hal/os/system.h"
 
 #define NANOSECOND 1e-9
 

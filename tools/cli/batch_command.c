@@ -11,8 +11,8 @@
 #include <unistd.h>
 
 #include "hal/base.h"
-#include "hal/system.h"
-#include "recon/io/writers/disk.h"
+#include "hal/os/system.h"
+#include "recon/io/files/disk.h"
 #include "tools/cli/batch_list.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/format_flags.h"

@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "hal/base.h"
-#include "recon/io/writers/disk.h"
+#include "recon/io/files/disk.h"
 #include "tools/cli/json.h"
 
 #define JOB_FILE_VERSION 1

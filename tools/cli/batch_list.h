@@ -2,7 +2,7 @@
 #ifndef TOOLS_CLI_BATCH_LIST_H
 #define TOOLS_CLI_BATCH_LIST_H
 
-#include "recon/io/file_list.h"
+#include "recon/io/files/file_list.h"
 #include "tools/cli/job.h"
 
 typedef struct cli_batch_entry {

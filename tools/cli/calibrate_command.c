@@ -3,9 +3,9 @@
 #include <stdlib.h>
 
 #include "hal/base.h"
-#include "recon/io/files.h"
-#include "recon/io/rtk_xml.h"
-#include "recon/vector.h"
+#include "recon/base/vector.h"
+#include "recon/io/files/files.h"
+#include "recon/io/text/rtk_xml.h"
 #include "tools/cli/calibration_flags.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/contact_sheet.h"

@@ -5,7 +5,7 @@
 
 #include "conebeam/rings.h"
 #include "hal/base.h"
-#include "recon/io/files.h"
+#include "recon/io/files/files.h"
 #include "tools/cli/estimates.h"
 #include "tools/cli/interrupt.h"
 #include "tools/cli/json.h"

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "hal/base.h"
-#include "recon/io/files.h"
-#include "recon/io/image_file.h"
+#include "recon/io/files/files.h"
+#include "recon/io/readers/image_file.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/flags.h"
 #include "tools/cli/messages.h"

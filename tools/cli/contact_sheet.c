@@ -8,8 +8,8 @@
 #include "conebeam/calibration.h"
 #include "conebeam/fdk.h"
 #include "hal/base.h"
-#include "recon/io/files.h"
-#include "recon/io/scanners/field_grid.h"
+#include "recon/io/files/files.h"
+#include "recon/io/scan/field_grid.h"
 #include "tools/cli/picture.h"
 #include "tools/cli/progress.h"
 

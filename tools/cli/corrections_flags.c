@@ -1,9 +1,9 @@
 /* The flags for the core's corrections. Their images are loaded before any crop or binning, which
  * then act on them too. */
 #include "hal/base.h"
-#include "recon/io/files.h"
-#include "recon/io/scanners/names.h"
-#include "recon/io/scanners/references.h"
+#include "recon/io/files/files.h"
+#include "recon/io/files/names.h"
+#include "recon/io/scan/flats.h"
 #include "tools/cli/job.h"
 
 typedef struct options {

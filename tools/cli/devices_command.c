@@ -5,8 +5,8 @@
 
 #include "conebeam/device.h"
 #include "hal/base.h"
-#include "hal/system.h"
-#include "recon/io/files.h"
+#include "hal/os/system.h"
+#include "recon/io/files/files.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/flags.h"
 #include "tools/cli/json.h"

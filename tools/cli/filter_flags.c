@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "hal/base.h"
-#include "recon/io/files.h"
-#include "recon/ramp.h"
+#include "recon/fdk/ramp.h"
+#include "recon/io/files/files.h"
 #include "tools/cli/filter_flags.h"
 #include "tools/cli/job.h"
 

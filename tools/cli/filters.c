@@ -8,8 +8,8 @@
 #include <stdlib.h>
 
 #include "hal/base.h"
-#include "hal/pool.h"
-#include "recon/io/files.h"
+#include "hal/os/pool.h"
+#include "recon/io/files/files.h"
 #include "tools/cli/interrupt.h"
 #include "tools/cli/progress.h"
 #include "tools/cli/warm_devices.h"

@@ -9,7 +9,7 @@
 
 #include "conebeam/version.h"
 #include "hal/base.h"
-#include "recon/io/files.h"
+#include "recon/io/files/files.h"
 
 #define MAX_FLAGS 255
 #define FIRST_CODE 256 /* getopt_long returns this plus a flag's index, or else its letter */

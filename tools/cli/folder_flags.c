@@ -2,7 +2,7 @@
 #include "tools/cli/folder_flags.h"
 
 #include "hal/base.h"
-#include "recon/io/files.h"
+#include "recon/io/files/files.h"
 
 enum { AXIS_VERTICAL, AXIS_HORIZONTAL };
 

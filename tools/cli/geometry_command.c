@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
 #include "hal/base.h"
-#include "recon/io/rtk_xml.h"
+#include "recon/io/text/rtk_xml.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/flags.h"
 #include "tools/cli/messages.h"

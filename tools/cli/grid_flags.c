@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "hal/base.h"
-#include "recon/io/image_file.h"
+#include "recon/io/readers/image_file.h"
 #include "tools/cli/job.h"
 
 #define DEFAULT_SIZE 256

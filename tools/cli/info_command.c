@@ -5,8 +5,8 @@
 
 #include "conebeam/fdk.h"
 #include "hal/base.h"
-#include "recon/io/files.h"
-#include "recon/vector.h"
+#include "recon/base/vector.h"
+#include "recon/io/files/files.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/filter_flags.h"
 #include "tools/cli/format_flags.h"

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "hal/base.h"
-#include "recon/io/files.h"
+#include "recon/io/files/files.h"
 #include "recon/io/writers/writer.h"
 
 /* In the order in which they act and appear in the help. */

@@ -10,8 +10,8 @@
 
 #include "conebeam/image.h"
 #include "conebeam/settings.h"
-#include "recon/io/file_list.h"
-#include "recon/io/scan.h"
+#include "recon/io/files/file_list.h"
+#include "recon/io/scan/data.h"
 #include "tools/cli/flags.h"
 #include "tools/cli/messages.h"
 

@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "hal/base.h"
-#include "hal/system.h"
-#include "recon/io/writers/disk.h"
+#include "hal/os/system.h"
+#include "recon/io/files/disk.h"
 #include "tools/cli/json.h"
 
 #define JOURNAL_VERSION 1

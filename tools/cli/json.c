@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "hal/base.h"
-#include "recon/io/writers/disk.h"
+#include "recon/io/files/disk.h"
 #include "tools/cli/messages.h"
 
 #define PRINTED_DIGITS 12 /* which hides the rounding of sums */

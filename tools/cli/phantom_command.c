@@ -3,10 +3,10 @@
 
 #include "conebeam/phantom.h"
 #include "hal/base.h"
-#include "recon/io/files.h"
+#include "recon/io/files/files.h"
 #include "recon/io/parallel.h"
-#include "recon/io/rtk_xml.h"
-#include "recon/io/stack.h"
+#include "recon/io/readers/stack.h"
+#include "recon/io/text/rtk_xml.h"
 #include "recon/io/writers/writer.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/grid_flags.h"

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "hal/base.h"
-#include "recon/io/files.h"
-#include "recon/io/itk_bridge.h"
+#include "recon/io/files/files.h"
+#include "recon/io/readers/itk_bridge.h"
 
 /* This share of the pixels is black, and as many are white. */
 #define CLIPPED_SHARE 0.005

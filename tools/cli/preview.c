@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "hal/base.h"
-#include "recon/io/files.h"
+#include "recon/io/files/files.h"
 #include "tools/cli/picture.h"
 
 #define PLANES 3

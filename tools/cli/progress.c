@@ -8,7 +8,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "hal/system.h"
+#include "hal/os/system.h"
 #include "tools/cli/messages.h"
 
 #define QUIET_SECONDS 0.3

@@ -2,9 +2,9 @@
 #include <string.h>
 
 #include "hal/base.h"
-#include "recon/io/file_stack.h"
-#include "recon/io/files.h"
-#include "recon/io/rtk_xml.h"
+#include "recon/io/files/files.h"
+#include "recon/io/readers/file_stack.h"
+#include "recon/io/text/rtk_xml.h"
 #include "recon/io/writers/writer.h"
 #include "tools/cli/job.h"
 

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 
 #include "hal/base.h"
-#include "recon/io/files.h"
-#include "recon/io/scanners/references.h"
-#include "recon/io/steps.h"
+#include "recon/io/files/files.h"
+#include "recon/io/scan/flats.h"
+#include "recon/io/scan/stack_steps.h"
 #include "tools/cli/estimates.h"
 #include "tools/cli/job.h"
 

@@ -2,9 +2,9 @@
 #include <string.h>
 
 #include "hal/base.h"
-#include "recon/io/files.h"
-#include "recon/io/scanners/field_grid.h"
-#include "recon/io/scanners/overhang.h"
+#include "recon/io/files/files.h"
+#include "recon/io/scan/field_grid.h"
+#include "recon/io/scan/half_fan_test.h"
 #include "tools/cli/job.h"
 
 /* Calibration may widen the field of view by this share before the volume follows. So the volume is

@@ -8,7 +8,7 @@
 
 #include "conebeam/device.h"
 #include "hal/base.h"
-#include "hal/system.h"
+#include "hal/os/system.h"
 
 #define MEBIBYTE (INT64_C(1) << 20)
 

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "hal/base.h"
-#include "hal/system.h"
-#include "recon/io/writers/disk.h"
+#include "hal/os/system.h"
+#include "recon/io/files/disk.h"
 #include "tools/cli/format_flags.h"
 #include "tools/cli/interrupt.h"
 #include "tools/cli/run_report.h"

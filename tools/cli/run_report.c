@@ -9,8 +9,8 @@
 
 #include "conebeam/version.h"
 #include "hal/base.h"
-#include "hal/system.h"
-#include "recon/ramp.h"
+#include "hal/os/system.h"
+#include "recon/fdk/ramp.h"
 #include "tools/cli/calibration_flags.h"
 #include "tools/cli/filter_flags.h"
 #include "tools/cli/format_flags.h"

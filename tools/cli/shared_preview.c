@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "hal/base.h"
-#include "recon/io/file_list.h"
-#include "recon/io/writers/disk.h"
+#include "recon/io/files/disk.h"
+#include "recon/io/files/file_list.h"
 #include "tools/cli/preview.h"
 
 #define PREFIX "preview."

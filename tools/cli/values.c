@@ -8,7 +8,7 @@
 #include <string.h>
 
 #include "hal/base.h"
-#include "recon/io/files.h"
+#include "recon/io/files/files.h"
 #include "tools/cli/flags.h"
 
 typedef cone_status item_reader(const char *text, double *value, cone_error *error);

@@ -7,9 +7,9 @@
 #include <unistd.h>
 
 #include "hal/base.h"
-#include "hal/system.h"
-#include "recon/io/file_stack.h"
-#include "recon/io/writers/disk.h"
+#include "hal/os/system.h"
+#include "recon/io/files/disk.h"
+#include "recon/io/readers/file_stack.h"
 #include "tools/cli/arrivals.h"
 #include "tools/cli/folder_flags.h"
 #include "tools/cli/interrupt.h"

@@ -7,9 +7,9 @@
 #include <sys/stat.h>
 
 #include "hal/base.h"
-#include "recon/io/file_stack.h"
-#include "recon/io/files.h"
-#include "recon/io/scanners/draft.h"
+#include "recon/io/files/files.h"
+#include "recon/io/readers/file_stack.h"
+#include "recon/io/scanners/description.h"
 
 extern const cone_io_scanner cone_io_nikon, cone_io_skyscan, cone_io_phoenix, cone_io_rx_solutions,
     cone_io_varian, cone_io_nxtomo, cone_io_data_exchange;

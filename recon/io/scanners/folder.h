@@ -6,8 +6,8 @@
 
 #include "conebeam/host.h"
 #include "conebeam/status.h"
-#include "recon/io/file_list.h"
-#include "recon/io/scan.h"
+#include "recon/io/files/file_list.h"
+#include "recon/io/scan/data.h"
 
 CONE_BEGIN_DECLARATIONS
 

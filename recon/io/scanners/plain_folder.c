@@ -1,6 +1,6 @@
 /* Images without metadata, and images beside RTK's geometry.xml. */
 #include "hal/base.h"
-#include "recon/io/files.h"
+#include "recon/io/files/files.h"
 #include "recon/io/scanners/series.h"
 
 static int gives_rig(const cone_io_folder_options *options) {

@@ -7,10 +7,10 @@
 #include <string.h>
 
 #include "hal/base.h"
-#include "recon/io/files.h"
-#include "recon/io/image_file.h"
-#include "recon/io/scanners/names.h"
-#include "recon/io/scanners/numbering.h"
+#include "recon/io/files/files.h"
+#include "recon/io/files/names.h"
+#include "recon/io/files/numbering.h"
+#include "recon/io/readers/image_file.h"
 
 /* Fewer files than this are no numbered series, but may be stacks of views. */
 enum { SHORTEST_SERIES = 4 };

@@ -4,8 +4,8 @@
 
 #include <stdint.h>
 
-#include "recon/io/scanners/draft.h"
-#include "recon/io/scanners/references.h"
+#include "recon/io/scan/flats.h"
+#include "recon/io/scanners/description.h"
 
 CONE_BEGIN_DECLARATIONS
 

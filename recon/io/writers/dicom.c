@@ -10,7 +10,7 @@
 
 #include "conebeam/version.h"
 #include "hal/base.h"
-#include "recon/io/writers/disk.h"
+#include "recon/io/files/disk.h"
 #include "recon/io/writers/format.h"
 
 #define CT_IMAGE_STORAGE "1.2.840.10008.5.1.4.1.1.2"

@@ -7,8 +7,8 @@
 #include <stdio.h>
 
 #include "hal/base.h"
-#include "hal/plain_locale.h"
-#include "recon/io/writers/disk.h"
+#include "hal/os/plain_locale.h"
+#include "recon/io/files/disk.h"
 
 void cone_io_set_range(cone_io_target *target, double low, double high) {
   target->intercept = low;

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 
 #include "hal/base.h"
-#include "recon/io/itk_bridge.h"
-#include "recon/io/writers/disk.h"
+#include "recon/io/files/disk.h"
+#include "recon/io/readers/itk_bridge.h"
 #include "recon/io/writers/format.h"
 
 static cone_status write_slice(const cone_io_target *target, const cone_region *region,

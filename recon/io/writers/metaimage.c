@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "hal/base.h"
-#include "recon/io/writers/disk.h"
+#include "recon/io/files/disk.h"
 #include "recon/io/writers/format.h"
 
 static void describe(cone_io_target *target, const char *data_file) {

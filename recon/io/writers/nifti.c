@@ -7,7 +7,7 @@
 #include <zlib.h>
 
 #include "hal/base.h"
-#include "recon/io/writers/disk.h"
+#include "recon/io/files/disk.h"
 #include "recon/io/writers/format.h"
 
 /* The header is followed by four zeros, which say that it has no extensions. */

@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "hal/base.h"
-#include "hal/system.h"
-#include "recon/io/file_list.h"
-#include "recon/io/writers/disk.h"
+#include "hal/os/system.h"
+#include "recon/io/files/disk.h"
+#include "recon/io/files/file_list.h"
 #include "recon/io/writers/format.h"
 
 #define MEGABYTE 1e6

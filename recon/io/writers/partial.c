@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 #include "hal/base.h"
-#include "recon/io/writers/disk.h"
+#include "recon/io/files/disk.h"
 
 #define LOCK_NAME "conebeam.lock"
 #define MEGABYTE 1e6

@@ -7,7 +7,7 @@
 #include <tiffio.h>
 
 #include "hal/base.h"
-#include "recon/io/writers/disk.h"
+#include "recon/io/files/disk.h"
 #include "recon/io/writers/format.h"
 
 #define DESCRIPTION_VERSION 1

@@ -9,9 +9,9 @@
 #include <unistd.h>
 
 #include "hal/base.h"
-#include "hal/system.h"
+#include "hal/os/system.h"
+#include "recon/io/files/disk.h"
 #include "recon/io/parallel.h"
-#include "recon/io/writers/disk.h"
 #include "recon/io/writers/format.h"
 #include "recon/io/writers/partial.h"
 

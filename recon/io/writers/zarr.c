@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "hal/base.h"
-#include "recon/io/writers/disk.h"
+#include "recon/io/files/disk.h"
 #include "recon/io/writers/format.h"
 
 #define ATTRIBUTES_VERSION 1

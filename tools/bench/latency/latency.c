@@ -14,7 +14,7 @@
 #include "conebeam/conebeam.h"
 #include "hal/base.h"
 #include "hal/cuda/driver.h"
-#include "hal/system.h"
+#include "hal/os/system.h"
 
 enum { CANCELS = 10 };
 

@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "hal/base.h"
-#include "hal/pool.h"
+#include "hal/os/pool.h"
 
 #define POLL_MICROSECONDS 1000
 

@@ -1,0 +1,236 @@
+#include "recon/fdk/problem.h"
+
+#include <inttypes.h>
+
+#include "hal/base.h"
+#include "hal/correct.h"
+#include "hal/os/memory.h"
+#include "recon/base/image.h"
+#include "recon/geometry/weights.h"
+
+#define HOUNSFIELD_SCALE 1000.0
+/* Pixels added to each end of a reach, for the rounding of a kernel's float coordinates. */
+#define REACH_MARGIN 0.5
+/* A corner nearer to the source's plane than this share of sid could project anywhere. */
+#define LEAST_DEPTH 1e-3
+
+/* The HAL's z is the index that runs nearest to the rotation axis. */
+static void choose_axes(cone_problem *problem) {
+  int nearest = 0;
+  double best = -1;
+  for (int axis = 0; axis < 3; ++axis) {
+    const cone_vector step = cone_unit(cone_grid_step(&problem->grid, axis));
+    const double cosine = fabs(cone_dot(step, problem->acquisition.frame.axes.y));
+    if (cosine >= best) {
+      best = cosine;
+      nearest = axis;
+    }
+  }
+  problem->axes[0] = nearest == 0 ? 1 : 0;
+  problem->axes[1] = nearest == 2 ? 1 : 2;
+  problem->axes[2] = nearest;
+  for (int k = 0; k < 3; ++k) {
+    problem->size[k] = (int32_t)problem->grid.size[problem->axes[k]];
+  }
+}
+
+/* Turns an affine function of the world into one of the HAL's voxel indices. */
+static void from_voxels(const cone_problem *problem, cone_vector factors, double constant,
+                        double row[4]) {
+  for (int k = 0; k < 3; ++k) {
+    row[k] = cone_dot(factors, cone_grid_step(&problem->grid, problem->axes[k]));
+  }
+  row[3] = cone_dot(factors, cone_vector_load(problem->grid.origin)) + constant;
+}
+
+static void describe_field(cone_problem *problem) {
+  const cone_acquisition *acquisition = &problem->acquisition;
+  const cone_basis *axes = &acquisition->frame.axes;
+  const cone_vector zero = cone_orbit_point(&acquisition->frame, cone_vector_of(0, 0, 0));
+  problem->field = (hal_field){.radius = acquisition->field.radius,
+                               .bottom = acquisition->bottom,
+                               .bottom_slope = acquisition->bottom_slope,
+                               .top = acquisition->top,
+                               .top_slope = acquisition->top_slope};
+  from_voxels(problem, axes->x, zero.x - acquisition->field.x, problem->field.to_axis);
+  from_voxels(problem, axes->y, zero.y, problem->field.to_axis + 4);
+  from_voxels(problem, axes->z, zero.z - acquisition->field.z, problem->field.to_axis + 8);
+}
+
+static void describe_rows(cone_problem *problem) {
+  const cone_acquisition *acquisition = &problem->acquisition;
+  const int rising = acquisition->views->x[1] > 0;
+  problem->columns = acquisition->columns * (acquisition->wide_side ? 2 : 1);
+  problem->shift = acquisition->wide_side == (rising ? 1 : -1) ? acquisition->columns : 0;
+  /* RTK mirrors about its second and its last column. A turned image would have reached it with
+   * its columns rising along x. */
+  const int mirrored = acquisition->turned && !rising;
+  problem->pivots[0] = 1 - mirrored;
+  problem->pivots[1] = problem->columns - 1 - mirrored;
+}
+
+static cone_status refuse_source_inside(const cone_problem *problem, const cone_aligned_view *view,
+                                        int64_t index, cone_error *error) {
+  const cone_grid *grid = &problem->grid;
+  const cone_basis dual = cone_dual(
+      &(cone_basis){cone_grid_step(grid, 0), cone_grid_step(grid, 1), cone_grid_step(grid, 2)});
+  const cone_vector source = view->pose.source;
+  double voxel[3];
+  cone_vector_store(cone_into(&dual, cone_minus(source, cone_vector_load(grid->origin))), voxel);
+  int inside = problem->acquisition.beam == CONE_BEAM_CONE;
+  for (int axis = 0; axis < 3; ++axis) {
+    inside &= voxel[axis] >= -0.5 && voxel[axis] <= (double)grid->size[axis] - 0.5;
+  }
+  if (inside) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT,
+                          "view %" PRId64 ": the source, at (%.6g, %.6g, %.6g), is inside the "
+                          "volume; check the volume's size and spacing, and the distances",
+                          index, source.x, source.y, source.z);
+  }
+  return CONE_OK;
+}
+
+static cone_status describe_view(const cone_problem *problem, const cone_aligned_view *aligned,
+                                 int64_t index, double open_beam, hal_view *view,
+                                 cone_error *error) {
+  CONE_TRY(refuse_source_inside(problem, aligned, index, error));
+  const cone_acquisition *acquisition = &problem->acquisition;
+  const cone_cosine_weight weight = cone_cosine_weight_of(acquisition, aligned);
+  *view = (hal_view){.scale = (float)(problem->gain * weight.scale),
+                     .slope = (float)(problem->gain * weight.slope),
+                     .redundancy_row = (int32_t)index};
+  for (int k = 0; k < 3; ++k) {
+    view->across[k] = (float)weight.across[k];
+    view->along[k] = (float)weight.along[k];
+  }
+  cone_corrector_describe(&problem->corrector, index, open_beam, view);
+
+  cone_pose widened = aligned->pose;
+  widened.origin = cone_pose_point(&widened, -problem->shift, 0);
+  double world[12];
+  cone_pose_matrix(&widened, acquisition->beam, world);
+  const double scale =
+      1 / (cone_dot(cone_vector_load(world + 8), acquisition->frame.centre) + world[11]);
+  for (int row = 0; row < 12; row += 4) {
+    from_voxels(problem, cone_scaled(cone_vector_load(world + row), scale), world[row + 3] * scale,
+                view->matrix + row);
+  }
+  return CONE_OK;
+}
+
+cone_status cone_problem_open(cone_problem *problem, const cone_geometry *geometry,
+                              const cone_detector *detector, const cone_grid *grid,
+                              const cone_fdk_settings *settings, cone_error *error) {
+  *problem = (cone_problem){.settings = *settings};
+  CONE_TRY(cone_grid_check(grid, error));
+  problem->grid = *grid;
+  cone_acquisition *acquisition = &problem->acquisition;
+  CONE_TRY(cone_acquisition_open(acquisition, geometry, detector, settings, error));
+  choose_axes(problem);
+  describe_field(problem);
+  describe_rows(problem);
+  problem->gain = settings->water > 0 ? HOUNSFIELD_SCALE / settings->water : 1;
+  problem->background = settings->water > 0 ? (float)-HOUNSFIELD_SCALE : 0;
+  CONE_TRY(cone_corrector_open(&problem->corrector, settings->corrections, detector,
+                               acquisition->view_count, acquisition->turned, &settings->allocator,
+                               error));
+  CONE_TRY(cone_ramp_open(&problem->ramp, problem->columns, acquisition->rows, settings, error));
+
+  problem->views = cone_hal_allocate(&settings->allocator,
+                                     (size_t)acquisition->view_count * sizeof(hal_view), error);
+  if (!problem->views) {
+    return CONE_OUT_OF_MEMORY;
+  }
+  for (int64_t k = 0; k < acquisition->view_count; ++k) {
+    CONE_TRY(describe_view(problem, &acquisition->views[k], k, 0, &problem->views[k], error));
+  }
+  return CONE_OK;
+}
+
+void cone_problem_close(cone_problem *problem) {
+  cone_hal_release(&problem->settings.allocator, problem->views);
+  problem->views = NULL;
+  cone_ramp_close(&problem->ramp);
+  cone_corrector_close(&problem->corrector);
+  cone_acquisition_close(&problem->acquisition);
+}
+
+int64_t cone_problem_bytes(const cone_problem *problem) {
+  const int64_t per_view = sizeof(hal_view) + sizeof(cone_aligned_view) + 1;
+  /* The taps, and the transforms that made them. */
+  const int64_t per_pixel = 20 * sizeof(double);
+  return problem->acquisition.view_count * per_view + problem->corrector.bytes +
+         (problem->columns + problem->acquisition.rows) * per_pixel;
+}
+
+static cone_status check_info(const cone_problem *problem, const cone_frame_info *info,
+                              cone_error *error) {
+  if (info->struct_size < sizeof *info) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT, "the frame's struct_size is not set");
+  }
+  const hal_corrections *c = &problem->corrector.hal;
+  const double least = c->flats || c->dark ? 0 : fmax(c->dark_level, 0);
+  if (info->open_beam != 0 &&
+      !(c->logarithm && info->open_beam > least && info->open_beam <= HAL_LARGEST_PIXEL)) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT,
+                          "the frame's open-beam level is %g; it must be above the dark level, and "
+                          "the filter must take logarithms",
+                          info->open_beam);
+  }
+  if (info->geometry && info->geometry->beam != problem->acquisition.beam) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT,
+                          "the frame's geometry has another kind of beam than the planned one");
+  }
+  return info->geometry ? cone_geometry_check_view(info->geometry, info->geometry_view, error)
+                        : CONE_OK;
+}
+
+cone_status cone_problem_expose(const cone_problem *problem, int64_t index,
+                                const cone_frame_info *info, cone_exposure *exposure,
+                                cone_error *error) {
+  *exposure = (cone_exposure){index, problem->acquisition.views[index], problem->views[index]};
+  if (!info) {
+    return CONE_OK;
+  }
+  CONE_TRY(check_info(problem, info, error));
+  if (info->geometry) {
+    CONE_TRY(cone_acquisition_align(&problem->acquisition, info->geometry, info->geometry_view,
+                                    &exposure->aligned, error));
+  }
+  return describe_view(problem, &exposure->aligned, index, info->open_beam, &exposure->view, error);
+}
+
+hal_range cone_problem_reach(const cone_problem *problem, const hal_view *views, int64_t view_count,
+                             hal_range slices, int axis) {
+  const int32_t pixels = axis ? problem->acquisition.rows : problem->columns;
+  double least = INFINITY;
+  double greatest = -INFINITY;
+  for (int64_t k = 0; k < view_count; ++k) {
+    const double *top = views[k].matrix + (axis ? 4 : 0);
+    const double *bottom = views[k].matrix + 8;
+    for (int corner = 0; corner < 8; ++corner) {
+      const cone_vector voxel = {corner & 1 ? problem->size[0] - 1 : 0,
+                                 corner & 2 ? problem->size[1] - 1 : 0,
+                                 slices.first + (corner & 4 ? slices.count - 1 : 0)};
+      const double w = cone_dot(cone_vector_load(bottom), voxel) + bottom[3];
+      if (w < LEAST_DEPTH) {
+        return (hal_range){0, pixels};
+      }
+      const double pixel = (cone_dot(cone_vector_load(top), voxel) + top[3]) / w;
+      least = pixel < least ? pixel : least;
+      greatest = pixel > greatest ? pixel : greatest;
+    }
+  }
+  const double first = fmax(floor(least - REACH_MARGIN), 0);
+  const double last = fmin(floor(greatest + REACH_MARGIN) + 1, pixels - 1);
+  return first <= last ? (hal_range){(int32_t)first, (int32_t)(last - first) + 1}
+                       : (hal_range){0, 0};
+}
+
+cone_region cone_problem_region(const cone_problem *problem, hal_range slices) {
+  const int64_t *size = problem->grid.size;
+  cone_region region = {{0, 0, 0}, {size[0], size[1], size[2]}};
+  region.first[problem->axes[2]] = slices.first;
+  region.size[problem->axes[2]] = slices.count;
+  return region;
+}

@@ -1,0 +1,262 @@
+/* The filter's calls that compute: their checks, their order, and the report of a run. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "hal/base.h"
+#include "hal/os/memory.h"
+#include "hal/os/system.h"
+#include "recon/base/image.h"
+#include "recon/base/log.h"
+#include "recon/fdk/fdk.h"
+
+static cone_status enter(cone_fdk *fdk, cone_error *error) {
+  if (!fdk) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT, "the filter is NULL");
+  }
+  if (__atomic_exchange_n(&fdk->busy, 1, __ATOMIC_ACQUIRE)) {
+    return cone_error_set(error, CONE_INVALID_STATE, "another call on this filter is in progress");
+  }
+  __atomic_store_n(&fdk->cancelled, 0, __ATOMIC_RELAXED);
+  return CONE_OK;
+}
+
+static cone_status leave(cone_fdk *fdk, cone_status status) {
+  __atomic_store_n(&fdk->busy, 0, __ATOMIC_RELEASE);
+  return status;
+}
+
+void cone_fdk_cancel(cone_fdk *fdk) {
+  if (fdk) {
+    __atomic_store_n(&fdk->cancelled, 1, __ATOMIC_RELAXED);
+  }
+}
+
+cone_status cone_fdk_get_report_sized(cone_fdk *fdk, cone_fdk_report *report, size_t size,
+                                      cone_error *error) {
+  if (!report) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT, "the place for the report is NULL");
+  }
+  CONE_TRY(enter(fdk, error));
+  cone_hal_copy_out(report, size, &fdk->report, sizeof fdk->report);
+  return leave(fdk, CONE_OK);
+}
+
+/* Sets *direct to the image if the stage can use it where it is. */
+static cone_status place(const cone_fdk *fdk, cone_stage stage, const cone_image *image,
+                         const char *name, const cone_image **direct, cone_error *error) {
+  const hal_device *device = fdk->pipeline.plan.devices[stage];
+  const int usable = device && device->backend->memory == image->memory;
+  *direct = usable && (image->type == CONE_FLOAT32 || image->type == CONE_UINT16) ? image : NULL;
+  if (image->memory == CONE_MEMORY_HOST || *direct) {
+    return CONE_OK;
+  }
+  return cone_error_set(error, CONE_UNSUPPORTED, "%s: in device memory, %s", name,
+                        usable ? "the type must be float32 or uint16"
+                               : "but the stage that uses it runs on the CPU");
+}
+
+static cone_status input_of(const cone_fdk *fdk, const cone_image *image, const char *name,
+                            int64_t views, cone_input *input, cone_error *error) {
+  const int64_t *pixels = fdk->problem.acquisition.detector.size;
+  CONE_TRY(cone_image_check(image, name, (int64_t[]){pixels[0], pixels[1], views}, error));
+  input->source = cone_image_source(image);
+  return place(fdk, CONE_FILTERING, image, name, &input->image, error);
+}
+
+static cone_status output_of(const cone_fdk *fdk, const cone_image *image, cone_output *output,
+                             cone_error *error) {
+  CONE_TRY(cone_volume_check(image, "the volume", fdk->problem.grid.size, error));
+  output->sink = cone_image_sink(image);
+  return place(fdk, CONE_PROJECTING, image, "the volume", &output->image, error);
+}
+
+static cone_status begin_scan(cone_fdk *fdk, cone_error *error) {
+  cone_fdk_report *report = &fdk->report;
+  report->missing_frames = report->replaced_pixels = report->clamped_pixels = 0;
+  report->read_seconds = report->filter_seconds = report->backprojection_seconds = 0;
+  report->write_seconds = report->total_seconds = 0;
+  return fdk->calls->begin(fdk->engine, error);
+}
+
+static void warn_of_bad_pixels(const cone_fdk *fdk) {
+  const cone_logger *logger = &fdk->problem.settings.logger;
+  if (fdk->report.replaced_pixels) {
+    cone_log(logger, CONE_LOG_WARNING,
+             "pixels that were NaN, infinite or had no open beam, and were replaced from their "
+             "neighbours: %" PRId64,
+             fdk->report.replaced_pixels);
+  }
+  if (fdk->report.clamped_pixels) {
+    cone_log(logger, CONE_LOG_WARNING,
+             "pixels at or below the dark level, which were raised to just above it: %" PRId64,
+             fdk->report.clamped_pixels);
+  }
+}
+
+static cone_status run(cone_fdk *fdk, const cone_input *input, const cone_output *output,
+                       cone_error *error) {
+  if (fdk->scanning) {
+    return cone_error_set(error, CONE_INVALID_STATE,
+                          "frames are being pushed; call cone_fdk_finish first");
+  }
+  const double start = cone_hal_now();
+  CONE_TRY(begin_scan(fdk, error));
+  CONE_TRY(fdk->calls->run(fdk->engine, input, output, error));
+  fdk->calls->describe(fdk->engine, &fdk->report);
+  fdk->report.total_seconds = cone_hal_now() - start;
+  warn_of_bad_pixels(fdk);
+  return CONE_OK;
+}
+
+static int overlap(const cone_image *a, const cone_image *b) {
+  size_t a_bytes = 0;
+  size_t b_bytes = 0;
+  const uintptr_t a_start = (uintptr_t)cone_image_extent(a, &a_bytes);
+  const uintptr_t b_start = (uintptr_t)cone_image_extent(b, &b_bytes);
+  return a->memory == b->memory && a_start < b_start + b_bytes && b_start < a_start + a_bytes;
+}
+
+static cone_status update(cone_fdk *fdk, const cone_image *projections, const cone_image *volume,
+                          cone_error *error) {
+  cone_input input;
+  cone_output output;
+  CONE_TRY(input_of(fdk, projections, "the projections", fdk->problem.acquisition.view_count,
+                    &input, error));
+  CONE_TRY(output_of(fdk, volume, &output, error));
+  if (overlap(projections, volume)) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT,
+                          "the volume shares memory with the projections");
+  }
+  return run(fdk, &input, &output, error);
+}
+
+cone_status cone_fdk_update(cone_fdk *fdk, const cone_image *projections, const cone_image *volume,
+                            cone_error *error) {
+  CONE_TRY(enter(fdk, error));
+  return leave(fdk, update(fdk, projections, volume, error));
+}
+
+cone_status cone_fdk_run(cone_fdk *fdk, const cone_source *source, const cone_sink *sink,
+                         cone_error *error) {
+  CONE_TRY(cone_source_check(source, error));
+  CONE_TRY(cone_sink_check(sink, error));
+  CONE_TRY(enter(fdk, error));
+  return leave(fdk, run(fdk, &(cone_input){*source, NULL}, &(cone_output){*sink, NULL}, error));
+}
+
+static cone_status require_streaming(const cone_fdk *fdk, cone_error *error) {
+  return fdk->has_frame ? CONE_OK
+                        : cone_error_set(error, CONE_INVALID_STATE,
+                                         "frames can be pushed only to a filter that was created "
+                                         "with `streaming` in its settings");
+}
+
+static cone_status require_packed_on_device(const cone_image *image, const char *name,
+                                            cone_error *error) {
+  const cone_image packed =
+      cone_image_packed(NULL, image->type, image->size[0], image->size[1], image->size[2]);
+  for (int axis = 0; image->memory != CONE_MEMORY_HOST && axis < 3; ++axis) {
+    if (image->size[axis] > 1 && image->stride[axis] != packed.stride[axis]) {
+      return cone_error_set(error, CONE_UNSUPPORTED,
+                            "%s: in device memory, it must be packed when frames are pushed", name);
+    }
+  }
+  return CONE_OK;
+}
+
+static cone_status ensure_scan(cone_fdk *fdk, cone_error *error) {
+  if (!fdk->scanning) {
+    CONE_TRY(begin_scan(fdk, error));
+    memset(fdk->has_frame, 0, (size_t)fdk->problem.acquisition.view_count);
+    fdk->frame_count = 0;
+  }
+  return CONE_OK;
+}
+
+static cone_status push(cone_fdk *fdk, int64_t view, const cone_image *frame,
+                        const cone_frame_info *info, cone_error *error) {
+  CONE_TRY(require_streaming(fdk, error));
+  const int64_t views = fdk->problem.acquisition.view_count;
+  if (view < 0 || view >= views) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT,
+                          "there is no view %" PRId64 " in a scan of %" PRId64, view, views);
+  }
+  if (fdk->scanning && fdk->has_frame[view]) {
+    return cone_error_set(error, CONE_INVALID_STATE, "view %" PRId64 " was pushed already", view);
+  }
+  cone_input input;
+  cone_exposure exposure;
+  CONE_TRY(input_of(fdk, frame, "the frame", 1, &input, error));
+  CONE_TRY(require_packed_on_device(frame, "the frame", error));
+  CONE_TRY(cone_problem_expose(&fdk->problem, view, info, &exposure, error));
+  CONE_TRY(cone_pipeline_adopt(&fdk->pipeline, input.image, error));
+
+  const double start = cone_hal_now();
+  CONE_TRY(ensure_scan(fdk, error));
+  const cone_status status = fdk->calls->push(fdk->engine, &exposure, &input, error);
+  fdk->scanning = status == CONE_OK;
+  fdk->has_frame[view] = 1;
+  ++fdk->frame_count;
+  fdk->report.total_seconds += cone_hal_now() - start;
+  return status;
+}
+
+cone_status cone_fdk_push(cone_fdk *fdk, int64_t view, const cone_image *frame,
+                          const cone_frame_info *info, cone_error *error) {
+  CONE_TRY(enter(fdk, error));
+  return leave(fdk, push(fdk, view, frame, info, error));
+}
+
+static cone_status deliver(cone_fdk *fdk, const cone_output *output, int ends, cone_error *error) {
+  const double start = cone_hal_now();
+  const int goes_on = fdk->scanning && !ends;
+  CONE_TRY(ensure_scan(fdk, error));
+  fdk->scanning = 0;
+  CONE_TRY(fdk->calls->deliver(fdk->engine, output, error));
+  fdk->scanning = goes_on;
+  const int64_t views = fdk->problem.acquisition.view_count;
+  fdk->calls->describe(fdk->engine, &fdk->report);
+  fdk->report.missing_frames = views - fdk->frame_count;
+  fdk->report.total_seconds += cone_hal_now() - start;
+  if (!ends) {
+    return CONE_OK;
+  }
+  warn_of_bad_pixels(fdk);
+  return fdk->frame_count == views
+             ? CONE_OK
+             : cone_error_set(error, CONE_INCOMPLETE,
+                              "%" PRId64 " of %" PRId64 " frames are missing from the volume",
+                              fdk->report.missing_frames, views);
+}
+
+static cone_status deliver_image(cone_fdk *fdk, const cone_image *volume, int ends,
+                                 cone_error *error) {
+  CONE_TRY(require_streaming(fdk, error));
+  if (!volume && ends) {
+    fdk->scanning = 0;
+    return CONE_OK;
+  }
+  cone_output output;
+  CONE_TRY(output_of(fdk, volume, &output, error));
+  CONE_TRY(require_packed_on_device(volume, "the volume", error));
+  CONE_TRY(cone_pipeline_adopt(&fdk->pipeline, output.image, error));
+  return deliver(fdk, &output, ends, error);
+}
+
+cone_status cone_fdk_snapshot(cone_fdk *fdk, const cone_image *volume, cone_error *error) {
+  CONE_TRY(enter(fdk, error));
+  return leave(fdk, deliver_image(fdk, volume, 0, error));
+}
+
+cone_status cone_fdk_finish(cone_fdk *fdk, const cone_image *volume, cone_error *error) {
+  CONE_TRY(enter(fdk, error));
+  return leave(fdk, deliver_image(fdk, volume, 1, error));
+}
+
+cone_status cone_fdk_finish_to_sink(cone_fdk *fdk, const cone_sink *sink, cone_error *error) {
+  CONE_TRY(cone_sink_check(sink, error));
+  CONE_TRY(enter(fdk, error));
+  const cone_status status = require_streaming(fdk, error);
+  return leave(fdk,
+               status == CONE_OK ? deliver(fdk, &(cone_output){*sink, NULL}, 1, error) : status);
+}

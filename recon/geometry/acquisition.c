@@ -1,0 +1,159 @@
+#include "recon/geometry/acquisition.h"
+
+#include <inttypes.h>
+
+#include "hal/base.h"
+#include "hal/os/memory.h"
+#include "recon/base/image.h"
+
+/* A source that travels further along the axis than both of these is on a helix. */
+#define HELIX_SHARE_OF_HEIGHT 0.25
+#define HELIX_SHARE_OF_RADIUS 0.01
+
+/* The cosine of the angle between a detector axis and the rotation axis. */
+static double steepness(const cone_acquisition *acquisition, cone_vector direction) {
+  return fabs(cone_dot(cone_unit(direction), acquisition->frame.axes.y));
+}
+
+static int is_turned(const cone_acquisition *acquisition, const cone_geometry *geometry) {
+  double vote = 0;
+  for (int64_t k = 0; k < geometry->view_count; ++k) {
+    const cone_pose pose = cone_pose_in_pixels(&geometry->views[k].pose, &acquisition->detector);
+    vote += steepness(acquisition, pose.across) - steepness(acquisition, pose.along);
+  }
+  return vote > 0;
+}
+
+/* The view's own axes, for a pose in the orbit's frame. */
+static cone_basis axes_of(const cone_pose *pose, cone_beam beam) {
+  cone_vector z = pose->source;
+  if (beam == CONE_BEAM_CONE) {
+    z = cone_unit(cone_cross(pose->across, pose->along));
+    z = cone_scaled(z, cone_dot(z, cone_minus(pose->source, pose->origin)) < 0 ? -1 : 1);
+  }
+  cone_vector y = cone_unit(cone_cross(z, pose->across));
+  y = cone_scaled(y, y.y < 0 ? -1 : 1);
+  return (cone_basis){cone_cross(y, z), y, z};
+}
+
+cone_status cone_acquisition_align(const cone_acquisition *acquisition,
+                                   const cone_geometry *geometry, int64_t index,
+                                   cone_aligned_view *view, cone_error *error) {
+  const cone_orbit_frame *frame = &acquisition->frame;
+  const int cone = acquisition->beam == CONE_BEAM_CONE;
+  const cone_pose stored =
+      cone_pose_in_pixels(&geometry->views[index].pose, &acquisition->detector);
+  view->pose = stored;
+  if (acquisition->turned) {
+    view->pose.across = stored.along;
+    view->pose.along = stored.across;
+  }
+  view->source =
+      cone ? cone_orbit_point(frame, stored.source) : cone_into(&frame->axes, stored.source);
+  const cone_pose pose = {view->source, cone_orbit_point(frame, stored.origin),
+                          cone_into(&frame->axes, view->pose.across),
+                          cone_into(&frame->axes, view->pose.along)};
+  const cone_basis axes = axes_of(&pose, acquisition->beam);
+  const cone_vector source = cone_into(&axes, pose.source);
+  const cone_vector origin = cone_into(&axes, pose.origin);
+  const cone_vector across = cone_into(&axes, pose.across);
+  const cone_vector along = cone_into(&axes, pose.along);
+
+  view->gantry_angle = atan2(axes.z.x, axes.z.z);
+  view->source_angle = atan2(-pose.source.x, pose.source.z);
+  view->sid = source.z;
+  view->sdd = source.z - origin.z;
+  view->source_x = cone ? source.x : 0;
+  view->source_y = cone ? source.y : 0;
+  cone_vector_store(cone_vector_of(origin.x, across.x, along.x), view->x);
+  cone_vector_store(cone_vector_of(origin.y, across.y, along.y), view->y);
+
+  if (!(view->sid >= CONE_LEAST_LENGTH)) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT,
+                          "view %" PRId64 ": the detector is on the far side of the source from "
+                          "the rotation axis",
+                          index);
+  }
+  if (fabs(axes.x.y) > 2 * fabs(axes.y.y)) {
+    return cone_error_set(error, CONE_UNSUPPORTED,
+                          "view %" PRId64 ": the detector is turned by about a quarter against "
+                          "that of the other views",
+                          index);
+  }
+  return CONE_OK;
+}
+
+static cone_status refuse_helix(const cone_acquisition *acquisition, const cone_geometry *geometry,
+                                cone_error *error) {
+  const cone_aligned_view *view = acquisition->views;
+  const double height = fabs(view->y[2]) * acquisition->rows * cone_shrink(acquisition, view);
+  const double travel = cone_orbit_travel(geometry, &acquisition->frame);
+  if (travel > fmax(HELIX_SHARE_OF_HEIGHT * height, HELIX_SHARE_OF_RADIUS * view->sid)) {
+    return cone_error_set(error, CONE_UNSUPPORTED,
+                          "helical orbits are not supported: the source travels %.4g mm along the "
+                          "rotation axis",
+                          travel);
+  }
+  return CONE_OK;
+}
+
+cone_status cone_acquisition_open(cone_acquisition *acquisition, const cone_geometry *geometry,
+                                  const cone_detector *detector, const cone_fdk_settings *settings,
+                                  cone_error *error) {
+  *acquisition = (cone_acquisition){.allocator = settings->allocator};
+  CONE_TRY(cone_geometry_check_view(geometry, 0, error));
+  CONE_TRY(cone_detector_check(detector, error));
+  acquisition->beam = geometry->beam;
+  acquisition->detector = *detector;
+  acquisition->view_count = geometry->view_count;
+  CONE_TRY(cone_orbit_frame_find(geometry, &acquisition->frame, error));
+  acquisition->turned = is_turned(acquisition, geometry);
+  acquisition->columns = (int32_t)detector->size[acquisition->turned ? 1 : 0];
+  acquisition->rows = (int32_t)detector->size[acquisition->turned ? 0 : 1];
+
+  acquisition->views = cone_hal_allocate(
+      &acquisition->allocator, (size_t)geometry->view_count * sizeof *acquisition->views, error);
+  if (!acquisition->views) {
+    return CONE_OUT_OF_MEMORY;
+  }
+  for (int64_t k = 0; k < geometry->view_count; ++k) {
+    CONE_TRY(cone_acquisition_align(acquisition, geometry, k, &acquisition->views[k], error));
+  }
+  CONE_TRY(refuse_helix(acquisition, geometry, error));
+  CONE_TRY(cone_acquisition_find_gaps(acquisition, settings, error));
+  return cone_acquisition_find_field(acquisition, geometry, settings, error);
+}
+
+void cone_acquisition_close(cone_acquisition *acquisition) {
+  cone_hal_release(&acquisition->allocator, acquisition->views);
+  acquisition->views = NULL;
+}
+
+cone_status cone_geometry_get_orbit(const cone_geometry *geometry, const cone_detector *detector,
+                                    cone_orbit *orbit, cone_error *error) {
+  if (!orbit) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT, "the place for the orbit is NULL");
+  }
+  cone_fdk_settings settings;
+  cone_fdk_default_settings(&settings);
+  cone_acquisition acquisition;
+  const cone_status status =
+      cone_acquisition_open(&acquisition, geometry, detector, &settings, error);
+  if (status == CONE_OK) {
+    const cone_orbit_frame *frame = &acquisition.frame;
+    const cone_vector field = {acquisition.field.x, 0, acquisition.field.z};
+    *orbit = (cone_orbit){.arc = acquisition.arc,
+                          .pixel_size = fabs(acquisition.views->x[1]) *
+                                        cone_shrink(&acquisition, acquisition.views),
+                          .field_radius = acquisition.field.radius,
+                          .field_bottom = acquisition.bottom,
+                          .field_top = acquisition.top};
+    cone_vector_store(frame->centre, orbit->isocentre);
+    cone_vector_store(frame->axes.y, orbit->axis);
+    cone_vector_store(frame->axes.z, orbit->first_ray);
+    cone_vector_store(cone_step(frame->centre, 1, cone_out_of(&frame->axes, field)),
+                      orbit->field_centre);
+  }
+  cone_acquisition_close(&acquisition);
+  return status;
+}

@@ -1,0 +1,76 @@
+/* A geometry and its detector as the weights see them: an orbit about y, with the detector's rows
+ * running across the axis. docs/geometry.md gives the formulas and names the symbols. */
+#ifndef RECON_GEOMETRY_ACQUISITION_H
+#define RECON_GEOMETRY_ACQUISITION_H
+
+#include "conebeam/settings.h"
+#include "recon/geometry/inscribed_disc.h"
+#include "recon/geometry/orbit.h"
+
+CONE_BEGIN_DECLARATIONS
+
+/* One view in its own frame: z points from the detector to the source, x runs along the rows, and y
+ * lies within a quarter turn of the rotation axis. Flips and turns of the detector are in the signs
+ * of `x` and `y`. */
+typedef struct cone_aligned_view {
+  cone_pose pose;     /* in the world, in pixels, turned if the acquisition is */
+  cone_vector source; /* in the orbit's frame; a unit vector for a parallel beam */
+  double gantry_angle;
+  double source_angle; /* psi */
+  double sid, sdd;     /* positive; unused for a parallel beam */
+  double source_x, source_y;
+  double x[3], y[3]; /* pixel (i, j) is at x[0] + x[1] i + x[2] j, and likewise in y */
+  double gap;        /* the angle that the view stands for */
+} cone_aligned_view;
+
+typedef struct cone_acquisition {
+  cone_beam beam;
+  cone_detector detector; /* as it is stored */
+  cone_orbit_frame frame;
+  int turned;            /* the stored columns run across the axis, and are the rows here */
+  int32_t columns, rows; /* after that turn */
+  int64_t view_count;
+  cone_aligned_view *views;
+
+  double first_angle; /* the gantry angle that ends the largest gap */
+  double arc;         /* a full turn less that gap */
+  int short_scan;     /* no full turn: a cone beam then gets Parker's weights */
+
+  int wide_side;     /* of a half-fan scan: +1 if it is towards +x, -1 towards -x; else 0 */
+  cone_disc overlap; /* what every view sees */
+  cone_disc field;   /* what the scan can reconstruct */
+  double bottom, bottom_slope, top, top_slope; /* the field's ends, as in hal_field */
+
+  cone_allocator allocator;
+} cone_acquisition;
+
+/* Uses the settings' weighting choices, allocator and logger. On failure it must still be closed.
+ */
+cone_status cone_acquisition_open(cone_acquisition *acquisition, const cone_geometry *geometry,
+                                  const cone_detector *detector, const cone_fdk_settings *settings,
+                                  cone_error *error);
+
+/* Accepts a zeroed acquisition. */
+void cone_acquisition_close(cone_acquisition *acquisition);
+
+/* Aligns a view of any geometry in the same world. It leaves the gap alone. */
+cone_status cone_acquisition_align(const cone_acquisition *acquisition,
+                                   const cone_geometry *geometry, int64_t index,
+                                   cone_aligned_view *view, cone_error *error);
+
+/* The factor that carries a length on the detector to the isocentre. */
+static inline double cone_shrink(const cone_acquisition *acquisition,
+                                 const cone_aligned_view *view) {
+  return acquisition->beam == CONE_BEAM_CONE ? view->sid / view->sdd : 1;
+}
+
+/* The two steps of cone_acquisition_open that look at all views together, in this order. */
+cone_status cone_acquisition_find_gaps(cone_acquisition *acquisition,
+                                       const cone_fdk_settings *settings, cone_error *error);
+cone_status cone_acquisition_find_field(cone_acquisition *acquisition,
+                                        const cone_geometry *geometry,
+                                        const cone_fdk_settings *settings, cone_error *error);
+
+CONE_END_DECLARATIONS
+
+#endif

@@ -1,0 +1,164 @@
+/* The field of view, and whether the detector is displaced far enough to need half-fan weights. */
+#include "hal/base.h"
+#include "hal/os/memory.h"
+#include "recon/base/image.h"
+#include "recon/base/log.h"
+#include "recon/geometry/acquisition.h"
+
+/* The two sides count as unequal when they differ by this share of their mean. */
+#define LEAST_ASYMMETRY 0.1
+/* RTK never weights a parallel beam, which is right unless the object overhangs the narrow side.
+ * Once the wide side is twice the narrow one, that is what the displacement is for. */
+#define LEAST_PARALLEL_ASYMMETRY (2.0 / 3)
+/* The axis counts as on the edge if it is nearer to it than this, in pixels. */
+#define EDGE_PIXELS 0.25
+/* The bound of the disc problems, in detector widths. */
+#define FAR_AWAY 1e3
+/* Lets the voxels that lie exactly on the field's ends count as inside, in pixels. */
+#define END_TOLERANCE 1e-6
+
+enum { LOWER, UPPER, PLANES_PER_SIDE = 3 };
+
+/* The edge rays of all views, seen along the axis. The lower side's come first. */
+typedef struct edges {
+  cone_half_plane *planes;
+  int64_t per_side;
+  double mean_distance[2]; /* from the axis to the detector's two edges, over all views */
+} edges;
+
+/* The half-plane that the ray through `point` bounds, on the side that `inwards` points to. */
+static cone_half_plane beside_ray(const cone_acquisition *acquisition,
+                                  const cone_aligned_view *view, cone_vector point,
+                                  cone_vector inwards) {
+  const cone_vector ray =
+      acquisition->beam == CONE_BEAM_CONE ? cone_minus(view->source, point) : view->source;
+  cone_vector normal = cone_unit(cone_vector_of(ray.z, 0, -ray.x));
+  normal = cone_scaled(normal, cone_dot(normal, inwards) > 0 ? -1 : 1);
+  return (cone_half_plane){normal.x, normal.z, cone_dot(normal, point)};
+}
+
+/* The rays through the two corner pixels on one side, and past its jaw. */
+static void edge_rays(const cone_acquisition *acquisition, const cone_aligned_view *view, int side,
+                      double jaw, cone_half_plane planes[PLANES_PER_SIDE]) {
+  const int last = (side == UPPER) == (view->x[1] > 0);
+  const cone_vector inwards =
+      cone_scaled(cone_into(&acquisition->frame.axes, view->pose.across), last ? -1 : 1);
+  for (int corner = 0; corner < 2; ++corner) {
+    const cone_vector pixel = cone_pose_point(&view->pose, last ? acquisition->columns - 1 : 0,
+                                              corner ? acquisition->rows - 1 : 0);
+    planes[corner] =
+        beside_ray(acquisition, view, cone_orbit_point(&acquisition->frame, pixel), inwards);
+  }
+  const cone_vector sideways = cone_unit(cone_vector_of(view->source.z, 0, -view->source.x));
+  const cone_vector outwards = cone_scaled(sideways, side == UPPER ? 1 : -1);
+  planes[2] =
+      fabs(jaw) > CONE_GREATEST_LENGTH
+          ? planes[0]
+          : beside_ray(acquisition, view, cone_scaled(outwards, jaw), cone_scaled(outwards, -1));
+}
+
+static void collect(const cone_acquisition *acquisition, const cone_geometry *geometry,
+                    edges *found) {
+  for (int64_t k = 0; k < acquisition->view_count; ++k) {
+    const cone_collimation *jaws = &geometry->views[k].collimation;
+    for (int side = LOWER; side <= UPPER; ++side) {
+      cone_half_plane *planes = found->planes + side * found->per_side + k * PLANES_PER_SIDE;
+      edge_rays(acquisition, &acquisition->views[k], side,
+                side == LOWER ? jaws->u_lower : jaws->u_upper, planes);
+      found->mean_distance[side] +=
+          (planes[0].distance + planes[1].distance) / (2 * (double)acquisition->view_count);
+    }
+  }
+}
+
+static double asymmetry(double lower, double upper) {
+  return 2 * fabs(lower - upper) / (lower + upper);
+}
+
+static cone_status axis_off_detector(double pixels, cone_error *error) {
+  return cone_error_set(error, CONE_INVALID_ARGUMENT,
+                        "the rotation axis is at the edge of the detector or off it (%.1f pixels "
+                        "inside); TIFF and PNG images have their origin at 0, so --neworigin or "
+                        "the detector's origin may be missing",
+                        pixels);
+}
+
+static cone_status choose_field(cone_acquisition *acquisition, const edges *found,
+                                const cone_fdk_settings *settings, cone_error *error) {
+  const int cone = acquisition->beam == CONE_BEAM_CONE;
+  const double pixel =
+      fabs(acquisition->views->x[1]) * cone_shrink(acquisition, acquisition->views);
+  const double *mean = found->mean_distance;
+  const double narrow = fmin(mean[LOWER], mean[UPPER]);
+  if (!(narrow >= EDGE_PIXELS * pixel)) {
+    return axis_off_detector(narrow / pixel, error);
+  }
+  /* Under half a turn, the rays enclose no disc about the axis. */
+  const double bound = FAR_AWAY * pixel * acquisition->columns;
+  const int encloses = acquisition->arc > CONE_PI;
+  acquisition->overlap = encloses ? cone_largest_disc(found->planes, 2 * found->per_side, bound)
+                                  : (cone_disc){0, 0, narrow};
+  acquisition->field = acquisition->overlap;
+  if (!settings->displaced_detector) {
+    return CONE_OK;
+  }
+  const double least = cone ? LEAST_ASYMMETRY : LEAST_PARALLEL_ASYMMETRY;
+  if (!encloses || acquisition->short_scan) {
+    if (asymmetry(mean[LOWER], mean[UPPER]) >= least) {
+      cone_log(&settings->logger, CONE_LOG_WARNING,
+               "the detector is shifted but the scan is not a full turn, so the field of view is "
+               "that of the narrow side, %.4g mm in radius",
+               acquisition->field.radius);
+    }
+    return CONE_OK;
+  }
+  if (!(acquisition->overlap.radius > 0)) {
+    return axis_off_detector(acquisition->overlap.radius / pixel, error);
+  }
+  const cone_disc lower = cone_largest_disc(found->planes, found->per_side, bound);
+  const cone_disc upper =
+      cone_largest_disc(found->planes + found->per_side, found->per_side, bound);
+  if (asymmetry(lower.radius, upper.radius) >= least) {
+    acquisition->wide_side = upper.radius > lower.radius ? 1 : -1;
+    acquisition->field = upper.radius > lower.radius ? upper : lower;
+  }
+  return CONE_OK;
+}
+
+/* The first and last rows, carried to the isocentre, in the views where they reach least far. */
+static void find_ends(cone_acquisition *acquisition) {
+  acquisition->bottom = -INFINITY;
+  acquisition->top = INFINITY;
+  for (int64_t k = 0; k < acquisition->view_count; ++k) {
+    const cone_aligned_view *view = &acquisition->views[k];
+    const double shrink = cone_shrink(acquisition, view);
+    const double first = view->source_y + shrink * (view->y[0] - view->source_y);
+    const double last = first + shrink * view->y[2] * (acquisition->rows - 1);
+    const double tolerance = END_TOLERANCE * shrink * fabs(view->y[2]);
+    const double per_radius = acquisition->beam == CONE_BEAM_CONE ? 1 / view->sid : 0;
+    if (fmin(first, last) - tolerance > acquisition->bottom) {
+      acquisition->bottom = fmin(first, last) - tolerance;
+      acquisition->bottom_slope = acquisition->bottom * per_radius;
+    }
+    if (fmax(first, last) + tolerance < acquisition->top) {
+      acquisition->top = fmax(first, last) + tolerance;
+      acquisition->top_slope = acquisition->top * per_radius;
+    }
+  }
+}
+
+cone_status cone_acquisition_find_field(cone_acquisition *acquisition,
+                                        const cone_geometry *geometry,
+                                        const cone_fdk_settings *settings, cone_error *error) {
+  edges found = {.per_side = PLANES_PER_SIDE * acquisition->view_count};
+  found.planes = cone_hal_allocate(&acquisition->allocator,
+                                   2 * (size_t)found.per_side * sizeof *found.planes, error);
+  if (!found.planes) {
+    return CONE_OUT_OF_MEMORY;
+  }
+  collect(acquisition, geometry, &found);
+  find_ends(acquisition);
+  const cone_status status = choose_field(acquisition, &found, settings, error);
+  cone_hal_release(&acquisition->allocator, found.planes);
+  return status;
+}

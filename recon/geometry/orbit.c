@@ -1,0 +1,167 @@
+#include "recon/geometry/orbit.h"
+
+#include "hal/base.h"
+#include "recon/base/least_squares.h"
+
+/* The sources count as in line if they are this thin, against their length, squared. */
+#define LEAST_BREADTH 1e-14
+/* They count as no circle if they leave its plane by this share of its radius, on average. */
+#define GREATEST_WARP 0.1
+#define COSINE_45 0.70710678118654752
+
+enum { POWER_ITERATIONS = 64 };
+
+static cone_vector mean_source(const cone_geometry *geometry) {
+  cone_vector mean = {0, 0, 0};
+  for (int64_t k = 0; k < geometry->view_count; ++k) {
+    mean = cone_step(mean, 1 / (double)geometry->view_count, geometry->views[k].pose.source);
+  }
+  return mean;
+}
+
+/* The normal of the plane that fits the sources best is the least eigenvector of their scatter
+ * matrix, and so the greatest of its adjugate. Returns 0 if they are in line. */
+static int fit_normal(const cone_geometry *geometry, cone_vector mean, cone_vector *normal) {
+  cone_basis scatter = {{0, 0, 0}, {0, 0, 0}, {0, 0, 0}};
+  for (int64_t k = 0; k < geometry->view_count; ++k) {
+    const cone_vector p = cone_minus(geometry->views[k].pose.source, mean);
+    scatter = (cone_basis){cone_step(scatter.x, p.x, p), cone_step(scatter.y, p.y, p),
+                           cone_step(scatter.z, p.z, p)};
+  }
+  const cone_basis adjugate = {cone_cross(scatter.y, scatter.z), cone_cross(scatter.z, scatter.x),
+                               cone_cross(scatter.x, scatter.y)};
+  const double trace = scatter.x.x + scatter.y.y + scatter.z.z;
+  if (!(adjugate.x.x + adjugate.y.y + adjugate.z.z > LEAST_BREADTH * trace * trace)) {
+    return 0;
+  }
+  *normal = adjugate.x.x > adjugate.y.y ? adjugate.x : adjugate.y;
+  if (adjugate.z.z > fmax(adjugate.x.x, adjugate.y.y)) {
+    *normal = adjugate.z;
+  }
+  for (int k = 0; k < POWER_ITERATIONS; ++k) {
+    *normal = cone_unit(cone_into(&adjugate, cone_unit(*normal)));
+  }
+  return 1;
+}
+
+/* Axes with y along `axis`, and z as near to `towards` as that allows. */
+static cone_basis axes_about(cone_vector axis, cone_vector towards) {
+  const cone_vector x = cone_unit(cone_cross(axis, towards));
+  return (cone_basis){x, axis, cone_cross(x, axis)};
+}
+
+/* Points the axis along whichever side of the first detector lies nearer to it. */
+static cone_vector oriented(cone_vector axis, const cone_pose *first) {
+  const double across = cone_dot(axis, cone_unit(first->across));
+  const double along = cone_dot(axis, cone_unit(first->along));
+  return cone_scaled(axis, (fabs(across) > fabs(along) ? across : along) < 0 ? -1 : 1);
+}
+
+/* A cone's sources p lie on a circle about c: 2 c.p + constant = p.p. A parallel beam has only
+ * directions, so there the detector is taken to keep its distance from the axis, sideways. */
+static int fit_centre(const cone_geometry *geometry, cone_orbit_frame *frame) {
+  cone_fit fit = {.unknowns = 3};
+  double height = 0;
+  for (int64_t k = 0; k < geometry->view_count; ++k) {
+    const cone_pose *pose = &geometry->views[k].pose;
+    if (geometry->beam == CONE_BEAM_CONE) {
+      const cone_vector p = cone_orbit_point(frame, pose->source);
+      cone_fit_add(&fit, (double[]){2 * p.x, 2 * p.z, 1}, p.x * p.x + p.z * p.z);
+    } else {
+      const cone_vector ray = cone_into(&frame->axes, pose->source);
+      const cone_vector side = cone_unit(cone_vector_of(ray.z, 0, -ray.x));
+      const cone_vector p = cone_orbit_point(frame, pose->origin);
+      cone_fit_add(&fit, (double[]){side.x, side.z, 1}, cone_dot(side, p));
+      height += p.y / (double)geometry->view_count;
+    }
+  }
+  double centre[3];
+  if (!cone_fit_solve(&fit, centre)) {
+    return 0;
+  }
+  frame->centre = cone_step(
+      frame->centre, 1, cone_out_of(&frame->axes, cone_vector_of(centre[0], height, centre[1])));
+  return 1;
+}
+
+static int fit_frame(const cone_geometry *geometry, cone_orbit_frame *frame) {
+  const cone_pose *first = &geometry->views[0].pose;
+  const int cone = geometry->beam == CONE_BEAM_CONE;
+  const cone_vector mean = mean_source(geometry);
+  cone_vector axis;
+  if (!fit_normal(geometry, mean, &axis)) {
+    return 0;
+  }
+  axis = oriented(axis, first);
+  frame->centre = cone ? mean : first->origin;
+  frame->axes = axes_about(axis, cone ? cone_cross(first->across, first->along) : first->source);
+  if (!fit_centre(geometry, frame)) {
+    return 0;
+  }
+  if (cone) {
+    frame->axes = axes_about(axis, cone_minus(first->source, frame->centre));
+  }
+  return isfinite(frame->axes.z.z);
+}
+
+static int is_warped(const cone_geometry *geometry, const cone_orbit_frame *frame) {
+  double heights = 0;
+  double radii = 0;
+  for (int64_t k = 0; geometry->beam == CONE_BEAM_CONE && k < geometry->view_count; ++k) {
+    const cone_vector source = cone_orbit_point(frame, geometry->views[k].pose.source);
+    heights += fabs(source.y);
+    radii += hypot(source.x, source.z);
+  }
+  return heights > GREATEST_WARP * radii;
+}
+
+/* Parameters can also spell an orbit about another axis, as those made from vectors do. */
+static int looks_along_y(const cone_geometry *geometry) {
+  for (int64_t k = 0; k < geometry->view_count; ++k) {
+    if (fabs(sin(geometry->views[k].parameters.out_of_plane_angle)) > COSINE_45) {
+      return 1;
+    }
+  }
+  return 0;
+}
+
+cone_status cone_orbit_frame_find(const cone_geometry *geometry, cone_orbit_frame *frame,
+                                  cone_error *error) {
+  const int fitted = fit_frame(geometry, frame);
+  if (geometry->has_parameters &&
+      !(fitted && fabs(frame->axes.y.y) < COSINE_45 && looks_along_y(geometry))) {
+    *frame = (cone_orbit_frame){{0, 0, 0}, {{1, 0, 0}, {0, 1, 0}, {0, 0, 1}}};
+    return CONE_OK;
+  }
+  if (!fitted) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT,
+                          "no rotation axis fits these views: that takes three sources that are "
+                          "not in line");
+  }
+  if (is_warped(geometry, frame)) {
+    return cone_error_set(error, CONE_UNSUPPORTED,
+                          "the sources do not lie in a plane; helical and other non-circular "
+                          "orbits are not supported");
+  }
+  return CONE_OK;
+}
+
+double cone_orbit_travel(const cone_geometry *geometry, const cone_orbit_frame *frame) {
+  cone_fit fit = {.unknowns = 4};
+  double turned = 0;
+  double least = INFINITY;
+  double greatest = -INFINITY;
+  for (int64_t k = 0; geometry->beam == CONE_BEAM_CONE && k < geometry->view_count; ++k) {
+    const cone_vector source = cone_orbit_point(frame, geometry->views[k].pose.source);
+    const double angle = atan2(source.x, source.z);
+    turned += remainder(angle - turned, 2 * CONE_PI);
+    least = fmin(least, turned);
+    greatest = fmax(greatest, turned);
+    cone_fit_add(&fit, (double[]){1, cos(angle), sin(angle), turned}, source.y);
+  }
+  /* Over less than half a turn, a helix cannot be told from a tilted circle. */
+  double terms[4];
+  return greatest - least >= CONE_PI && cone_fit_solve(&fit, terms)
+             ? fabs(terms[3]) * (greatest - least)
+             : 0;
+}

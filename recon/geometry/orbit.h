@@ -1,0 +1,24 @@
+/* The frame in which a scan is an orbit about y through the origin, as the weights assume. */
+#ifndef RECON_GEOMETRY_ORBIT_H
+#define RECON_GEOMETRY_ORBIT_H
+
+#include "recon/geometry/geometry.h"
+
+typedef struct cone_orbit_frame {
+  cone_vector centre;
+  cone_basis axes;
+} cone_orbit_frame;
+
+/* The world's own frame for RTK's parameters. Otherwise it is fitted to the sources, and turns and
+ * moves with them. */
+cone_status cone_orbit_frame_find(const cone_geometry *geometry, cone_orbit_frame *frame,
+                                  cone_error *error);
+
+static inline cone_vector cone_orbit_point(const cone_orbit_frame *frame, cone_vector point) {
+  return cone_into(&frame->axes, cone_minus(point, frame->centre));
+}
+
+/* How far the source moves steadily along the axis in the whole scan. A tilt is no such move. */
+double cone_orbit_travel(const cone_geometry *geometry, const cone_orbit_frame *frame);
+
+#endif

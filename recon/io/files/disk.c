@@ -1,0 +1,181 @@
+#define _GNU_SOURCE
+
+#include "recon/io/files/disk.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <fts.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "hal/base.h"
+
+enum {
+  STAT_BLOCK_SIZE = 512,
+  SHORTEST_EARLY_WRITE =
+      1 << 18 /* shorter runs wait for their neighbours, to reach the disk together */
+};
+
+cone_status cone_io_system_error(cone_error *error, const char *action, const char *path) {
+  return cone_error_set(error, CONE_IO_ERROR, "cannot %s %s: %s", action, path, strerror(errno));
+}
+
+cone_status cone_io_make_path(char path[CONE_IO_PATH_SIZE], cone_error *error, const char *format,
+                              ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  const int length = vsnprintf(path, CONE_IO_PATH_SIZE, format, arguments);
+  va_end(arguments);
+  if (length < 0 || length >= CONE_IO_PATH_SIZE) {
+    return cone_error_set(error, CONE_IO_ERROR, "the path %.200s... is too long", path);
+  }
+  return CONE_OK;
+}
+
+cone_status cone_io_make_folder(const char *path, cone_error *error) {
+  if (mkdir(path, 0777) != 0 && errno != EEXIST) {
+    return cone_io_system_error(error, "create", path);
+  }
+  return CONE_OK;
+}
+
+/* Returns zero, with errno set, on failure. */
+static int put(int file, int64_t offset, const char *bytes, int64_t size) {
+  for (int64_t done = 0; done < size;) {
+    const ssize_t count = pwrite(file, bytes + done, (size_t)(size - done), offset + done);
+    if (count < 0 && errno != EINTR) {
+      return 0;
+    }
+    done += cone_max(count, 0);
+  }
+  return 1;
+}
+
+/* Takes the disk space now, which also makes writing faster. Returns zero, with errno set, if there
+ * is too little. */
+static int reserve(int file, int64_t size) {
+  return fallocate(file, 0, 0, size) == 0 || (errno != ENOSPC && errno != EDQUOT);
+}
+
+/* A network file system may report a full disk only when the file is closed. */
+static cone_status close_written(int file, int written, const char *path, cone_error *error) {
+  const cone_status status = written ? CONE_OK : cone_io_system_error(error, "write", path);
+  if (close(file) != 0 && status == CONE_OK) {
+    return cone_io_system_error(error, "write", path);
+  }
+  return status;
+}
+
+cone_status cone_io_create_file(const char *path, const void *head, int64_t head_size, int64_t size,
+                                cone_error *error) {
+  const int file = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+  if (file < 0) {
+    return cone_io_system_error(error, "create", path);
+  }
+  const int written = put(file, 0, head, head_size) && ftruncate(file, size) == 0 &&
+                      (size == head_size || reserve(file, size));
+  return close_written(file, written, path, error);
+}
+
+cone_status cone_io_write_box(const char *path, int64_t offset, const int64_t size[3],
+                              int64_t pixel_size, const cone_region *region, const void *pixels,
+                              cone_error *error) {
+  /* Opening the file for each piece makes it visible to other machines as soon as it is written. */
+  const int file = open(path, O_WRONLY | O_CLOEXEC);
+  if (file < 0) {
+    return cone_io_system_error(error, "write", path);
+  }
+  const int64_t run_rows = region->size[0] == size[0] ? region->size[1] : 1;
+  const int64_t run_bytes = run_rows * region->size[0] * pixel_size;
+  const char *next = pixels;
+  int written = 1;
+  for (int64_t c = 0; c < region->size[2] && written; c++) {
+    for (int64_t b = 0; b < region->size[1] && written; b += run_rows, next += run_bytes) {
+      const int64_t row = (region->first[2] + c) * size[1] + region->first[1] + b;
+      const int64_t at = offset + (row * size[0] + region->first[0]) * pixel_size;
+      written = put(file, at, next, run_bytes);
+      if (written && run_bytes >= SHORTEST_EARLY_WRITE) {
+        /* Only a hint: the disk starts now, alongside the computing, and not at the final sync. */
+        (void)sync_file_range(file, at, run_bytes, SYNC_FILE_RANGE_WRITE);
+      }
+    }
+  }
+  return close_written(file, written, path, error);
+}
+
+cone_status cone_io_write_file_at(const char *path, int64_t offset, const void *bytes, int64_t size,
+                                  cone_error *error) {
+  const cone_region row = {.size = {size, 1, 1}};
+  return cone_io_write_box(path, offset, row.size, 1, &row, bytes, error);
+}
+
+cone_status cone_io_read_file_at(const char *path, int64_t offset, void *bytes, int64_t size,
+                                 cone_error *error) {
+  int file;
+  CONE_TRY(cone_io_blame(path, cone_io_open_file(path, &file, NULL, error), error));
+  const cone_status status = cone_io_read_at(file, offset, bytes, size, error);
+  close(file);
+  return cone_io_blame(path, status, error);
+}
+
+/* Walks a tree without following links. */
+static FTS *open_tree(const char *path) {
+  char *roots[] = {(char *)path, NULL};
+  return fts_open(roots, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
+}
+
+cone_status cone_io_empty_folder(const char *path, const char *spared, cone_error *error) {
+  FTS *tree = open_tree(path);
+  if (!tree) {
+    return cone_io_system_error(error, "read", path);
+  }
+  cone_status status = CONE_OK;
+  for (const FTSENT *entry; status == CONE_OK && (entry = fts_read(tree));) {
+    const int is_spared = entry->fts_level == 1 && spared && strcmp(entry->fts_name, spared) == 0;
+    if (entry->fts_level > 0 && entry->fts_info != FTS_D && !is_spared &&
+        remove(entry->fts_path) != 0) {
+      status = cone_io_system_error(error, "remove", entry->fts_path);
+    }
+  }
+  fts_close(tree);
+  return status;
+}
+
+static cone_status sync_file(const char *path, cone_error *error) {
+  const int file = open(path, O_WRONLY | O_CLOEXEC);
+  return file < 0 ? cone_io_system_error(error, "write", path)
+                  : close_written(file, fsync(file) == 0, path, error);
+}
+
+cone_status cone_io_sync_tree(const char *path, cone_error *error) {
+  FTS *tree = open_tree(path);
+  if (!tree) {
+    return cone_io_system_error(error, "read", path);
+  }
+  cone_status status = CONE_OK;
+  for (const FTSENT *entry; status == CONE_OK && (entry = fts_read(tree));) {
+    if (entry->fts_info == FTS_F) {
+      status = sync_file(entry->fts_path, error);
+    }
+  }
+  fts_close(tree);
+  return status;
+}
+
+int64_t cone_io_folder_bytes(const char *path) {
+  FTS *tree = open_tree(path);
+  if (!tree) {
+    return 0;
+  }
+  int64_t bytes = 0;
+  for (const FTSENT *entry; (entry = fts_read(tree));) {
+    if (entry->fts_info == FTS_F) {
+      bytes += entry->fts_statp->st_blocks * STAT_BLOCK_SIZE;
+    }
+  }
+  fts_close(tree);
+  return bytes;
+}

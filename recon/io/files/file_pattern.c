@@ -1,0 +1,155 @@
+/* Choosing and ordering the images of a folder by a regular expression, as rtkfdk does. */
+#define _GNU_SOURCE
+#include <limits.h>
+#include <math.h>
+#include <regex.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "hal/base.h"
+#include "hal/os/plain_locale.h"
+#include "recon/base/log.h"
+#include "recon/io/files/file_list.h"
+#include "recon/io/files/files.h"
+#include "recon/io/readers/image_file.h"
+
+#define MAX_GROUPS 10 /* of a pattern, the whole match included */
+
+static cone_status compile(const cone_io_file_pattern *pattern, regex_t *regex, cone_error *error) {
+  const int code = regcomp(regex, pattern->regexp, REG_EXTENDED);
+  if (code != 0) {
+    char cause[128];
+    (void)regerror(code, regex, cause, sizeof cause);
+    return cone_error_set(error, CONE_INVALID_ARGUMENT, "'%s' is not a regular expression: %s",
+                          pattern->regexp, cause);
+  }
+  if (pattern->submatch < 0 || pattern->submatch > cone_min(regex->re_nsub, MAX_GROUPS - 1)) {
+    regfree(regex);
+    return cone_error_set(error, CONE_INVALID_ARGUMENT, "'%s' has no submatch %lld",
+                          pattern->regexp, (long long)pattern->submatch);
+  }
+  return CONE_OK;
+}
+
+cone_status cone_io_check_pattern(const cone_io_file_pattern *pattern, cone_error *error) {
+  regex_t regex;
+  CONE_TRY(compile(pattern, &regex, error));
+  regfree(&regex);
+  return CONE_OK;
+}
+
+typedef struct match {
+  const char *path;
+  const char *key; /* the matched text, within the path */
+  int64_t key_length;
+  double number; /* that the key begins with, or infinity */
+} match;
+
+static int compare_names(const match *a, const match *b) {
+  return cone_io_natural_compare(cone_io_base_name(a->path), cone_io_base_name(b->path));
+}
+
+static int compare_keys(const void *left, const void *right) {
+  const match *a = left, *b = right;
+  int order = memcmp(a->key, b->key, cone_min(a->key_length, b->key_length));
+  order = order ? order : (a->key_length > b->key_length) - (a->key_length < b->key_length);
+  return order ? order : compare_names(a, b);
+}
+
+static int compare_numbers(const void *left, const void *right) {
+  const match *a = left, *b = right;
+  const int order = (a->number > b->number) - (a->number < b->number);
+  return order ? order : compare_names(a, b);
+}
+
+static void sort_by_number(match *matches, int64_t count, const cone_logger *logger) {
+  const cone_hal_locales locales = cone_hal_enter_plain_locale();
+  const match *odd = NULL;
+  for (match *item = matches; item < matches + count; ++item) {
+    char key[NAME_MAX + 1], *end = NULL;
+    (void)snprintf(key, sizeof key, "%.*s", (int)item->key_length, item->key);
+    item->number = strtod(key, &end);
+    if (end == key || !isfinite(item->number)) {
+      item->number = INFINITY;
+      odd = odd ? odd : item;
+    }
+  }
+  cone_hal_leave_plain_locale(locales);
+  if (odd && logger) {
+    cone_log(logger, CONE_LOG_WARNING,
+             "the match '%.*s' is not a number; such files go last, in natural order",
+             (int)odd->key_length, odd->key);
+  }
+  qsort(matches, count, sizeof *matches, compare_numbers);
+}
+
+/* Fills `matches` from `all`, in the same order, and returns their number. */
+static int64_t select_images(const cone_io_file_list *all, const regex_t *regex, int64_t submatch,
+                             const cone_logger *logger, match *matches) {
+  int64_t count = 0, dropped = 0;
+  const char *example = NULL;
+  for (int64_t index = 0; index < all->count; ++index) {
+    const char *path = all->paths[index], *name = cone_io_base_name(path);
+    regmatch_t groups[MAX_GROUPS];
+    if (regexec(regex, name, MAX_GROUPS, groups, 0) != 0) {
+      continue;
+    }
+    const cone_io_image_format *format = cone_io_image_format_of(name);
+    if (format && format->is_padding && format->is_padding(path)) {
+      continue;
+    }
+    if (format) {
+      const regmatch_t key = groups[submatch];
+      matches[count++] = (match){path, name + cone_max(key.rm_so, 0), key.rm_eo - key.rm_so, 0};
+    } else if (dropped++ == 0) {
+      example = path;
+    }
+  }
+  if (dropped > 0 && logger) {
+    cone_log(logger, CONE_LOG_WARNING,
+             "left out %lld matching file%s of no known image format, such as %s",
+             (long long)dropped, dropped == 1 ? "" : "s", example);
+  }
+  return count;
+}
+
+static cone_status order_images(const cone_io_file_list *all, const regex_t *regex,
+                                const cone_io_file_pattern *pattern, const cone_logger *logger,
+                                cone_io_file_list *list, cone_error *error) {
+  match *matches = calloc(all->count + 1, sizeof *matches);
+  if (!matches) {
+    return cone_io_out_of_memory(error);
+  }
+  const int64_t count = select_images(all, regex, pattern->submatch, logger, matches);
+  cone_status status = CONE_OK;
+  if (pattern->numeric) {
+    sort_by_number(matches, count, logger);
+  } else if (pattern->by_match) {
+    qsort(matches, count, sizeof *matches, compare_keys);
+  }
+  for (int64_t index = 0; status == CONE_OK && index < count; ++index) {
+    status = cone_io_file_list_add(list, matches[index].path, error);
+  }
+  free(matches);
+  return status;
+}
+
+cone_status cone_io_find_images(const char *folder, const cone_io_file_pattern *pattern,
+                                const cone_logger *logger, cone_io_file_list *list,
+                                cone_error *error) {
+  *list = (cone_io_file_list){0};
+  regex_t regex;
+  CONE_TRY(compile(pattern, &regex, error));
+  cone_io_file_list all;
+  cone_status status = cone_io_list_folder(folder, &all, error);
+  if (status == CONE_OK) {
+    status = order_images(&all, &regex, pattern, logger, list, error);
+  }
+  if (status != CONE_OK) {
+    cone_io_file_list_free(list);
+  }
+  cone_io_file_list_free(&all);
+  regfree(&regex);
+  return status;
+}

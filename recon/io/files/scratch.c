@@ -1,0 +1,121 @@
+#define _GNU_SOURCE
+#include "recon/io/files/scratch.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <zlib.h>
+
+#include "hal/base.h"
+#include "hal/os/system.h"
+#include "recon/io/files/files.h"
+#include "recon/io/readers/packed.h"
+
+/* Scratch files up to this size go to memory unasked; larger ones, up to this share of it. */
+#define SMALL_SCRATCH_BYTES (INT64_C(64) << 20)
+#define SCRATCH_MEMORY_DIVISOR 4
+#define ZLIB_OR_GZIP (MAX_WBITS + 32)
+
+static cone_status no_scratch(cone_error *error) {
+  return cone_error_set(error, CONE_IO_ERROR,
+                        "cannot be unpacked: %s; set TMPDIR, or store it uncompressed",
+                        strerror(errno));
+}
+
+cone_status cone_io_open_scratch(int64_t size, int *descriptor, cone_error *error) {
+  if (size <= SMALL_SCRATCH_BYTES || size <= cone_hal_free_memory() / SCRATCH_MEMORY_DIVISOR) {
+    *descriptor = memfd_create("conebeam", MFD_CLOEXEC);
+    return *descriptor < 0 ? no_scratch(error) : CONE_OK;
+  }
+  const char *folder = getenv("TMPDIR");
+  char *name = NULL;
+  if (asprintf(&name, "%s/conebeam-XXXXXX", folder ? folder : "/var/tmp") < 0) {
+    return cone_io_out_of_memory(error);
+  }
+  *descriptor = mkostemp(name, O_CLOEXEC);
+  const cone_status status = *descriptor < 0 || unlink(name) != 0 ? no_scratch(error) : CONE_OK;
+  free(name);
+  return status;
+}
+
+cone_status cone_io_append_scratch(int descriptor, const void *bytes, int64_t size,
+                                   cone_error *error) {
+  for (int64_t done = 0; done < size;) {
+    const ssize_t count = write(descriptor, (const char *)bytes + done, size - done);
+    if (count < 0 && errno != EINTR) {
+      return no_scratch(error);
+    }
+    done += cone_max(count, 0);
+  }
+  return CONE_OK;
+}
+
+typedef struct inflation {
+  z_stream stream;
+  int input;
+  int64_t offset, length; /* of the input: where it goes on, and where it ends */
+  unsigned char from[CONE_IO_CHUNK_BYTES / 4], to[CONE_IO_CHUNK_BYTES / 2];
+} inflation;
+
+static cone_status refill(inflation *work, cone_error *error) {
+  const int64_t count = cone_min(sizeof work->from, cone_max(work->length - work->offset, 0));
+  work->stream.next_in = work->from;
+  work->stream.avail_in = (uInt)count;
+  work->offset += count;
+  return cone_io_read_at(work->input, work->offset - count, work->from, count, error);
+}
+
+static cone_status inflate_all(inflation *work, int64_t size, int output, cone_error *error) {
+  z_stream *stream = &work->stream;
+  for (int64_t left = size;;) {
+    if (stream->avail_in == 0) {
+      CONE_TRY(refill(work, error));
+    }
+    stream->next_out = work->to;
+    stream->avail_out = sizeof work->to;
+    const int code = inflate(stream, Z_NO_FLUSH);
+    if (code == Z_BUF_ERROR) {
+      return cone_error_set(error, CONE_INVALID_ARGUMENT, "its compressed pixels are cut off");
+    }
+    if (code != Z_OK && code != Z_STREAM_END) {
+      return cone_error_set(error, CONE_INVALID_ARGUMENT, "its compressed pixels are damaged: %s",
+                            stream->msg ? stream->msg : zError(code));
+    }
+    const int64_t count = (int64_t)(sizeof work->to - stream->avail_out);
+    if (count > left) {
+      return cone_error_set(error, CONE_INVALID_ARGUMENT,
+                            "it holds more pixels than its header says");
+    }
+    CONE_TRY(cone_io_append_scratch(output, work->to, count, error));
+    left -= count;
+    if (code == Z_STREAM_END) {
+      if (left == 0) {
+        return CONE_OK;
+      }
+      (void)inflateReset(stream); /* a gzip file may be many streams in a row */
+    }
+  }
+}
+
+cone_status cone_io_inflate_to_scratch(const char *path, int64_t offset, int64_t size,
+                                       int descriptor, cone_error *error) {
+  inflation *work = calloc(1, sizeof *work);
+  if (!work || inflateInit2(&work->stream, ZLIB_OR_GZIP) != Z_OK) {
+    free(work);
+    return cone_io_out_of_memory(error);
+  }
+  work->offset = offset;
+  cone_status status = cone_io_open_file(path, &work->input, &work->length, error);
+  if (status == CONE_OK) {
+    status = inflate_all(work, size, descriptor, error);
+    close(work->input);
+  }
+  (void)inflateEnd(&work->stream);
+  free(work);
+  return status;
+}

@@ -1,0 +1,364 @@
+#include "recon/io/readers/itk_bridge.h"
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+#include <iostream>
+#include <memory>
+#include <mutex>
+#include <stdexcept>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <NrrdIO.h>
+#include <itkMetaImageIO.h>
+#include <itkNiftiImageIO.h>
+#include <itkNrrdImageIO.h>
+#include <itkPNGImageIO.h>
+#include <itkTIFFImageIO.h>
+#include <nifti1_io.h>
+
+#include "hal/base.h"
+#include "recon/io/files/file_list.h"
+#include "recon/io/readers/header_guard.h"
+
+namespace {
+
+using Component = itk::IOComponentEnum;
+using ImageIO = itk::ImageIOBase::Pointer;
+
+constexpr std::array<std::pair<cone_pixel_type, Component>, 7> kTypes = {{
+    {CONE_FLOAT32, Component::FLOAT},
+    {CONE_UINT16, Component::USHORT},
+    {CONE_UINT8, Component::UCHAR},
+    {CONE_INT16, Component::SHORT},
+    {CONE_UINT32, Component::UINT},
+    {CONE_INT32, Component::INT},
+    {CONE_FLOAT64, Component::DOUBLE},
+}};
+
+struct Unsupported : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+// ITK's libraries keep global state, and MetaIO complains on the standard streams. Whoever holds
+// this has ITK to itself, and those streams muted.
+class Turn {
+public:
+  Turn() : lock_(Mutex()), out_(std::cout.rdstate()), errors_(std::cerr.rdstate()) {
+    itk::Object::GlobalWarningDisplayOff();
+    nifti_set_debug_level(0);
+    std::cout.setstate(std::ios::failbit);
+    std::cerr.setstate(std::ios::failbit);
+  }
+
+  ~Turn() { End(); }
+
+  void End() {
+    if (lock_.owns_lock()) {
+      std::cout.clear(out_);
+      std::cerr.clear(errors_);
+      lock_.unlock();
+    }
+  }
+
+private:
+  static std::mutex &Mutex() {
+    static std::mutex mutex;
+    return mutex;
+  }
+
+  std::unique_lock<std::mutex> lock_;
+  std::ios::iostate out_, errors_;
+};
+
+void SetDataPath(const std::string &header, const std::string &name, cone_io_layout &layout) {
+  layout.path = strdup((std::filesystem::path(header).parent_path() / name).c_str());
+  if (!layout.path) {
+    throw std::bad_alloc();
+  }
+}
+
+void LocateMeta(const char *path, cone_io_layout &layout) {
+  MetaImage image;
+  std::ifstream stream(path, std::ios::binary);
+  if (!image.ReadStream(0, &stream, false)) {
+    throw std::runtime_error("its header is damaged");
+  }
+  const std::string name = image.ElementDataFileName();
+  const bool local = name == "LOCAL" || name == "Local" || name == "local";
+  if (!image.BinaryData() || name.rfind("LIST", 0) == 0 || name.find('%') != std::string::npos) {
+    return;
+  }
+  layout.encoding = image.CompressedData() ? CONE_IO_ENCODING_DEFLATE : CONE_IO_ENCODING_RAW;
+  layout.swapped = image.BinaryDataByteOrderMSB() != MET_SystemByteOrderMSB();
+  layout.offset = image.HeaderSize();
+  if (!local) {
+    SetDataPath(path, name, layout);
+  } else if (layout.offset == 0 && (layout.offset = stream.tellg()) < 0) {
+    throw std::runtime_error("the file is cut off after its header");
+  }
+}
+
+void LocateNrrd(const char *path, cone_io_layout &layout) {
+  const std::unique_ptr<Nrrd, decltype(&nrrdNuke)> image(nrrdNew(), nrrdNuke);
+  const std::unique_ptr<NrrdIoState, decltype(&nrrdIoStateNix)> io(nrrdIoStateNew(),
+                                                                   nrrdIoStateNix);
+  io->skipData = io->keepNrrdDataFileOpen = 1;
+  if (nrrdLoad(image.get(), path, io.get()) != 0) {
+    free(biffGetDone(NRRD));
+    throw std::runtime_error("its header is damaged");
+  }
+  if (!io->dataFile) {
+    return;
+  }
+  const long offset = std::ftell(io->dataFile);
+  io->dataFile = airFclose(io->dataFile);
+  const bool gzip = io->encoding == nrrdEncodingGzip && io->byteSkip >= 0;
+  if ((io->encoding != nrrdEncodingRaw && !gzip) || io->dataFNFormat || offset < 0) {
+    return;
+  }
+  layout.encoding = gzip ? CONE_IO_ENCODING_DEFLATE : CONE_IO_ENCODING_RAW;
+  layout.swapped = io->endian != airEndianUnknown && io->endian != airMyEndian();
+  layout.offset = offset;
+  layout.skip = gzip ? io->byteSkip : 0;
+  if (io->dataFNArr->len == 1) {
+    SetDataPath(path, io->dataFN[0], layout);
+  }
+}
+
+// ITK's own call of this leaks when the pixels are damaged.
+void ReadNrrd(const char *path, size_t bytes, void *pixels) {
+  const std::unique_ptr<Nrrd, decltype(&nrrdNuke)> image(nrrdNew(), nrrdNuke);
+  if (nrrdLoad(image.get(), path, nullptr) != 0) {
+    free(biffGetDone(NRRD));
+    throw std::runtime_error("its pixels are cut off or damaged");
+  }
+  std::memcpy(pixels, image->data,
+              std::min(bytes, nrrdElementNumber(image.get()) * nrrdElementSize(image.get())));
+}
+
+void LocateNifti(const char *path, cone_io_layout &layout) {
+  const std::unique_ptr<nifti_image, decltype(&nifti_image_free)> image(nifti_image_read(path, 0),
+                                                                        nifti_image_free);
+  if (!image) {
+    throw std::runtime_error("its header is damaged");
+  }
+  const bool rescaled = (image->scl_slope != 0 && image->scl_slope != 1) || image->scl_inter != 0;
+  if (rescaled || image->nifti_type != NIFTI_FTYPE_NIFTI1_1 || image->iname_offset < 0) {
+    return;
+  }
+  const bool gzip = cone_io_has_extension(path, ".gz");
+  layout.encoding = gzip ? CONE_IO_ENCODING_DEFLATE : CONE_IO_ENCODING_RAW;
+  layout.swapped = image->byteorder != nifti_short_order();
+  (gzip ? layout.skip : layout.offset) = image->iname_offset;
+}
+
+// ITK would pass a bad header on to niftilib, which complains on stderr.
+bool IsNifti(const char *path) {
+  int swapped = 0;
+  const std::unique_ptr<nifti_1_header, decltype(&free)> header(
+      nifti_read_header(path, &swapped, 0), free);
+  if (!header || !nifti_hdr_looks_good(header.get())) {
+    return false;
+  }
+  int pixel_bytes = 0;
+  nifti_datatype_sizes(header->datatype, &pixel_bytes, nullptr);
+  return pixel_bytes > 0 && header->dim[1] > 0;
+}
+
+template <typename IO> ImageIO Create() {
+  return IO::New().GetPointer();
+}
+
+// Making each reader by name needs no factories, and links no other format.
+struct Format {
+  const char *name;
+  std::array<const char *, 2> extensions;
+  ImageIO (*create)();
+  bool (*recognise)(const char *path);                      // or null
+  void (*locate)(const char *path, cone_io_layout &layout); // or null
+  bool concurrent; // its pixels are encoded with no global state
+};
+
+constexpr std::array<Format, 5> kFormats = {{
+    {"MetaImage", {".mha", ".mhd"}, Create<itk::MetaImageIO>, nullptr, LocateMeta, false},
+    {"NRRD", {".nrrd", ".nhdr"}, Create<itk::NrrdImageIO>, nullptr, LocateNrrd, false},
+    {"NIfTI", {".nii", ".nii.gz"}, Create<itk::NiftiImageIO>, IsNifti, LocateNifti, false},
+    {"TIFF", {".tif", ".tiff"}, Create<itk::TIFFImageIO>, nullptr, nullptr, false},
+    {"PNG", {".png", ".png"}, Create<itk::PNGImageIO>, nullptr, nullptr, true},
+}};
+
+const Format &FormatOf(const char *path) {
+  for (const Format &format : kFormats) {
+    if (cone_io_has_extension(path, format.extensions[0]) ||
+        cone_io_has_extension(path, format.extensions[1])) {
+      return format;
+    }
+  }
+  throw Unsupported("its extension is of no known image format");
+}
+
+cone_pixel_type PixelType(const itk::ImageIOBase &io) {
+  if (io.GetNumberOfComponents() != 1) {
+    throw Unsupported("it is a colour or vector image; only one value a pixel is supported");
+  }
+  for (const auto &[type, component] : kTypes) {
+    if (component == io.GetComponentType()) {
+      return type;
+    }
+  }
+  throw Unsupported("pixels of type " +
+                    itk::ImageIOBase::GetComponentTypeAsString(io.GetComponentType()) +
+                    " are not supported");
+}
+
+cone_io_itk_header Describe(const itk::ImageIOBase &io) {
+  const unsigned dimensions = io.GetNumberOfDimensions(), kept = std::min(dimensions, 3U);
+  for (unsigned axis = kept; axis < dimensions; ++axis) {
+    if (io.GetDimensions(axis) != 1) {
+      throw Unsupported("it has more than three dimensions");
+    }
+  }
+  if (dimensions < 2) {
+    throw Unsupported("it has fewer than two dimensions");
+  }
+  cone_io_itk_header header = {static_cast<int>(kept), cone_grid_centred(1, 1, 1, 1),
+                               PixelType(io)};
+  for (unsigned axis = 0; axis < kept; ++axis) {
+    header.grid.size[axis] = static_cast<int64_t>(io.GetDimensions(axis));
+    header.grid.spacing[axis] = io.GetSpacing(axis);
+    header.grid.origin[axis] = io.GetOrigin(axis);
+    for (unsigned row = 0; row < kept; ++row) {
+      header.grid.direction[3 * row + axis] = io.GetDirection(axis).at(row);
+    }
+  }
+  return header;
+}
+
+ImageIO Open(const Format &format, const char *path) {
+  const ImageIO io = format.create();
+  io->SetFileName(path);
+  // In place of ITK's own text, which names addresses and source files, and seldom the cause.
+  const std::string complaint = std::string("it has no valid ") + format.name + " header";
+  if (format.recognise && !format.recognise(path)) {
+    throw std::runtime_error(complaint);
+  }
+  try {
+    io->ReadImageInformation();
+  } catch (const itk::ExceptionObject &) {
+    throw std::runtime_error(complaint);
+  }
+  return io;
+}
+
+void SelectAll(itk::ImageIOBase &io) {
+  itk::ImageIORegion region(io.GetNumberOfDimensions());
+  for (unsigned axis = 0; axis < io.GetNumberOfDimensions(); ++axis) {
+    region.SetSize(axis, io.GetDimensions(axis));
+  }
+  io.SetIORegion(region);
+}
+
+void Prescribe(const cone_io_itk_header &header, itk::ImageIOBase &io) {
+  io.SetNumberOfDimensions(header.dimensions);
+  for (int axis = 0; axis < header.dimensions; ++axis) {
+    io.SetDimensions(axis, header.grid.size[axis]);
+    io.SetSpacing(axis, header.grid.spacing[axis]);
+    io.SetOrigin(axis, header.grid.origin[axis]);
+    std::vector<double> direction(header.dimensions);
+    for (int row = 0; row < header.dimensions; ++row) {
+      direction[row] = header.grid.direction[3 * row + axis];
+    }
+    io.SetDirection(axis, direction);
+  }
+  for (const auto &[type, component] : kTypes) {
+    if (type == header.type) {
+      io.SetComponentType(component);
+    }
+  }
+  io.SetPixelType(itk::IOPixelEnum::SCALAR);
+  io.SetNumberOfComponents(1);
+}
+
+// Runs `work` and turns what it throws into a status. One of ITK's becomes `status` and `message`.
+template <typename Work>
+cone_status Guard(cone_status status, const char *message, cone_error *error, Work work) {
+  try {
+    work();
+    return CONE_OK;
+  } catch (const Unsupported &failure) {
+    return cone_error_set(error, CONE_UNSUPPORTED, "%s", failure.what());
+  } catch (const std::runtime_error &failure) {
+    return cone_error_set(error, status, "%s", failure.what());
+  } catch (const std::bad_alloc &) {
+    return cone_error_set(error, CONE_OUT_OF_MEMORY, "out of memory");
+  } catch (...) {
+    return cone_error_set(error, status, "%s", message);
+  }
+}
+
+} // namespace
+
+cone_status cone_io_itk_read_header(const char *path, cone_io_itk_header *header,
+                                    cone_io_layout *layout, cone_error *error) {
+  CONE_TRY(cone_io_check_text_header(path, error));
+  return Guard(CONE_INVALID_ARGUMENT, "its header is damaged", error, [&] {
+    const Format &format = FormatOf(path);
+    const Turn turn;
+    *header = Describe(*Open(format, path));
+    if (layout) {
+      *layout = {};
+      if (format.locate) {
+        format.locate(path, *layout);
+      }
+    }
+  });
+}
+
+cone_status cone_io_itk_read(const char *path, const cone_io_itk_header *header, void *pixels,
+                             cone_error *error) {
+  return Guard(CONE_INVALID_ARGUMENT, "its pixels are cut off or damaged", error, [&] {
+    const Format &format = FormatOf(path);
+    const Turn turn;
+    const ImageIO io = Open(format, path);
+    const cone_io_itk_header found = Describe(*io);
+    if (found.type != header->type ||
+        !std::equal(found.grid.size, found.grid.size + 3, header->grid.size)) {
+      throw std::runtime_error("the file has changed since it was opened");
+    }
+    SelectAll(*io);
+    if (format.locate == LocateNrrd) {
+      ReadNrrd(path, io->GetImageSizeInBytes(), pixels);
+    } else {
+      io->Read(pixels);
+    }
+  });
+}
+
+cone_status cone_io_itk_write(const char *path, const cone_io_itk_header *header,
+                              const void *pixels, cone_error *error) {
+  return Guard(CONE_IO_ERROR, "cannot be written; the disk may be full", error, [&] {
+    const Format &format = FormatOf(path);
+    Turn turn;
+    const ImageIO io = format.create();
+    io->SetFileName(path);
+    io->SetUseCompression(cone_io_has_extension(path, ".png"));
+    Prescribe(*header, *io);
+    SelectAll(*io);
+    if (format.concurrent) {
+      turn.End();
+    }
+    // ITK does not look at the result of closing a PNG, which is when its last bytes are written.
+    errno = 0;
+    io->Write(pixels);
+    if (errno == ENOSPC || errno == EDQUOT || errno == EFBIG || errno == EIO) {
+      throw std::runtime_error(std::string("cannot be written: ") + std::strerror(errno));
+    }
+  });
+}

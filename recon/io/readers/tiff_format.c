@@ -1,0 +1,424 @@
+/* TIFF through libtiff, which unlike ITK can read a band of a page. Spacing and the order of rows
+ * are those that ITK gives. */
+#define _POSIX_C_SOURCE 200809L
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include <tiffio.h>
+
+#include "hal/base.h"
+#include "recon/io/files/bytes.h"
+#include "recon/io/files/files.h"
+#include "recon/io/readers/image_file.h"
+#include "recon/io/readers/packed.h"
+
+#define MM_PER_INCH 25.4
+#define MM_PER_CM 10.0
+#define MAX_TAG_BYTES (64 << 20)
+#define MANY_PAGES 10000
+
+typedef struct tiff_page {
+  uint64_t directory;
+  int64_t offset; /* of the pixels if they lie packed, else 0 */
+  int bottom_up;
+} tiff_page;
+
+typedef struct tiff_file {
+  int swapped;
+  int64_t page_count;
+  tiff_page pages[];
+} tiff_file;
+
+/* A file that libtiff has open, and the first error that it reported. */
+typedef struct tiff_reader {
+  TIFF *tiff;
+  int64_t length;
+  char complaint[256];
+} tiff_reader;
+
+/* The strips or the tiles of a page. */
+typedef struct tiff_blocks {
+  uint32_t width, height;
+  int64_t bytes;
+} tiff_blocks;
+
+static int note_error(TIFF *tiff, void *user, const char *module, const char *format,
+                      va_list arguments) {
+  (void)tiff, (void)module;
+  tiff_reader *reader = user;
+  if (reader && !reader->complaint[0]) {
+    (void)vsnprintf(reader->complaint, sizeof reader->complaint, format, arguments);
+  }
+  return 1;
+}
+
+static cone_status damaged(const tiff_reader *reader, cone_error *error) {
+  return cone_error_set(error, CONE_INVALID_ARGUMENT, "it is cut off, or is no valid TIFF%s%s",
+                        reader->complaint[0] ? ": " : "", reader->complaint);
+}
+
+/* The mode always has "m": a mapped file would count as resident memory. */
+static cone_status start_reader(const char *path, const char *mode, tmsize_t largest_allocation,
+                                tiff_reader *reader, cone_error *error) {
+  int descriptor = -1;
+  CONE_TRY(cone_io_open_file(path, &descriptor, &reader->length, error));
+  TIFFOpenOptions *options = TIFFOpenOptionsAlloc();
+  if (options) {
+    TIFFOpenOptionsSetErrorHandlerExtR(options, note_error, reader);
+    TIFFOpenOptionsSetWarningHandlerExtR(options, note_error, NULL);
+    TIFFOpenOptionsSetMaxSingleMemAlloc(options, largest_allocation);
+    reader->tiff = TIFFFdOpenExt(descriptor, cone_io_base_name(path), mode, options);
+    TIFFOpenOptionsFree(options);
+  }
+  if (!reader->tiff) {
+    close(descriptor);
+    return options ? damaged(reader, error) : cone_io_out_of_memory(error);
+  }
+  return CONE_OK;
+}
+
+static uint16_t short_tag(TIFF *tiff, uint32_t tag, uint16_t otherwise) {
+  (void)TIFFGetField(tiff, tag, &otherwise);
+  return otherwise;
+}
+
+static uint32_t long_tag(TIFF *tiff, uint32_t tag, uint32_t otherwise) {
+  (void)TIFFGetField(tiff, tag, &otherwise);
+  return otherwise;
+}
+
+static cone_status find_type(TIFF *tiff, cone_pixel_type *type, cone_error *error) {
+  static const struct {
+    uint16_t format;
+    cone_pixel_type type;
+  } types[] = {{SAMPLEFORMAT_UINT, CONE_UINT8},    {SAMPLEFORMAT_UINT, CONE_UINT16},
+               {SAMPLEFORMAT_UINT, CONE_UINT32},   {SAMPLEFORMAT_INT, CONE_INT16},
+               {SAMPLEFORMAT_INT, CONE_INT32},     {SAMPLEFORMAT_IEEEFP, CONE_FLOAT32},
+               {SAMPLEFORMAT_IEEEFP, CONE_FLOAT64}};
+
+  if (short_tag(tiff, TIFFTAG_SAMPLESPERPIXEL, 1) != 1) {
+    return cone_io_refuse_colour(error);
+  }
+  const uint16_t bits = short_tag(tiff, TIFFTAG_BITSPERSAMPLE, 1);
+  const uint16_t format = short_tag(tiff, TIFFTAG_SAMPLEFORMAT, SAMPLEFORMAT_UINT);
+  for (size_t index = 0; index < sizeof types / sizeof types[0]; ++index) {
+    if (types[index].format == format && 8 * cone_pixel_size(types[index].type) == bits) {
+      *type = types[index].type;
+      return CONE_OK;
+    }
+  }
+  return cone_error_set(error, CONE_UNSUPPORTED,
+                        "%d-bit pixels of sample format %d are not supported", bits, format);
+}
+
+static void find_spacing(TIFF *tiff, double spacing[2]) {
+  const uint16_t unit = short_tag(tiff, TIFFTAG_RESOLUTIONUNIT, RESUNIT_NONE);
+  float across = 1, down = 1;
+  (void)TIFFGetField(tiff, TIFFTAG_XRESOLUTION, &across);
+  (void)TIFFGetField(tiff, TIFFTAG_YRESOLUTION, &down);
+  if ((unit == RESUNIT_INCH || unit == RESUNIT_CENTIMETER) && across > 0 && down > 0) {
+    const double length = unit == RESUNIT_INCH ? MM_PER_INCH : MM_PER_CM;
+    spacing[0] = length / across;
+    spacing[1] = length / down;
+  }
+}
+
+static cone_status find_blocks(const tiff_reader *reader, const cone_io_image_file *file,
+                               tiff_blocks *blocks, cone_error *error) {
+  TIFF *tiff = reader->tiff;
+  const int64_t *size = file->grid.size;
+  const uint32_t strip_rows = cone_min(long_tag(tiff, TIFFTAG_ROWSPERSTRIP, UINT32_MAX), size[1]);
+  blocks->width = TIFFIsTiled(tiff) ? long_tag(tiff, TIFFTAG_TILEWIDTH, 0) : size[0];
+  blocks->height = TIFFIsTiled(tiff) ? long_tag(tiff, TIFFTAG_TILELENGTH, 0) : strip_rows;
+  if (cone_io_check_image_size((int64_t[]){blocks->width, blocks->height, 1}, NULL) != CONE_OK) {
+    return damaged(reader, error);
+  }
+  blocks->bytes = (int64_t)blocks->width * blocks->height * cone_pixel_size(file->type);
+  return CONE_OK;
+}
+
+/* Checks that the file holds all blocks of the current page, and finds out if they lie packed. */
+static cone_status locate_pixels(const tiff_reader *reader, cone_io_image_file *file,
+                                 tiff_page *page, cone_error *error) {
+  TIFF *tiff = reader->tiff;
+  tiff_blocks blocks = {0};
+  CONE_TRY(find_blocks(reader, file, &blocks, error));
+  const uint16_t compression = short_tag(tiff, TIFFTAG_COMPRESSION, COMPRESSION_NONE);
+  if (!TIFFIsCODECConfigured(compression)) {
+    return cone_error_set(error, CONE_UNSUPPORTED, "compression %d is not supported", compression);
+  }
+  int packed = compression == COMPRESSION_NONE && !TIFFIsTiled(tiff) &&
+               short_tag(tiff, TIFFTAG_FILLORDER, FILLORDER_MSB2LSB) == FILLORDER_MSB2LSB;
+  const uint64_t start = TIFFGetStrileOffset(tiff, 0);
+  const uint32_t count = TIFFIsTiled(tiff) ? TIFFNumberOfTiles(tiff) : TIFFNumberOfStrips(tiff);
+  for (uint32_t block = 0; block < count; ++block) {
+    const uint64_t offset = TIFFGetStrileOffset(tiff, block);
+    const uint64_t bytes = TIFFGetStrileByteCount(tiff, block);
+    if (offset == 0 || bytes == 0 || offset > INT64_MAX / 2 || bytes > INT64_MAX / 2) {
+      return damaged(reader, error);
+    }
+    CONE_TRY(cone_io_check_length(reader->length, (int64_t)(offset + bytes), error));
+    packed = packed && offset == start + (uint64_t)block * blocks.bytes;
+  }
+  page->offset = packed ? (int64_t)start : 0;
+  file->whole_views |= !packed && blocks.height >= file->grid.size[1];
+  /* libtiff holds a block as it is stored, and we hold it decoded. */
+  file->read_memory = cone_max(file->read_memory, packed ? CONE_IO_CHUNK_BYTES : 2 * blocks.bytes);
+  const int64_t bytes = file->grid.size[0] * file->grid.size[1] * cone_pixel_size(file->type);
+  return packed ? cone_io_check_length(reader->length, page->offset + bytes, error) : CONE_OK;
+}
+
+static cone_status too_many_pages(cone_error *error) {
+  return cone_error_set(error, CONE_INVALID_ARGUMENT, "it has over %d pages", CONE_MAX_VIEWS);
+}
+
+static cone_status append_page(cone_io_image_file *file, tiff_page page, cone_error *error) {
+  tiff_file *state = file->state;
+  const int64_t count = state->page_count;
+  if (count == CONE_MAX_VIEWS) {
+    return too_many_pages(error);
+  }
+  if ((count & (count - 1)) == 0) {
+    if (!(state = realloc(file->state, sizeof *state + cone_max(2 * count, 1) * sizeof page))) {
+      return cone_io_out_of_memory(error);
+    }
+    file->state = state;
+  }
+  state->pages[state->page_count++] = page;
+  file->grid.size[2] = state->page_count;
+  return CONE_OK;
+}
+
+static cone_status add_current_page(const tiff_reader *reader, cone_io_image_file *file,
+                                    cone_error *error) {
+  TIFF *tiff = reader->tiff;
+  int64_t *size = file->grid.size;
+  const int64_t columns = long_tag(tiff, TIFFTAG_IMAGEWIDTH, 0);
+  const int64_t rows = long_tag(tiff, TIFFTAG_IMAGELENGTH, 0);
+  cone_pixel_type type = CONE_FLOAT32;
+  CONE_TRY(find_type(tiff, &type, error));
+  if (((const tiff_file *)file->state)->page_count == 0) {
+    size[0] = columns;
+    size[1] = rows;
+    file->type = type;
+    find_spacing(tiff, file->grid.spacing);
+    CONE_TRY(cone_io_check_image_size(size, error));
+  } else if (columns != size[0] || rows != size[1] || type != file->type) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT,
+                          "page %lld differs from the first in its size or pixel type",
+                          (long long)size[2] + 1);
+  }
+  const uint16_t orientation = short_tag(tiff, TIFFTAG_ORIENTATION, ORIENTATION_TOPLEFT);
+  if (orientation != ORIENTATION_TOPLEFT && orientation != ORIENTATION_BOTLEFT) {
+    return cone_error_set(error, CONE_UNSUPPORTED, "orientation %d is not supported", orientation);
+  }
+  tiff_page page = {TIFFCurrentDirOffset(tiff), 0, orientation == ORIENTATION_BOTLEFT};
+  CONE_TRY(locate_pixels(reader, file, &page, error));
+  return append_page(file, page, error);
+}
+
+/* Past 4 GB, ImageJ writes one directory, and says in its description how many pages follow. */
+static cone_status add_imagej_pages(const tiff_reader *reader, cone_io_image_file *file,
+                                    cone_error *error) {
+  static const char program[] = "ImageJ=", key[] = "\nimages=";
+  tiff_page page = ((const tiff_file *)file->state)->pages[0];
+  const char *description = NULL;
+  if (page.offset == 0 || !TIFFGetField(reader->tiff, TIFFTAG_IMAGEDESCRIPTION, &description) ||
+      strncmp(description, program, strlen(program)) != 0 ||
+      !(description = strstr(description, key))) {
+    return CONE_OK;
+  }
+  const int64_t count = strtoll(description + strlen(key), NULL, 10);
+  const int64_t bytes = file->grid.size[0] * file->grid.size[1] * cone_pixel_size(file->type);
+  /* A single page that was cut out of a stack may have kept the description. */
+  if (page.offset + 2 * bytes > reader->length) {
+    return CONE_OK;
+  }
+  while (file->grid.size[2] < count) {
+    page.offset += bytes;
+    CONE_TRY(cone_io_check_length(reader->length, page.offset + bytes, error));
+    CONE_TRY(append_page(file, page, error));
+  }
+  return CONE_OK;
+}
+
+/* The bytes that were read last. Most directories fit, and then take one call of the system. */
+typedef struct tiff_window {
+  uint64_t offset, size;
+  uint8_t bytes[512];
+} tiff_window;
+
+/* 0 if the file ends before it. */
+static uint64_t number_at(const tiff_reader *reader, tiff_window *window, uint64_t offset,
+                          int width) {
+  if (offset > (uint64_t)(reader->length - width)) {
+    return 0;
+  }
+  if (offset < window->offset || offset + width > window->offset + window->size) {
+    const int64_t size = cone_min(sizeof window->bytes, reader->length - (int64_t)offset);
+    if (cone_io_read_at(TIFFFileno(reader->tiff), (int64_t)offset, window->bytes, size, NULL) !=
+        CONE_OK) {
+      return 0;
+    }
+    window->offset = offset;
+    window->size = size;
+  }
+  cone_io_cursor cursor = {.bytes = window->bytes + (offset - window->offset), .size = width};
+  const uint64_t value = cone_io_take_unsigned(&cursor, width);
+  return TIFFIsBigEndian(reader->tiff) ? __builtin_bswap64(value) >> (64 - 8 * width) : value;
+}
+
+/* Reading as many directories as the limit takes ten seconds, so this only follows their chain. A
+ * directory is a count, that many entries, and the offset of the next. */
+static cone_status count_pages_ahead(const tiff_reader *reader, int64_t pages, cone_error *error) {
+  const int is_big = TIFFIsBigTIFF(reader->tiff);
+  const int count_bytes = is_big ? 8 : 2, entry_bytes = is_big ? 20 : 12;
+  tiff_window window = {0};
+  for (uint64_t next = TIFFCurrentDirOffset(reader->tiff); next != 0; ++pages) {
+    if (pages == CONE_MAX_VIEWS) {
+      return too_many_pages(error);
+    }
+    const uint64_t end =
+        next + count_bytes + entry_bytes * number_at(reader, &window, next, count_bytes);
+    next = number_at(reader, &window, end, is_big ? 8 : 4);
+  }
+  return CONE_OK;
+}
+
+static cone_status add_pages(tiff_reader *reader, cone_io_image_file *file, cone_error *error) {
+  TIFF *tiff = reader->tiff;
+  if (!(file->state = calloc(1, sizeof(tiff_file)))) {
+    return cone_io_out_of_memory(error);
+  }
+  ((tiff_file *)file->state)->swapped = TIFFIsByteSwapped(tiff);
+  file->grid.size[2] = 1;
+  for (;;) {
+    const int is_thumbnail =
+        (long_tag(tiff, TIFFTAG_SUBFILETYPE, 0) & (FILETYPE_REDUCEDIMAGE | FILETYPE_MASK)) != 0;
+    const int is_last = TIFFLastDirectory(tiff);
+    const int64_t before = ((const tiff_file *)file->state)->page_count;
+    if (TIFFCurrentDirectory(tiff) == MANY_PAGES) {
+      CONE_TRY(count_pages_ahead(reader, MANY_PAGES, error));
+    }
+    if (!is_thumbnail || (is_last && before == 0)) {
+      CONE_TRY(add_current_page(reader, file, error));
+    }
+    if (is_last) {
+      return before == 0 ? add_imagej_pages(reader, file, error) : CONE_OK;
+    }
+    reader->complaint[0] = '\0';
+    if (!TIFFReadDirectory(tiff)) {
+      return damaged(reader, error);
+    }
+  }
+}
+
+static cone_status open_tiff(cone_io_image_file *file, cone_error *error) {
+  tiff_reader reader = {0};
+  CONE_TRY(start_reader(file->path, "rmc", MAX_TAG_BYTES, &reader, error));
+  cone_status status = CONE_OK;
+  if (short_tag(reader.tiff, TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISBLACK) == PHOTOMETRIC_PALETTE) {
+    file->format = &cone_io_itk_format; /* which looks the pixels up */
+    status = file->format->open(file, error);
+  } else {
+    status = add_pages(&reader, file, error);
+  }
+  TIFFClose(reader.tiff);
+  return status;
+}
+
+/* Decodes the block whose first pixel is (left, top), and copies what `region` has of it. */
+static cone_status read_block(const tiff_reader *reader, const tiff_blocks *blocks, int64_t left,
+                              int64_t top, int64_t pixel_bytes, char *block,
+                              const cone_region *region, char *pixels, cone_error *error) {
+  TIFF *tiff = reader->tiff;
+  const tmsize_t decoded =
+      TIFFIsTiled(tiff)
+          ? TIFFReadEncodedTile(tiff, TIFFComputeTile(tiff, left, top, 0, 0), block, blocks->bytes)
+          : TIFFReadEncodedStrip(tiff, TIFFComputeStrip(tiff, top, 0), block, blocks->bytes);
+  const int64_t first = cone_max(left, region->first[0]);
+  const int64_t end = cone_min(left + blocks->width, region->first[0] + region->size[0]);
+  const int64_t bottom = cone_min(top + blocks->height, region->first[1] + region->size[1]);
+  if (decoded < (bottom - top) * blocks->width * pixel_bytes) {
+    return damaged(reader, error);
+  }
+  for (int64_t row = cone_max(top, region->first[1]); row < bottom; ++row) {
+    const int64_t to = (row - region->first[1]) * region->size[0] + first - region->first[0];
+    const int64_t from = (row - top) * blocks->width + first - left;
+    memcpy(pixels + to * pixel_bytes, block + from * pixel_bytes, (end - first) * pixel_bytes);
+  }
+  return CONE_OK;
+}
+
+static cone_status read_blocks(const tiff_reader *reader, const cone_io_image_file *file,
+                               const cone_region *region, void *pixels, cone_error *error) {
+  tiff_blocks blocks = {0};
+  CONE_TRY(find_blocks(reader, file, &blocks, error));
+  char *block = malloc(blocks.bytes);
+  cone_status status = block ? CONE_OK : cone_io_out_of_memory(error);
+  const int64_t *first = region->first, *size = region->size;
+  for (int64_t top = first[1] - first[1] % blocks.height; top < first[1] + size[1];
+       top += blocks.height) {
+    for (int64_t left = first[0] - first[0] % blocks.width;
+         status == CONE_OK && left < first[0] + size[0]; left += blocks.width) {
+      status = read_block(reader, &blocks, left, top, cone_pixel_size(file->type), block, region,
+                          pixels, error);
+    }
+  }
+  free(block);
+  return status;
+}
+
+static cone_status read_stored(const cone_io_image_file *file, const tiff_page *page,
+                               const cone_region *region, void *pixels, cone_error *error) {
+  if (page->offset != 0) {
+    const cone_io_packed_view view = {page->offset, file->grid.size[0], file->type,
+                                      ((const tiff_file *)file->state)->swapped};
+    int descriptor = -1;
+    CONE_TRY(cone_io_open_file(file->path, &descriptor, NULL, error));
+    const cone_status status = cone_io_read_packed(descriptor, &view, region, pixels, error);
+    close(descriptor);
+    return status;
+  }
+  tiff_reader reader = {0};
+  CONE_TRY(start_reader(file->path, "rmch", MAX_TAG_BYTES + file->read_memory, &reader, error));
+  const cone_status status = TIFFSetSubDirectory(reader.tiff, page->directory)
+                                 ? read_blocks(&reader, file, region, pixels, error)
+                                 : damaged(&reader, error);
+  TIFFClose(reader.tiff);
+  return status;
+}
+
+static void reverse_rows(char *pixels, int64_t rows, int64_t row_bytes) {
+  for (int64_t row = 0; row < rows / 2; ++row) {
+    char *upper = pixels + row * row_bytes, *lower = pixels + (rows - 1 - row) * row_bytes;
+    for (int64_t index = 0; index < row_bytes; ++index) {
+      const char byte = upper[index];
+      upper[index] = lower[index];
+      lower[index] = byte;
+    }
+  }
+}
+
+static cone_status read_tiff(const cone_io_image_file *file, const cone_region *region,
+                             void *pixels, cone_error *error) {
+  const tiff_page *page = &((const tiff_file *)file->state)->pages[region->first[2]];
+  cone_region stored = *region;
+  if (page->bottom_up) {
+    stored.first[1] = file->grid.size[1] - region->first[1] - region->size[1];
+  }
+  CONE_TRY(read_stored(file, page, &stored, pixels, error));
+  if (page->bottom_up) {
+    reverse_rows(pixels, region->size[1], region->size[0] * cone_pixel_size(file->type));
+  }
+  return CONE_OK;
+}
+
+const cone_io_image_format cone_io_tiff_format = {
+    .extensions = (const char *const[]){".tif", ".tiff", NULL},
+    .open = open_tiff,
+    .read = read_tiff,
+};

@@ -1,0 +1,165 @@
+#include "recon/io/scan/data.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "hal/base.h"
+#include "recon/io/files/file_list.h"
+#include "recon/io/files/files.h"
+#include "recon/io/scan/stack_steps.h"
+
+void cone_io_scan_close(cone_io_scan *scan) {
+  cone_io_stack_close(&scan->stack);
+  cone_geometry_destroy(scan->geometry);
+  cone_corrections *corrections = &scan->corrections;
+  cone_io_drop_flats(corrections);
+  free((void *)corrections->dark);
+  free((void *)corrections->defects);
+  free((void *)corrections->rings);
+  free((void *)corrections->polynomial);
+  cone_io_file_list_free(&scan->metadata_files);
+  *scan = (cone_io_scan){0};
+}
+
+cone_status cone_io_scan_add_file(cone_io_scan *scan, const char *path, cone_error *error) {
+  return cone_io_file_list_add(&scan->metadata_files, path, error);
+}
+
+void cone_io_drop_flats(cone_corrections *corrections) {
+  free((void *)corrections->open_beams);
+  free((void *)corrections->flats);
+  free((void *)corrections->flat_positions);
+  corrections->open_beams = corrections->flat_positions = NULL;
+  corrections->flats = NULL;
+  corrections->flat_count = 0;
+}
+
+/* New pixel (i, j) is the block of `factors` old pixels from first + (i, j) * factors. It never
+ * comes later in memory than they do, so an image shrinks in place. */
+typedef struct shrinking {
+  int64_t old_size[2], new_size[2], first[2], factors[2];
+} shrinking;
+
+/* The index of the `part`-th old pixel that goes into new pixel `index` of a run of images. */
+static int64_t old_index(const shrinking *plan, int64_t index, int64_t part) {
+  const int64_t *size = plan->new_size, *factors = plan->factors;
+  const int64_t column = plan->first[0] + index % size[0] * factors[0] + part % factors[0];
+  const int64_t row = plan->first[1] + index / size[0] % size[1] * factors[1] + part / factors[0];
+  const int64_t image = index / (size[0] * size[1]);
+  return (image * plan->old_size[1] + row) * plan->old_size[0] + column;
+}
+
+static void shrink_images(const shrinking *plan, float *images, int64_t count) {
+  const int64_t parts = plan->factors[0] * plan->factors[1];
+  for (int64_t index = 0; images && index < count * plan->new_size[0] * plan->new_size[1];
+       ++index) {
+    double sum = 0;
+    for (int64_t part = 0; part < parts; ++part) {
+      sum += images[old_index(plan, index, part)];
+    }
+    images[index] = (float)(sum / (double)parts);
+  }
+}
+
+/* One defect spoils the mean of its block. */
+static void shrink_defects(const shrinking *plan, uint8_t *defects) {
+  for (int64_t index = 0; defects && index < plan->new_size[0] * plan->new_size[1]; ++index) {
+    uint8_t any = 0;
+    for (int64_t part = 0; part < plan->factors[0] * plan->factors[1]; ++part) {
+      any |= defects[old_index(plan, index, part)];
+    }
+    defects[index] = any;
+  }
+}
+
+static void shrink_corrections(const shrinking *plan, const cone_corrections *corrections) {
+  shrink_images(plan, (float *)corrections->dark, 1);
+  shrink_images(plan, (float *)corrections->flats, corrections->flat_count);
+  shrink_images(plan, (float *)corrections->rings, 1);
+  shrink_defects(plan, (uint8_t *)corrections->defects);
+}
+
+static void drop_first(const double *values, int64_t dropped, int64_t kept) {
+  if (values) {
+    memmove((double *)values, values + dropped, kept * sizeof *values);
+  }
+}
+
+static cone_status keep_parameters(cone_geometry **geometry, int64_t first, int64_t count,
+                                   cone_error *error) {
+  cone_view_parameters *views = calloc(count, sizeof *views);
+  cone_collimation *jaws = calloc(count, sizeof *jaws);
+  cone_status status = views && jaws ? CONE_OK : cone_io_out_of_memory(error);
+  for (int64_t view = 0; status == CONE_OK && view < count; ++view) {
+    status =
+        cone_geometry_get_parameters(*geometry, first + view, &views[view], &jaws[view], error);
+  }
+  if (status == CONE_OK) {
+    cone_geometry_destroy(*geometry);
+    status = cone_geometry_from_parameters(views, jaws, count, geometry, error);
+  }
+  free(views);
+  free(jaws);
+  return status;
+}
+
+static cone_status keep_vectors(cone_io_scan *scan, int64_t first, int64_t count,
+                                cone_error *error) {
+  cone_detector *detector = &scan->stack.detector;
+  cone_view_vectors *views = calloc(count, sizeof *views);
+  cone_status status = views ? CONE_OK : cone_io_out_of_memory(error);
+  for (int64_t view = 0; status == CONE_OK && view < count; ++view) {
+    status = cone_geometry_get_vectors(scan->geometry, first + view, detector, &views[view], error);
+  }
+  if (status == CONE_OK) {
+    const cone_beam beam = cone_geometry_beam(scan->geometry);
+    cone_geometry_destroy(scan->geometry);
+    status = cone_geometry_from_vectors(beam, views, count, detector->size[0], detector->size[1],
+                                        &scan->geometry, detector, error);
+  }
+  free(views);
+  return status;
+}
+
+/* Parameters keep the jaws, but hold only for an orbit about y through the origin. */
+static cone_status keep_views(cone_io_scan *scan, int64_t first, int64_t count, cone_error *error) {
+  cone_orbit orbit;
+  const int is_elsewhere =
+      cone_geometry_get_orbit(scan->geometry, &scan->stack.detector, &orbit, NULL) == CONE_OK &&
+      (orbit.axis[1] != 1 || orbit.isocentre[0] != 0 || orbit.isocentre[1] != 0 ||
+       orbit.isocentre[2] != 0);
+  return is_elsewhere ? keep_vectors(scan, first, count, error)
+                      : keep_parameters(&scan->geometry, first, count, error);
+}
+
+cone_status cone_io_scan_crop(cone_io_scan *scan, const int64_t lower[3], const int64_t upper[3],
+                              cone_error *error) {
+  const cone_io_stack old = scan->stack;
+  CONE_TRY(cone_io_stack_crop(&scan->stack, lower, upper, error));
+  const int64_t *size = scan->stack.detector.size, views = scan->stack.view_count;
+  const shrinking plan = {{old.detector.size[0], old.detector.size[1]},
+                          {size[0], size[1]},
+                          {lower[0], lower[1]},
+                          {1, 1}};
+  shrink_corrections(&plan, &scan->corrections);
+  drop_first(scan->corrections.open_beams, lower[2], views);
+  drop_first(scan->corrections.flat_positions, lower[2], views);
+  if (views != old.view_count && cone_geometry_view_count(scan->geometry) == old.view_count) {
+    return keep_views(scan, lower[2], views, error);
+  }
+  return CONE_OK;
+}
+
+cone_status cone_io_scan_bin(cone_io_scan *scan, const int64_t factors[3], cone_error *error) {
+  if (factors[2] != 1 && (scan->corrections.open_beams || scan->corrections.flat_positions)) {
+    return cone_error_set(error, CONE_UNSUPPORTED,
+                          "views that each have their own open beam cannot be binned together");
+  }
+  const cone_detector old = scan->stack.detector;
+  CONE_TRY(cone_io_stack_bin(&scan->stack, factors, error));
+  const int64_t *size = scan->stack.detector.size;
+  const shrinking plan = {
+      {old.size[0], old.size[1]}, {size[0], size[1]}, {0, 0}, {factors[0], factors[1]}};
+  shrink_corrections(&plan, &scan->corrections);
+  return CONE_OK;
+}

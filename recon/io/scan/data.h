@@ -1,0 +1,40 @@
+/* A scan that is ready to be reconstructed, wherever it came from. */
+#ifndef RECON_IO_SCAN_DATA_H
+#define RECON_IO_SCAN_DATA_H
+
+#include "conebeam/corrections.h"
+#include "conebeam/geometry.h"
+#include "conebeam/image.h"
+#include "recon/io/files/file_list.h"
+#include "recon/io/readers/stack.h"
+
+CONE_BEGIN_DECLARATIONS
+
+/* It owns its stack and its geometry, and each array of its corrections, which come from malloc. */
+typedef struct cone_io_scan {
+  cone_io_stack stack;
+  cone_geometry *geometry; /* for stack.detector */
+  cone_corrections corrections;
+  const char *format;               /* static text, such as "Nikon" */
+  int centre_known;                 /* zero if the metadata give no offset of the rotation axis */
+  cone_io_file_list metadata_files; /* inputs besides stack.files */
+} cone_io_scan;
+
+/* Accepts a zeroed scan, and leaves one. */
+void cone_io_scan_close(cone_io_scan *scan);
+
+/* Adds a copy of `path` to the metadata files. */
+cone_status cone_io_scan_add_file(cone_io_scan *scan, const char *path, cone_error *error);
+
+/* Frees a scan's flats, and the levels of single views, which were relative to them. */
+void cone_io_drop_flats(cone_corrections *corrections);
+
+/* As the steps of steps.h, with the images of the corrections cropped or binned alike. Cropped
+ * views also leave the geometry, if it lists them. After a failure the scan can only be closed. */
+cone_status cone_io_scan_crop(cone_io_scan *scan, const int64_t lower[3], const int64_t upper[3],
+                              cone_error *error);
+cone_status cone_io_scan_bin(cone_io_scan *scan, const int64_t factors[3], cone_error *error);
+
+CONE_END_DECLARATIONS
+
+#endif

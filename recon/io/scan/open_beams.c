@@ -1,0 +1,76 @@
+/* rtkfdk's estimate of the open beam, from the histogram of each view. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "recon/io/files/files.h"
+#include "recon/io/parallel.h"
+#include "recon/io/scan/stack_steps.h"
+
+#define BIN_COUNT 16384
+#define UINT16_BIN_WIDTH 4
+#define STRAY_PIXELS 20 /* a bin with no more than this does not end the histogram */
+
+typedef struct estimate {
+  const cone_io_stack *stack;
+  double *levels;
+} estimate;
+
+/* Other types have no fixed range: their bins reach the power of two above the brightest pixel. */
+static double bin_width(const cone_io_stack *stack, const float *view, int64_t count) {
+  if (stack->source.type == CONE_UINT16) {
+    return UINT16_BIN_WIDTH;
+  }
+  float brightest = 0;
+  for (int64_t index = 0; index < count; ++index) {
+    brightest = isfinite(view[index]) && view[index] > brightest ? view[index] : brightest;
+  }
+  int exponent = 0;
+  (void)frexpf(brightest, &exponent);
+  return ldexp(1.0 / BIN_COUNT, exponent);
+}
+
+/* The fullest bin of the quarter below the top one, which may hold saturated pixels. */
+static int find_peak(const int32_t *histogram) {
+  int top = BIN_COUNT - 1;
+  while (top > 0 && histogram[top] <= STRAY_PIXELS) {
+    --top;
+  }
+  int peak = 3 * top / 4;
+  for (int bin = peak; bin < top; ++bin) {
+    peak = histogram[bin] >= histogram[peak] ? bin : peak;
+  }
+  return peak;
+}
+
+static double find_level(const cone_io_stack *stack, const float *view, int64_t count) {
+  int32_t histogram[BIN_COUNT] = {0};
+  const double width = bin_width(stack, view, count), bins_per_unit = 1 / width;
+  for (int64_t index = 0; index < count; ++index) {
+    if (view[index] >= 0 && isfinite(view[index])) {
+      ++histogram[(int)(view[index] * bins_per_unit)];
+    }
+  }
+  return find_peak(histogram) * width;
+}
+
+static cone_status estimate_view(void *user, int64_t view, int32_t worker, cone_error *error) {
+  (void)worker;
+  const estimate *work = user;
+  const int64_t count = work->stack->detector.size[0] * work->stack->detector.size[1];
+  float *pixels = malloc(count * sizeof *pixels);
+  cone_status status = pixels ? cone_io_stack_read_view(work->stack, view, pixels, error)
+                              : cone_io_out_of_memory(error);
+  if (status == CONE_OK && (work->levels[view] = find_level(work->stack, pixels, count)) == 0) {
+    status = cone_error_set(error, CONE_INVALID_ARGUMENT,
+                            "view %lld has too few like pixels to show the open beam's level",
+                            (long long)view);
+  }
+  free(pixels);
+  return status;
+}
+
+cone_status cone_io_stack_estimate_open_beams(const cone_io_stack *stack, int32_t threads,
+                                              double *levels, cone_error *error) {
+  estimate work = {stack, levels};
+  return cone_io_for_each(stack->view_count, threads, estimate_view, &work, error);
+}

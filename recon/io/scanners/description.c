@@ -1,0 +1,157 @@
+#define _POSIX_C_SOURCE 200809L
+
+#include "recon/io/scanners/description.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "hal/base.h"
+#include "recon/io/files/bytes.h"
+#include "recon/io/files/files.h"
+#include "recon/io/text/rtk_xml.h"
+#include "recon/io/text/table.h"
+#include "recon/io/text/view_lists.h"
+
+enum { SNIFFED_BYTES = 16384 };
+
+void cone_io_draft_warn(const cone_io_draft *draft, const char *format, ...) {
+  const cone_logger *logger = &draft->options->logger;
+  char message[CONE_MESSAGE_SIZE] = "";
+  va_list arguments;
+  va_start(arguments, format);
+  (void)vsnprintf(message, sizeof message, format, arguments);
+  va_end(arguments);
+  if (logger->write) {
+    logger->write(logger->user, CONE_LOG_WARNING, message);
+  }
+}
+
+const char *cone_io_draft_file(const cone_io_draft *draft, const char *name) {
+  for (int64_t k = 0; k < draft->files.count; ++k) {
+    if (cone_io_same_name(cone_io_base_name(draft->files.paths[k]), name)) {
+      return draft->files.paths[k];
+    }
+  }
+  return NULL;
+}
+
+cone_status cone_io_draft_load(cone_io_draft *draft, const char *path, int64_t limit,
+                               cone_io_span *text, cone_error *error) {
+  uint8_t *bytes = NULL;
+  int64_t size = 0;
+  CONE_TRY(cone_io_scan_add_file(draft->scan, path, error));
+  CONE_TRY(cone_io_blame(path, cone_io_load_file(path, limit, &bytes, &size, error), error));
+  *text = (cone_io_span){(const char *)bytes, (int)size};
+  return CONE_OK;
+}
+
+cone_status cone_io_draft_load_angles(cone_io_draft *draft, const char *path, cone_error *error) {
+  cone_io_span text = {0};
+  CONE_TRY(cone_io_draft_load(draft, path, CONE_IO_MAX_TABLE_BYTES, &text, error));
+  free(draft->angles);
+  const cone_status status = cone_io_parse_angles(text, &draft->angles, &draft->listed, error);
+  free((void *)text.start);
+  return cone_io_blame(path, status, error);
+}
+
+static cone_status load_vectors(cone_io_draft *draft, const char *path, cone_error *error) {
+  cone_io_span text = {0};
+  CONE_TRY(cone_io_draft_load(draft, path, CONE_IO_MAX_TABLE_BYTES, &text, error));
+  free(draft->vectors);
+  draft->vectors_span_image = 0;
+  draft->pixel_shift[0] = draft->pixel_shift[1] = 0;
+  const cone_status status = cone_io_parse_vectors(text, &draft->vectors, &draft->listed, error);
+  free((void *)text.start);
+  return cone_io_blame(path, status, error);
+}
+
+cone_status cone_io_draft_load_geometry(cone_io_draft *draft, const char *path, cone_error *error) {
+  cone_io_scan *scan = draft->scan;
+  CONE_TRY(cone_io_scan_add_file(scan, path, error));
+  cone_geometry_destroy(scan->geometry);
+  scan->centre_known = 1;
+  return cone_io_read_rtk_xml(path, &scan->geometry, error);
+}
+
+cone_status cone_io_draft_load_lists(cone_io_draft *draft, cone_error *error) {
+  const cone_io_folder_options *options = draft->options;
+  if (draft->lists_loaded++) {
+    return CONE_OK;
+  }
+  if (options->vectors_path) {
+    draft->scan->centre_known = 1;
+    return load_vectors(draft, options->vectors_path, error);
+  }
+  return options->angles_path ? cone_io_draft_load_angles(draft, options->angles_path, error)
+                              : CONE_OK;
+}
+
+int cone_io_file_mentions(const char *path, const char *words) {
+  int descriptor = -1;
+  int64_t size = 0;
+  if (cone_io_open_file(path, &descriptor, &size, NULL) != CONE_OK) {
+    return 0;
+  }
+  char start[SNIFFED_BYTES];
+  size = cone_min(size, SNIFFED_BYTES);
+  const cone_status status = cone_io_read_at(descriptor, 0, start, size, NULL);
+  (void)close(descriptor);
+  return status == CONE_OK && cone_io_span_contains((cone_io_span){start, (int)size}, words);
+}
+
+static int is_ignored(const cone_io_draft *draft, const char *name) {
+  for (const char *rest = draft->options->ignored; rest && *rest;) {
+    const size_t length = strcspn(rest, ",");
+    char word[CONE_IO_MAX_METADATA_NAME + 1];
+    (void)snprintf(word, sizeof word, "%.*s", (int)length, rest);
+    if (cone_io_same_name(word, name)) {
+      return 1;
+    }
+    rest += length + (rest[length] == ',');
+  }
+  return 0;
+}
+
+cone_status cone_io_draft_refuse(const cone_io_draft *draft, const char *name, const char *what,
+                                 cone_error *error) {
+  if (is_ignored(draft, name)) {
+    cone_io_draft_warn(draft, "%s: ignoring %s", draft->path, what);
+    return CONE_OK;
+  }
+  return cone_error_set(error, CONE_UNSUPPORTED,
+                        "%s is not supported; to reconstruct without it, pass --ignore '%s'", what,
+                        name);
+}
+
+static int is_neutral(const char *value, const char *neutral) {
+  double numbers[2] = {0, 0};
+  if (cone_io_span_number(cone_io_span_of(value), &numbers[0]) &&
+      cone_io_span_number(cone_io_span_of(neutral), &numbers[1])) {
+    return numbers[0] == numbers[1];
+  }
+  return cone_io_same_name(value, neutral);
+}
+
+cone_status cone_io_draft_check_settings(const cone_io_draft *draft,
+                                         const cone_io_setting *settings, cone_error *error) {
+  for (; settings->key; ++settings) {
+    const char *value = cone_io_metadata_text(&draft->metadata, settings->section, settings->key);
+    if (!value || is_neutral(value, settings->neutral)) {
+      continue;
+    }
+    char what[CONE_MESSAGE_SIZE / 2];
+    (void)snprintf(what, sizeof what, "%s (%s=%.60s)", settings->meaning, settings->key, value);
+    if (settings->severity == CONE_IO_FATAL) {
+      return cone_error_set(error, CONE_UNSUPPORTED, "%s is not supported", what);
+    }
+    if (settings->severity == CONE_IO_REFUSE) {
+      CONE_TRY(cone_io_draft_refuse(draft, settings->key, what, error));
+    } else {
+      cone_io_draft_warn(draft, "%s: %s is not applied", draft->path, what);
+    }
+  }
+  return CONE_OK;
+}

@@ -1,0 +1,47 @@
+#include "recon/io/scanners/turntable.h"
+
+#include <math.h>
+
+#include "hal/base.h"
+
+enum { X, Y, Z };
+
+/* Turns right-handedly about one of the axes. */
+static void turn(double vector[3], int axis, double degrees) {
+  const double c = cos(degrees * CONE_PI / 180);
+  const double s = sin(degrees * CONE_PI / 180);
+  const double a = vector[(axis + 1) % 3];
+  const double b = vector[(axis + 2) % 3];
+  vector[(axis + 1) % 3] = c * a - s * b;
+  vector[(axis + 2) % 3] = s * a + c * b;
+}
+
+double cone_io_rig_magnification(const cone_io_rig *rig) {
+  return rig->parallel ? 1 : rig->source_to_detector / rig->source_to_axis;
+}
+
+/* Lays the rig out in the room, with the beam along y, then undoes the axis's lean and the turn. */
+cone_view_vectors cone_io_rig_view(const cone_io_rig *rig, double angle) {
+  const int across = rig->horizontal;
+  const int along = 1 - across;
+  const double right = rig->from_behind ? -1 : 1;
+  const double up = rig->bottom_up != rig->horizontal ? 1 : -1;
+  cone_view_vectors view = {.source = {0, 1, 0}};
+  double *const steps[2] = {view.column_step, view.row_step};
+  steps[across][X] = right * rig->pitch[across];
+  steps[along][Z] = up * rig->pitch[along];
+  view.centre[X] = right * (rig->detector_shift[across] - rig->axis_shift);
+  view.centre[Z] = up * rig->detector_shift[along];
+  if (!rig->parallel) {
+    view.source[X] = -right * rig->axis_shift;
+    view.source[Y] = -rig->source_to_axis;
+    view.centre[Y] = rig->source_to_detector - rig->source_to_axis;
+  }
+  double *const parts[] = {view.source, view.centre, view.column_step, view.row_step};
+  for (int k = 0; k < 4; ++k) {
+    turn(parts[k], X, rig->axis_pitch);
+    turn(parts[k], Y, -right * rig->axis_roll);
+    turn(parts[k], Z, rig->clockwise ? angle : -angle);
+  }
+  return view;
+}

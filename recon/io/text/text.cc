@@ -1,0 +1,111 @@
+#include "recon/io/text/text.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <cstring>
+#include <string_view>
+
+namespace {
+
+constexpr std::string_view kBlanks = " \t\r\n";
+constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+constexpr std::string_view kMicroSigns[] = {"\xB5", "\xC2\xB5", "\xCE\xBC"};
+constexpr std::string_view kMinusSign = "\xE2\x88\x92";
+constexpr int kLongestNumber = 64;
+
+std::string_view View(cone_io_span span) {
+  return {span.start, static_cast<size_t>(span.length)};
+}
+
+bool Consume(std::string_view &text, std::string_view start) {
+  const bool found = text.substr(0, start.size()) == start;
+  text.remove_prefix(found ? start.size() : 0);
+  return found;
+}
+
+// The next character that counts in a name, or 0 at its end.
+char NextInName(std::string_view &name) {
+  name.remove_prefix(std::min(name.find_first_not_of(" /"), name.size()));
+  for (const std::string_view micro : kMicroSigns) {
+    if (Consume(name, micro)) {
+      return 'u';
+    }
+  }
+  const char next = name.empty() ? '\0' : cone_io_lower(name.front());
+  name.remove_prefix(name.empty() ? 0 : 1);
+  return next;
+}
+
+bool SameLetter(char left, char right) {
+  return cone_io_lower(left) == cone_io_lower(right);
+}
+
+} // namespace
+
+cone_io_span cone_io_span_of(const char *text) {
+  return {text, static_cast<int>(std::strlen(text))};
+}
+
+cone_io_span cone_io_trimmed(cone_io_span span) {
+  const size_t first = View(span).find_first_not_of(kBlanks);
+  if (first == std::string_view::npos) {
+    return {span.start, 0};
+  }
+  return {span.start + first, static_cast<int>(View(span).find_last_not_of(kBlanks) - first + 1)};
+}
+
+int cone_io_span_number(cone_io_span span, double *value) {
+  std::string_view text = View(cone_io_trimmed(span));
+  const double sign = Consume(text, kMinusSign) ? -1 : 1;
+  Consume(text, "+");
+  if (text.size() > kLongestNumber) {
+    return 0;
+  }
+  char digits[kLongestNumber];
+  char *end = std::replace_copy(text.begin(), text.end(), digits, ',', '.');
+  double number = 0;
+  const std::from_chars_result result = std::from_chars(digits, end, number);
+  if (result.ec != std::errc() || result.ptr != end || !std::isfinite(number)) {
+    return 0;
+  }
+  *value = sign * number;
+  return 1;
+}
+
+int cone_io_same_name(const char *left, const char *right) {
+  std::string_view one = left;
+  std::string_view other = right;
+  for (;;) {
+    const char next = NextInName(one);
+    if (next != NextInName(other)) {
+      return 0;
+    }
+    if (!next) {
+      return 1;
+    }
+  }
+}
+
+int cone_io_starts_with(const char *text, const char *start) {
+  const size_t length = std::strlen(start);
+  return std::strlen(text) >= length && std::equal(start, start + length, text, SameLetter);
+}
+
+int cone_io_span_contains(cone_io_span span, const char *part) {
+  const char *end = span.start + span.length;
+  return std::search(span.start, end, part, part + std::strlen(part), SameLetter) != end;
+}
+
+cone_status cone_io_check_text(cone_io_span *text, cone_error *error) {
+  std::string_view rest = View(*text);
+  if (Consume(rest, kByteOrderMark)) {
+    *text = {text->start + kByteOrderMark.size(), static_cast<int>(rest.size())};
+  }
+  if (rest.find('\0') != std::string_view::npos) {
+    return cone_error_set(
+        error, CONE_INVALID_ARGUMENT,
+        "this is not plain text; if it is UTF-16 or a workbook, save it as UTF-8");
+  }
+  return CONE_OK;
+}

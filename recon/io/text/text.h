@@ -1,0 +1,47 @@
+/* Text as scanners and spreadsheets write it. Nothing here depends on the locale. */
+#ifndef RECON_IO_TEXT_TEXT_H
+#define RECON_IO_TEXT_TEXT_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "conebeam/status.h"
+
+CONE_BEGIN_DECLARATIONS
+
+/* A stretch of someone else's text. Print it with "%.*s". */
+typedef struct cone_io_span {
+  const char *start;
+  int length;
+} cone_io_span;
+
+cone_io_span cone_io_span_of(const char *text);
+
+/* Without the blanks at both ends. */
+cone_io_span cone_io_trimmed(cone_io_span span);
+
+/* Whether all of the span is one finite number, with a decimal point or comma. */
+int cone_io_span_number(cone_io_span span, double *value);
+
+/* Whether two names are the same but for letter case, spaces, slashes, and "u" for the micro sign
+ * in Latin-1 or UTF-8. */
+int cone_io_same_name(const char *left, const char *right);
+
+/* Both in any letter case. */
+int cone_io_starts_with(const char *text, const char *start);
+int cone_io_span_contains(cone_io_span span, const char *part);
+
+/* Drops a byte-order mark, and fails if the rest is not text with one byte for an ASCII letter. */
+cone_status cone_io_check_text(cone_io_span *text, cone_error *error);
+
+static inline int cone_io_is_digit(char c) {
+  return c >= '0' && c <= '9';
+}
+
+static inline char cone_io_lower(char c) {
+  return c >= 'A' && c <= 'Z' ? (char)(c - 'A' + 'a') : c;
+}
+
+CONE_END_DECLARATIONS
+
+#endif

@@ -1,0 +1,226 @@
+#include "recon/reference/fdk.h"
+
+#include <string.h>
+
+#include "hal/base.h"
+#include "hal/correct.h"
+#include "hal/os/memory.h"
+#include "recon/geometry/weights.h"
+#include "recon/reference/pixel.h"
+
+struct cone_reference {
+  const cone_problem *problem;
+  const int *cancelled;
+  hal_counts counts;
+  double *volume;   /* indexed (x, y, z) */
+  double *row;      /* one weighted row, with its padding on both sides */
+  double *ramped;   /* a view after the ramp */
+  double *filtered; /* and after the smoothing */
+  float *readings;  /* a view as it was read */
+  float *plane;     /* what a sink is handed */
+};
+
+static int64_t voxels_of(const cone_problem *problem) {
+  return (int64_t)problem->size[0] * problem->size[1] * problem->size[2];
+}
+
+static int64_t pixels_of(const cone_problem *problem) {
+  return (int64_t)problem->columns * problem->acquisition.rows;
+}
+
+int64_t cone_reference_bytes(const cone_problem *problem) {
+  const int64_t doubles =
+      voxels_of(problem) + 3 * (int64_t)problem->columns + 2 * pixels_of(problem);
+  const int64_t floats = pixels_of(problem) + problem->grid.size[0] * problem->grid.size[1];
+  return (int64_t)sizeof(cone_reference) + doubles * (int64_t)sizeof(double) +
+         floats * (int64_t)sizeof(float);
+}
+
+cone_status cone_reference_create(const cone_problem *problem, const int *cancelled,
+                                  cone_reference **reference, cone_error *error) {
+  cone_reference *made =
+      cone_hal_allocate(&problem->settings.allocator, (size_t)cone_reference_bytes(problem), error);
+  *reference = made;
+  if (!made) {
+    return CONE_OUT_OF_MEMORY;
+  }
+  *made = (cone_reference){.problem = problem, .cancelled = cancelled};
+  made->volume = (double *)(made + 1);
+  made->row = made->volume + voxels_of(problem);
+  made->ramped = made->row + 3 * (int64_t)problem->columns;
+  made->filtered = made->ramped + pixels_of(problem);
+  made->readings = (float *)(made->filtered + pixels_of(problem));
+  made->plane = made->readings + pixels_of(problem);
+  return CONE_OK;
+}
+
+void cone_reference_destroy(cone_reference *reference) {
+  if (reference) {
+    cone_hal_release(&reference->problem->settings.allocator, reference);
+  }
+}
+
+void cone_reference_clear(cone_reference *reference) {
+  reference->counts = (hal_counts){0, 0};
+  memset(reference->volume, 0, (size_t)voxels_of(reference->problem) * sizeof(double));
+}
+
+hal_counts cone_reference_counts(const cone_reference *reference) {
+  return reference->counts;
+}
+
+static cone_status check_cancelled(const cone_reference *reference, cone_error *error) {
+  return __atomic_load_n(reference->cancelled, __ATOMIC_RELAXED)
+             ? cone_error_set(error, CONE_CANCELLED, "cancelled")
+             : CONE_OK;
+}
+
+/* Corrects, weights, widens and pads row j. Returns its column 0. */
+static const double *weighted_row(cone_reference *reference, const cone_exposure *exposure,
+                                  const hal_frame *frame, int32_t j, hal_counts *counts) {
+  const cone_problem *problem = reference->problem;
+  const cone_acquisition *acquisition = &problem->acquisition;
+  const cone_cosine_weight w = cone_cosine_weight_of(acquisition, &exposure->aligned);
+  double *x = reference->row + problem->columns;
+  memset(x, 0, (size_t)problem->columns * sizeof *x);
+  for (int32_t i = 0; i < acquisition->columns; ++i) {
+    const double a = w.across[0] + w.across[1] * i + w.across[2] * j;
+    const double b = w.along[0] + w.along[1] * i + w.along[2] * j;
+    x[problem->shift + i] =
+        cone_reference_pixel(frame, i, j, counts) * (w.scale - w.slope * a) /
+        sqrt(1 + a * a + b * b) *
+        cone_redundancy_weight(acquisition, &acquisition->views[exposure->index], i);
+  }
+  const int32_t last = problem->columns - 1;
+  for (int32_t d = 1; d <= problem->ramp.padding; ++d) {
+    x[-d] = problem->ramp.taper[d - 1] * (2 * x[problem->pivots[0]] - x[d]);
+    x[last + d] = problem->ramp.taper[d - 1] * (2 * x[problem->pivots[1]] - x[last - d]);
+  }
+  return x;
+}
+
+static void ramp_row(const cone_problem *problem, const double *x, hal_range columns, double *y) {
+  const cone_ramp *ramp = &problem->ramp;
+  for (int32_t i = columns.first; i < columns.first + columns.count; ++i) {
+    double sum = 0;
+    for (int32_t m = -ramp->padding; m < problem->columns + ramp->padding; ++m) {
+      sum += ramp->taps[i > m ? i - m : m - i] * x[m];
+    }
+    y[i] = sum;
+  }
+}
+
+static void smooth(cone_reference *reference, hal_range columns, hal_range rows) {
+  const cone_problem *problem = reference->problem;
+  const int64_t width = problem->columns;
+  for (int32_t j = rows.first; j < rows.first + rows.count; ++j) {
+    const hal_range near = cone_corrector_widen(&problem->corrector, (hal_range){j, 1},
+                                                problem->ramp.smoothing_radius);
+    for (int32_t i = columns.first; i < columns.first + columns.count; ++i) {
+      double sum = 0;
+      for (int32_t m = near.first; m < near.first + near.count; ++m) {
+        sum += problem->ramp.smoothing[j > m ? j - m : m - j] * reference->ramped[m * width + i];
+      }
+      reference->filtered[j * width + i] = sum;
+    }
+  }
+}
+
+/* Bilinear interpolation, with zeros outside the detector. */
+static double sample(const cone_reference *reference, double i, double j) {
+  const int64_t width = reference->problem->columns;
+  const int64_t height = reference->problem->acquisition.rows;
+  if (!(i > -1 && i < (double)width && j > -1 && j < (double)height)) {
+    return 0;
+  }
+  double sum = 0;
+  for (int corner = 0; corner < 4; ++corner) {
+    const int64_t column = (int64_t)floor(i) + corner % 2;
+    const int64_t row = (int64_t)floor(j) + corner / 2;
+    if (column >= 0 && column < width && row >= 0 && row < height) {
+      sum += (1 - fabs(i - (double)column)) * (1 - fabs(j - (double)row)) *
+             reference->filtered[row * width + column];
+    }
+  }
+  return sum;
+}
+
+static void backproject_slice(cone_reference *reference, const double m[12], int32_t z) {
+  const int32_t *size = reference->problem->size;
+  double *voxel = reference->volume + (int64_t)z * size[0] * size[1];
+  for (int32_t y = 0; y < size[1]; ++y) {
+    for (int32_t x = 0; x < size[0]; ++x, ++voxel) {
+      const double w = m[8] * x + m[9] * y + m[10] * z + m[11];
+      if (w != 0) {
+        const double i = (m[0] * x + m[1] * y + m[2] * z + m[3]) / w;
+        const double j = (m[4] * x + m[5] * y + m[6] * z + m[7]) / w;
+        *voxel += sample(reference, i, j) / (w * w);
+      }
+    }
+  }
+}
+
+cone_status cone_reference_add(cone_reference *reference, const cone_exposure *exposure,
+                               const cone_source *source, int64_t source_view, cone_error *error) {
+  const cone_problem *problem = reference->problem;
+  const cone_corrector *corrector = &problem->corrector;
+  /* Only the pixels that the volume touches are filtered, which makes a small sample cheap. */
+  const hal_range slices = {0, problem->size[2]};
+  const hal_range columns = cone_problem_reach(problem, &exposure->view, 1, slices, 0);
+  const hal_range rows = cone_problem_reach(problem, &exposure->view, 1, slices, 1);
+  if (!rows.count) {
+    return CONE_OK;
+  }
+  const hal_range ramped = cone_corrector_widen(corrector, rows, problem->ramp.smoothing_radius);
+  const hal_range read = cone_corrector_widen(corrector, ramped, corrector->halo);
+  const cone_region region = cone_corrector_region(corrector, source_view, read);
+  CONE_TRY(source->read(source->user, &region, reference->readings, error));
+  const hal_raw raw = cone_corrector_packed(corrector, reference->readings, source->type, read);
+  const hal_frame frame = {&corrector->hal, &raw, &exposure->view, 0};
+
+  for (int32_t j = ramped.first; j < ramped.first + ramped.count; ++j) {
+    CONE_TRY(check_cancelled(reference, error));
+    hal_counts uncounted = {0, 0};
+    hal_counts *counts =
+        j >= rows.first && j < rows.first + rows.count ? &reference->counts : &uncounted;
+    ramp_row(problem, weighted_row(reference, exposure, &frame, j, counts), columns,
+             reference->ramped + (int64_t)j * problem->columns);
+  }
+  smooth(reference, columns, rows);
+  for (int32_t z = 0; z < problem->size[2]; ++z) {
+    CONE_TRY(check_cancelled(reference, error));
+    backproject_slice(reference, exposure->view.matrix, z);
+  }
+  return CONE_OK;
+}
+
+static float voxel_at(const cone_reference *reference, const int64_t index[3]) {
+  const cone_problem *problem = reference->problem;
+  const int64_t x = index[problem->axes[0]];
+  const int64_t y = index[problem->axes[1]];
+  const int64_t z = index[problem->axes[2]];
+  if (problem->settings.mask_field_of_view &&
+      !cone_hal_in_field(&problem->field, (int32_t)x, (int32_t)y, (int32_t)z)) {
+    return problem->background;
+  }
+  const double attenuation = reference->volume[(z * problem->size[1] + y) * problem->size[0] + x];
+  return (float)(problem->background + problem->gain * attenuation);
+}
+
+cone_status cone_reference_write(cone_reference *reference, hal_range slices, const cone_sink *sink,
+                                 cone_error *error) {
+  const cone_region slab = cone_problem_region(reference->problem, slices);
+  cone_region piece = slab;
+  piece.size[2] = 1;
+  for (; piece.first[2] < slab.first[2] + slab.size[2]; ++piece.first[2]) {
+    CONE_TRY(check_cancelled(reference, error));
+    float *voxel = reference->plane;
+    for (int64_t b = slab.first[1]; b < slab.first[1] + slab.size[1]; ++b) {
+      for (int64_t a = slab.first[0]; a < slab.first[0] + slab.size[0]; ++a) {
+        *voxel++ = voxel_at(reference, (int64_t[]){a, b, piece.first[2]});
+      }
+    }
+    CONE_TRY(sink->write(sink->user, &piece, reference->plane, error));
+  }
+  return CONE_OK;
+}
