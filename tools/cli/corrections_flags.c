@@ -43,12 +43,12 @@ static cone_status check(void *user, cli_job *job, cone_error *error) {
   return cli_check_list("beam-hardening", &given->polynomial, 2, CONE_MAX_POLYNOMIAL_TERMS, error);
 }
 
-static cone_status load(cone_io_scan *scan, cone_io_reference kind, const char *flag,
+static cone_status load(cone_io_scan *scan, cone_io_flat_kind kind, const char *flag,
                         const char *name, cone_error *error) {
   cone_io_file_list files = {0};
   cone_status status = name ? cone_io_list_named_images(name, &files, error) : CONE_OK;
   if (status == CONE_OK) {
-    status = cone_io_scan_load_reference(scan, kind, &files, error);
+    status = cone_io_scan_load_flats(scan, kind, &files, error);
   }
   cone_io_file_list_free(&files);
   return cone_io_blame(flag, status, error);

@@ -56,7 +56,7 @@ static int has_any(const char *path, const char *const *words, const char *sampl
   return 0;
 }
 
-int cone_io_names_reference(const char *path, cone_io_reference kind, const char *sample) {
+int cone_io_names_reference(const char *path, cone_io_flat_kind kind, const char *sample) {
   /* "dark_ref" is a dark. */
   return has_any(path, WORDS[kind], sample) && !has_any(path, PREVIEW_WORDS, sample) &&
          (kind != CONE_IO_FLAT || !has_any(path, DARK_WORDS, sample));

@@ -12,7 +12,7 @@ CONE_BEGIN_DECLARATIONS
 
 /* Whether one of the words in the last part of `path` is usual for that kind of image. Words that
  * are also in `sample`, the name of a view, belong to the sample and do not count. It may be "". */
-int cone_io_names_reference(const char *path, cone_io_reference kind, const char *sample);
+int cone_io_names_reference(const char *path, cone_io_flat_kind kind, const char *sample);
 
 /* The same for flats, darks, defect maps, previews and thumbnails together. */
 int cone_io_names_no_view(const char *path, const char *sample);

@@ -68,7 +68,8 @@ static double air_of_view(const float *view, const int64_t size[2], double *edge
   return means[(first + counts[0]) / 2];
 }
 
-cone_status cone_io_survey_air(const cone_io_stack *stack, cone_io_air *air, cone_error *error) {
+cone_status cone_io_measure_air_level(const cone_io_stack *stack, cone_io_air *air,
+                                      cone_error *error) {
   const int64_t *size = stack->detector.size;
   float *view = calloc((size_t)(size[0] * size[1]), sizeof *view);
   cone_status status = view ? CONE_OK : cone_io_out_of_memory(error);

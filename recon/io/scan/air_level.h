@@ -12,7 +12,8 @@ typedef struct cone_io_air {
   int bright_edges; /* nonzero if the edges are brighter than the middle, as in intensities */
 } cone_io_air;
 
-cone_status cone_io_survey_air(const cone_io_stack *stack, cone_io_air *air, cone_error *error);
+cone_status cone_io_measure_air_level(const cone_io_stack *stack, cone_io_air *air,
+                                      cone_error *error);
 
 /* Whether the object stands in the last view where it stood in the first, and not a step before.
  * If a step changes the views too little to show in their noise, only an exact copy counts. */

@@ -25,8 +25,8 @@ cone_status cone_io_average_frames(const cone_io_stack *frames, int64_t first, i
   return status;
 }
 
-cone_status cone_io_check_reference_size(const cone_io_scan *scan, const cone_io_stack *frames,
-                                         cone_error *error) {
+cone_status cone_io_check_flat_size(const cone_io_scan *scan, const cone_io_stack *frames,
+                                    cone_error *error) {
   const int64_t *size = frames->detector.size;
   const int64_t *wanted = scan->stack.detector.size;
   return size[0] == wanted[0] && size[1] == wanted[1]
@@ -56,9 +56,9 @@ static cone_status set_defects(cone_corrections *corrections, const float *map, 
                               "it marks most pixels as defects; good pixels must be 0");
 }
 
-cone_status cone_io_scan_set_reference(cone_io_scan *scan, cone_io_reference kind,
-                                       const cone_io_stack *frames, cone_error *error) {
-  CONE_TRY(cone_io_check_reference_size(scan, frames, error));
+cone_status cone_io_scan_set_flats(cone_io_scan *scan, cone_io_flat_kind kind,
+                                   const cone_io_stack *frames, cone_error *error) {
+  CONE_TRY(cone_io_check_flat_size(scan, frames, error));
   cone_corrections *corrections = &scan->corrections;
   const int64_t pixels = frames->detector.size[0] * frames->detector.size[1];
   float *mean = calloc((size_t)pixels, sizeof *mean);
@@ -85,14 +85,14 @@ cone_status cone_io_scan_set_reference(cone_io_scan *scan, cone_io_reference kin
   return CONE_OK;
 }
 
-cone_status cone_io_scan_load_reference(cone_io_scan *scan, cone_io_reference kind,
-                                        const cone_io_file_list *files, cone_error *error) {
+cone_status cone_io_scan_load_flats(cone_io_scan *scan, cone_io_flat_kind kind,
+                                    const cone_io_file_list *files, cone_error *error) {
   if (files->count == 0) {
     return CONE_OK;
   }
   cone_io_stack frames;
   CONE_TRY(cone_io_stack_open((const char *const *)files->paths, files->count, &frames, error));
-  cone_status status = cone_io_scan_set_reference(scan, kind, &frames, error);
+  cone_status status = cone_io_scan_set_flats(scan, kind, &frames, error);
   for (int64_t k = 0; status == CONE_OK && k < frames.file_count; ++k) {
     status = cone_io_scan_add_file(scan, frames.files[k], error);
   }

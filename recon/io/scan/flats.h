@@ -10,17 +10,17 @@
 
 CONE_BEGIN_DECLARATIONS
 
-typedef enum cone_io_reference { CONE_IO_FLAT, CONE_IO_DARK, CONE_IO_DEFECTS } cone_io_reference;
+typedef enum cone_io_flat_kind { CONE_IO_FLAT, CONE_IO_DARK, CONE_IO_DEFECTS } cone_io_flat_kind;
 
 /* Makes the mean of all frames the scan's image of that kind, in place of any that it has. The
  * frames must have the size of the scan's views. A flat or a dark turns the logarithm on. */
-cone_status cone_io_scan_set_reference(cone_io_scan *scan, cone_io_reference kind,
-                                       const cone_io_stack *frames, cone_error *error);
+cone_status cone_io_scan_set_flats(cone_io_scan *scan, cone_io_flat_kind kind,
+                                   const cone_io_stack *frames, cone_error *error);
 
 /* The same for the frames in some files, which become inputs of the scan. An empty list changes
  * nothing. */
-cone_status cone_io_scan_load_reference(cone_io_scan *scan, cone_io_reference kind,
-                                        const cone_io_file_list *files, cone_error *error);
+cone_status cone_io_scan_load_flats(cone_io_scan *scan, cone_io_flat_kind kind,
+                                    const cone_io_file_list *files, cone_error *error);
 
 /* Gives the scan a copy of a beam-hardening polynomial, in place of any that it has. */
 cone_status cone_io_scan_set_polynomial(cone_io_scan *scan, const double *terms, int64_t count,
@@ -31,8 +31,8 @@ cone_status cone_io_average_frames(const cone_io_stack *frames, int64_t first, i
                                    double scale, float *mean, cone_error *error);
 
 /* Fails, naming a file, unless the frames have the size of the scan's views. */
-cone_status cone_io_check_reference_size(const cone_io_scan *scan, const cone_io_stack *frames,
-                                         cone_error *error);
+cone_status cone_io_check_flat_size(const cone_io_scan *scan, const cone_io_stack *frames,
+                                    cone_error *error);
 
 CONE_END_DECLARATIONS
 

@@ -17,8 +17,8 @@
 
 enum { SNIFFED_BYTES = 16384 };
 
-void cone_io_draft_warn(const cone_io_draft *draft, const char *format, ...) {
-  const cone_logger *logger = &draft->options->logger;
+void cone_io_description_warn(const cone_io_description *description, const char *format, ...) {
+  const cone_logger *logger = &description->options->logger;
   char message[CONE_MESSAGE_SIZE] = "";
   va_list arguments;
   va_start(arguments, format);
@@ -29,64 +29,70 @@ void cone_io_draft_warn(const cone_io_draft *draft, const char *format, ...) {
   }
 }
 
-const char *cone_io_draft_file(const cone_io_draft *draft, const char *name) {
-  for (int64_t k = 0; k < draft->files.count; ++k) {
-    if (cone_io_same_name(cone_io_base_name(draft->files.paths[k]), name)) {
-      return draft->files.paths[k];
+const char *cone_io_description_file(const cone_io_description *description, const char *name) {
+  for (int64_t k = 0; k < description->files.count; ++k) {
+    if (cone_io_same_name(cone_io_base_name(description->files.paths[k]), name)) {
+      return description->files.paths[k];
     }
   }
   return NULL;
 }
 
-cone_status cone_io_draft_load(cone_io_draft *draft, const char *path, int64_t limit,
-                               cone_io_span *text, cone_error *error) {
+cone_status cone_io_description_load(cone_io_description *description, const char *path,
+                                     int64_t limit, cone_io_span *text, cone_error *error) {
   uint8_t *bytes = NULL;
   int64_t size = 0;
-  CONE_TRY(cone_io_scan_add_file(draft->scan, path, error));
+  CONE_TRY(cone_io_scan_add_file(description->scan, path, error));
   CONE_TRY(cone_io_blame(path, cone_io_load_file(path, limit, &bytes, &size, error), error));
   *text = (cone_io_span){(const char *)bytes, (int)size};
   return CONE_OK;
 }
 
-cone_status cone_io_draft_load_angles(cone_io_draft *draft, const char *path, cone_error *error) {
+cone_status cone_io_description_load_angles(cone_io_description *description, const char *path,
+                                            cone_error *error) {
   cone_io_span text = {0};
-  CONE_TRY(cone_io_draft_load(draft, path, CONE_IO_MAX_TABLE_BYTES, &text, error));
-  free(draft->angles);
-  const cone_status status = cone_io_parse_angles(text, &draft->angles, &draft->listed, error);
+  CONE_TRY(cone_io_description_load(description, path, CONE_IO_MAX_TABLE_BYTES, &text, error));
+  free(description->angles);
+  const cone_status status =
+      cone_io_parse_angles(text, &description->angles, &description->listed, error);
   free((void *)text.start);
   return cone_io_blame(path, status, error);
 }
 
-static cone_status load_vectors(cone_io_draft *draft, const char *path, cone_error *error) {
+static cone_status load_vectors(cone_io_description *description, const char *path,
+                                cone_error *error) {
   cone_io_span text = {0};
-  CONE_TRY(cone_io_draft_load(draft, path, CONE_IO_MAX_TABLE_BYTES, &text, error));
-  free(draft->vectors);
-  draft->vectors_span_image = 0;
-  draft->pixel_shift[0] = draft->pixel_shift[1] = 0;
-  const cone_status status = cone_io_parse_vectors(text, &draft->vectors, &draft->listed, error);
+  CONE_TRY(cone_io_description_load(description, path, CONE_IO_MAX_TABLE_BYTES, &text, error));
+  free(description->vectors);
+  description->vectors_span_image = 0;
+  description->pixel_shift[0] = description->pixel_shift[1] = 0;
+  const cone_status status =
+      cone_io_parse_vectors(text, &description->vectors, &description->listed, error);
   free((void *)text.start);
   return cone_io_blame(path, status, error);
 }
 
-cone_status cone_io_draft_load_geometry(cone_io_draft *draft, const char *path, cone_error *error) {
-  cone_io_scan *scan = draft->scan;
+cone_status cone_io_description_load_geometry(cone_io_description *description, const char *path,
+                                              cone_error *error) {
+  cone_io_scan *scan = description->scan;
   CONE_TRY(cone_io_scan_add_file(scan, path, error));
   cone_geometry_destroy(scan->geometry);
   scan->centre_known = 1;
   return cone_io_read_rtk_xml(path, &scan->geometry, error);
 }
 
-cone_status cone_io_draft_load_lists(cone_io_draft *draft, cone_error *error) {
-  const cone_io_folder_options *options = draft->options;
-  if (draft->lists_loaded++) {
+cone_status cone_io_description_load_lists(cone_io_description *description, cone_error *error) {
+  const cone_io_folder_options *options = description->options;
+  if (description->lists_loaded++) {
     return CONE_OK;
   }
   if (options->vectors_path) {
-    draft->scan->centre_known = 1;
-    return load_vectors(draft, options->vectors_path, error);
+    description->scan->centre_known = 1;
+    return load_vectors(description, options->vectors_path, error);
   }
-  return options->angles_path ? cone_io_draft_load_angles(draft, options->angles_path, error)
-                              : CONE_OK;
+  return options->angles_path
+             ? cone_io_description_load_angles(description, options->angles_path, error)
+             : CONE_OK;
 }
 
 int cone_io_file_mentions(const char *path, const char *words) {
@@ -102,8 +108,8 @@ int cone_io_file_mentions(const char *path, const char *words) {
   return status == CONE_OK && cone_io_span_contains((cone_io_span){start, (int)size}, words);
 }
 
-static int is_ignored(const cone_io_draft *draft, const char *name) {
-  for (const char *rest = draft->options->ignored; rest && *rest;) {
+static int is_ignored(const cone_io_description *description, const char *name) {
+  for (const char *rest = description->options->ignored; rest && *rest;) {
     const size_t length = strcspn(rest, ",");
     char word[CONE_IO_MAX_METADATA_NAME + 1];
     (void)snprintf(word, sizeof word, "%.*s", (int)length, rest);
@@ -115,10 +121,10 @@ static int is_ignored(const cone_io_draft *draft, const char *name) {
   return 0;
 }
 
-cone_status cone_io_draft_refuse(const cone_io_draft *draft, const char *name, const char *what,
-                                 cone_error *error) {
-  if (is_ignored(draft, name)) {
-    cone_io_draft_warn(draft, "%s: ignoring %s", draft->path, what);
+cone_status cone_io_description_refuse(const cone_io_description *description, const char *name,
+                                       const char *what, cone_error *error) {
+  if (is_ignored(description, name)) {
+    cone_io_description_warn(description, "%s: ignoring %s", description->path, what);
     return CONE_OK;
   }
   return cone_error_set(error, CONE_UNSUPPORTED,
@@ -135,10 +141,11 @@ static int is_neutral(const char *value, const char *neutral) {
   return cone_io_same_name(value, neutral);
 }
 
-cone_status cone_io_draft_check_settings(const cone_io_draft *draft,
-                                         const cone_io_setting *settings, cone_error *error) {
+cone_status cone_io_description_check_settings(const cone_io_description *description,
+                                               const cone_io_setting *settings, cone_error *error) {
   for (; settings->key; ++settings) {
-    const char *value = cone_io_metadata_text(&draft->metadata, settings->section, settings->key);
+    const char *value =
+        cone_io_metadata_text(&description->metadata, settings->section, settings->key);
     if (!value || is_neutral(value, settings->neutral)) {
       continue;
     }
@@ -148,9 +155,9 @@ cone_status cone_io_draft_check_settings(const cone_io_draft *draft,
       return cone_error_set(error, CONE_UNSUPPORTED, "%s is not supported", what);
     }
     if (settings->severity == CONE_IO_REFUSE) {
-      CONE_TRY(cone_io_draft_refuse(draft, settings->key, what, error));
+      CONE_TRY(cone_io_description_refuse(description, settings->key, what, error));
     } else {
-      cone_io_draft_warn(draft, "%s: %s is not applied", draft->path, what);
+      cone_io_description_warn(description, "%s: %s is not applied", description->path, what);
     }
   }
   return CONE_OK;

@@ -1,4 +1,4 @@
-/* What a format's reader is given and what it fills. folder.c turns the draft into a scan. */
+/* What a format's reader is given and what it fills. folder.c turns the description into a scan. */
 #ifndef RECON_IO_SCANNERS_DESCRIPTION_H
 #define RECON_IO_SCANNERS_DESCRIPTION_H
 
@@ -13,7 +13,7 @@
 CONE_BEGIN_DECLARATIONS
 
 /* It owns all that it points to but the first three. Lengths are in mm and angles in degrees. */
-typedef struct cone_io_draft {
+typedef struct cone_io_description {
   const cone_io_folder_options *options;
   cone_io_scan *scan;
   const char *path; /* of the metadata file, or of the folder if there is none */
@@ -27,12 +27,12 @@ typedef struct cone_io_draft {
   double size[2];  /* that the metadata claim, or 0 */
   int64_t planned; /* how many views the metadata speak of, or 0 */
 
-  /* The geometry: a reader sets scan->geometry, or `vectors`, or the rig and its angles. */
+  /* The geometry: a reader sets scan->geometry, or `vectors`, or the turntable and its angles. */
   cone_view_vectors *vectors;
   int vectors_span_image; /* nonzero if their steps go from edge to edge, not from pixel to pixel */
   double pixel_shift[2];  /* moves the detector towards higher columns and rows */
-  cone_io_rig rig;
-  double (*view_shifts)[2]; /* added to the rig's detector shift in each view, or NULL */
+  cone_io_turntable turntable;
+  double (*view_shifts)[2]; /* added to the turntable's detector shift in each view, or NULL */
   double *angles;           /* or NULL for even steps */
   int64_t listed;           /* how many vectors or angles there are */
   int lists_loaded;
@@ -44,51 +44,55 @@ typedef struct cone_io_draft {
   double *monitor;     /* the source's output in each view, or NULL */
   int seek_flats;      /* nonzero if the scanner does not apply them itself */
   int are_intensities; /* nonzero if the pixels cannot be line integrals, whatever their type */
-} cone_io_draft;
+} cone_io_description;
 
 /* To add a format, write one of these and add it to the table in folder.c. */
 typedef struct cone_io_scanner {
   const char *name;
   /* 0 if the file is not this format's metadata. Among those that are, the highest counts. */
   int (*claim)(const char *path);
-  cone_io_metadata_parser *parse; /* fills draft->metadata before `read`; may be NULL */
+  cone_io_metadata_parser *parse; /* fills description->metadata before `read`; may be NULL */
   /* The caller puts the name of the metadata file in front of an error. */
-  cone_status (*read)(cone_io_draft *draft, cone_error *error);
+  cone_status (*read)(cone_io_description *description, cone_error *error);
   const char *if_several; /* what to add to the refusal of a folder with several scans, or NULL */
 } cone_io_scanner;
 
 /* For folders with no vendor's metadata. The other readers are declared in folder.c. */
 extern const cone_io_scanner cone_io_rtk_folder, cone_io_plain_folder;
 
-void cone_io_draft_warn(const cone_io_draft *draft, const char *format, ...) CONE_PRINTF(2, 3);
+void cone_io_description_warn(const cone_io_description *description, const char *format, ...)
+    CONE_PRINTF(2, 3);
 
 /* The file of the folder with this name, in any letter case, or NULL. */
-const char *cone_io_draft_file(const cone_io_draft *draft, const char *name);
+const char *cone_io_description_file(const cone_io_description *description, const char *name);
 
 /* Loads a text file and counts it among the scan's inputs. The text's start is from malloc. */
-cone_status cone_io_draft_load(cone_io_draft *draft, const char *path, int64_t limit,
-                               cone_io_span *text, cone_error *error);
+cone_status cone_io_description_load(cone_io_description *description, const char *path,
+                                     int64_t limit, cone_io_span *text, cone_error *error);
 
-/* Replaces the draft's angles by those in a file. */
-cone_status cone_io_draft_load_angles(cone_io_draft *draft, const char *path, cone_error *error);
+/* Replaces the description's angles by those in a file. */
+cone_status cone_io_description_load_angles(cone_io_description *description, const char *path,
+                                            cone_error *error);
 
 /* Replaces the scan's geometry by the one in RTK's XML. */
-cone_status cone_io_draft_load_geometry(cone_io_draft *draft, const char *path, cone_error *error);
+cone_status cone_io_description_load_geometry(cone_io_description *description, const char *path,
+                                              cone_error *error);
 
-/* Replaces the draft's angles or vectors by the user's, if there are any and it has not yet. */
-cone_status cone_io_draft_load_lists(cone_io_draft *draft, cone_error *error);
+/* Replaces the description's angles or vectors by the user's, if there are any and it has not yet.
+ */
+cone_status cone_io_description_load_lists(cone_io_description *description, cone_error *error);
 
 /* Whether the start of a file holds `words`, in any letter case. */
 int cone_io_file_mentions(const char *path, const char *words);
 
 /* Refuses a scan for something in its metadata that is not applied, unless the user has said to
  * ignore `name`. */
-cone_status cone_io_draft_refuse(const cone_io_draft *draft, const char *name, const char *what,
-                                 cone_error *error);
+cone_status cone_io_description_refuse(const cone_io_description *description, const char *name,
+                                       const char *what, cone_error *error);
 
 typedef enum cone_io_severity {
   CONE_IO_WARN,   /* the image is right without it, if less polished */
-  CONE_IO_REFUSE, /* as cone_io_draft_refuse */
+  CONE_IO_REFUSE, /* as cone_io_description_refuse */
   CONE_IO_FATAL   /* no useful image can be made */
 } cone_io_severity;
 
@@ -101,14 +105,14 @@ typedef struct cone_io_setting {
   const char *meaning;
 } cone_io_setting;
 
-cone_status cone_io_draft_check_settings(const cone_io_draft *draft,
-                                         const cone_io_setting *settings, cone_error *error);
+cone_status cone_io_description_check_settings(const cone_io_description *description,
+                                               const cone_io_setting *settings, cone_error *error);
 
 /* Sets scan->geometry and the stack's detector. It may drop a last view that repeats the first. */
-cone_status cone_io_draft_make_geometry(cone_io_draft *draft, cone_error *error);
+cone_status cone_io_description_make_geometry(cone_io_description *description, cone_error *error);
 
 /* Sets the flats, the dark image and the open beam of scan->corrections. */
-cone_status cone_io_draft_make_open_beam(cone_io_draft *draft, cone_error *error);
+cone_status cone_io_description_make_open_beam(cone_io_description *description, cone_error *error);
 
 CONE_END_DECLARATIONS
 

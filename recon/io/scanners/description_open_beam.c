@@ -1,4 +1,4 @@
-/* From a draft to the flats, the dark image and the open-beam level. */
+/* From a description to the flats, the dark image and the open-beam level. */
 #include <stdlib.h>
 
 #include "hal/base.h"
@@ -8,84 +8,88 @@
 #include "recon/io/scanners/description.h"
 #include "recon/io/scanners/series.h"
 
-static cone_status seek(cone_io_draft *draft, cone_io_reference kind, cone_error *error) {
+static cone_status seek(cone_io_description *description, cone_io_flat_kind kind,
+                        cone_error *error) {
   cone_io_file_list files = {0};
-  cone_status status = cone_io_draft_find_references(draft, kind, &files, error);
+  cone_status status = cone_io_description_find_flats(description, kind, &files, error);
   if (status == CONE_OK) {
-    status = cone_io_scan_load_reference(draft->scan, kind, &files, error);
+    status = cone_io_scan_load_flats(description->scan, kind, &files, error);
   }
   cone_io_file_list_free(&files);
   return status;
 }
 
 /* Real numbers may be either intensities or line integrals, whose air is dark. */
-static cone_status take_from_air(cone_io_draft *draft, cone_error *error) {
-  const cone_io_stack *stack = &draft->scan->stack;
-  cone_corrections *corrections = &draft->scan->corrections;
+static cone_status take_from_air(cone_io_description *description, cone_error *error) {
+  const cone_io_stack *stack = &description->scan->stack;
+  cone_corrections *corrections = &description->scan->corrections;
   cone_io_air air;
-  CONE_TRY(cone_io_survey_air(stack, &air, error));
+  CONE_TRY(cone_io_measure_air_level(stack, &air, error));
   const int real = stack->stored_type == CONE_FLOAT32 || stack->stored_type == CONE_FLOAT64;
-  if (real && !stack->open_beam && !draft->are_intensities && !corrections->dark) {
+  if (real && !stack->open_beam && !description->are_intensities && !corrections->dark) {
     if (!air.bright_edges) {
       return CONE_OK;
     }
-    cone_io_draft_warn(draft,
-                       "%s: the views are brightest at their edges, so they are taken as "
-                       "intensities; pass --nolineint if they are line integrals",
-                       draft->path);
+    cone_io_description_warn(description,
+                             "%s: the views are brightest at their edges, so they are taken as "
+                             "intensities; pass --nolineint if they are line integrals",
+                             description->path);
   }
   if (!(air.level > 0)) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT,
                           "%s: the views show no open beam; give it with --flat or --i0",
-                          draft->path);
+                          description->path);
   }
   corrections->logarithm = 1;
   corrections->open_beam = air.level;
   return CONE_OK;
 }
 
-/* With flats, the reader has set draft->open_beam to the monitor's reading during them. Otherwise
- * the level goes with its mean reading. */
-static void follow_monitor(cone_io_draft *draft) {
-  cone_corrections *corrections = &draft->scan->corrections;
-  const int64_t views = draft->scan->stack.view_count;
+/* With flats, the reader has set description->open_beam to the monitor's reading during them.
+ * Otherwise the level goes with its mean reading. */
+static void follow_monitor(cone_io_description *description) {
+  cone_corrections *corrections = &description->scan->corrections;
+  const int64_t views = description->scan->stack.view_count;
   double mean = 0;
   for (int64_t view = 0; view < views; ++view) {
-    if (!(draft->monitor[view] > 0)) {
-      cone_io_draft_warn(draft,
-                         "%s: the beam monitor has no reading for view %lld, and is not used",
-                         draft->path, (long long)view);
+    if (!(description->monitor[view] > 0)) {
+      cone_io_description_warn(description,
+                               "%s: the beam monitor has no reading for view %lld, and is not used",
+                               description->path, (long long)view);
       return;
     }
-    mean += draft->monitor[view] / (double)views;
+    mean += description->monitor[view] / (double)views;
   }
   for (int64_t view = 0; !corrections->flats && view < views; ++view) {
-    draft->monitor[view] *= corrections->open_beam / mean;
+    description->monitor[view] *= corrections->open_beam / mean;
   }
-  corrections->open_beams = draft->monitor;
-  draft->monitor = NULL;
+  corrections->open_beams = description->monitor;
+  description->monitor = NULL;
 }
 
-cone_status cone_io_draft_make_open_beam(cone_io_draft *draft, cone_error *error) {
-  const cone_io_folder_options *options = draft->options;
-  cone_corrections *corrections = &draft->scan->corrections;
-  if (draft->seek_flats && !options->dark_given) {
-    CONE_TRY(seek(draft, CONE_IO_DARK, error));
+cone_status cone_io_description_make_open_beam(cone_io_description *description,
+                                               cone_error *error) {
+  const cone_io_folder_options *options = description->options;
+  cone_corrections *corrections = &description->scan->corrections;
+  if (description->seek_flats && !options->dark_given) {
+    CONE_TRY(seek(description, CONE_IO_DARK, error));
   }
   if (options->open_beam_given) {
     return CONE_OK;
   }
-  if (draft->seek_flats) {
-    CONE_TRY(seek(draft, CONE_IO_FLAT, error));
+  if (description->seek_flats) {
+    CONE_TRY(seek(description, CONE_IO_FLAT, error));
   }
-  if (corrections->flats || draft->open_beam > 0) {
+  if (corrections->flats || description->open_beam > 0) {
     corrections->logarithm = 1;
-    corrections->open_beam = draft->open_beam > 0 ? draft->open_beam : corrections->open_beam;
+    corrections->open_beam =
+        description->open_beam > 0 ? description->open_beam : corrections->open_beam;
   } else {
-    CONE_TRY(take_from_air(draft, error));
+    CONE_TRY(take_from_air(description, error));
   }
-  if (draft->monitor && corrections->logarithm && (!corrections->flats || draft->open_beam > 0)) {
-    follow_monitor(draft);
+  if (description->monitor && corrections->logarithm &&
+      (!corrections->flats || description->open_beam > 0)) {
+    follow_monitor(description);
   }
   return CONE_OK;
 }

@@ -20,15 +20,15 @@ static const cone_io_scanner *const SCANNERS[] = {
     &cone_io_varian, &cone_io_nxtomo,  &cone_io_data_exchange, &cone_io_rtk_folder,
 };
 
-static void free_draft(cone_io_draft *draft) {
-  free(draft->folder);
-  cone_io_file_list_free(&draft->files);
-  cone_io_metadata_free(&draft->metadata);
-  cone_io_file_list_free(&draft->views);
-  free(draft->vectors);
-  free(draft->view_shifts);
-  free(draft->angles);
-  free(draft->monitor);
+static void free_draft(cone_io_description *description) {
+  free(description->folder);
+  cone_io_file_list_free(&description->files);
+  cone_io_metadata_free(&description->metadata);
+  cone_io_file_list_free(&description->views);
+  free(description->vectors);
+  free(description->view_shifts);
+  free(description->angles);
+  free(description->monitor);
 }
 
 /* Sets *claimed to the scanner's metadata file among `paths`, or to NULL. */
@@ -55,104 +55,110 @@ static cone_status find_claimed(const cone_io_scanner *scanner, const char *cons
                                  scanner->if_several ? scanner->if_several : "");
 }
 
-static cone_status recognise(cone_io_draft *draft, const char *path, int is_folder,
+static cone_status recognise(cone_io_description *description, const char *path, int is_folder,
                              const cone_io_scanner **scanner, cone_error *error) {
-  const char *const *paths = is_folder ? (const char *const *)draft->files.paths : &path;
+  const char *const *paths = is_folder ? (const char *const *)description->files.paths : &path;
   for (size_t k = 0; k < sizeof SCANNERS / sizeof(const cone_io_scanner *); ++k) {
-    CONE_TRY(
-        find_claimed(SCANNERS[k], paths, is_folder ? draft->files.count : 1, &draft->path, error));
-    if (draft->path) {
+    CONE_TRY(find_claimed(SCANNERS[k], paths, is_folder ? description->files.count : 1,
+                          &description->path, error));
+    if (description->path) {
       *scanner = SCANNERS[k];
       return CONE_OK;
     }
   }
-  draft->path = path;
+  description->path = path;
   *scanner = &cone_io_plain_folder;
   return CONE_OK;
 }
 
-static cone_status parse_metadata(cone_io_draft *draft, const cone_io_scanner *scanner,
+static cone_status parse_metadata(cone_io_description *description, const cone_io_scanner *scanner,
                                   cone_error *error) {
   cone_io_span text = {0};
-  CONE_TRY(cone_io_draft_load(draft, draft->path, CONE_IO_MAX_METADATA_BYTES, &text, error));
-  const cone_status status = scanner->parse(text, &draft->metadata, error);
+  CONE_TRY(cone_io_description_load(description, description->path, CONE_IO_MAX_METADATA_BYTES,
+                                    &text, error));
+  const cone_status status = scanner->parse(text, &description->metadata, error);
   free((void *)text.start);
-  if (status == CONE_OK && draft->metadata.count == 0) {
-    return cone_error_set(error, CONE_INVALID_ARGUMENT, "%s: holds no values", draft->path);
+  if (status == CONE_OK && description->metadata.count == 0) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT, "%s: holds no values", description->path);
   }
-  return cone_io_blame(draft->path, status, error);
+  return cone_io_blame(description->path, status, error);
 }
 
 /* Puts the scan's name in front of a message, unless that begins with a file of the scan. */
-static cone_status blame(const cone_io_draft *draft, cone_status status, cone_error *error) {
-  const size_t length = strlen(draft->folder);
+static cone_status blame(const cone_io_description *description, cone_status status,
+                         cone_error *error) {
+  const size_t length = strlen(description->folder);
   const int named = status != CONE_OK && error &&
-                    strncmp(error->message, draft->folder, length) == 0 &&
-                    (error->message[length] == '/' || draft->folder[length - 1] == '/');
-  return named ? status : cone_io_blame(draft->path, status, error);
+                    strncmp(error->message, description->folder, length) == 0 &&
+                    (error->message[length] == '/' || description->folder[length - 1] == '/');
+  return named ? status : cone_io_blame(description->path, status, error);
 }
 
-static cone_status read_draft(cone_io_draft *draft, const char *path, cone_error *error) {
+static cone_status read_draft(cone_io_description *description, const char *path,
+                              cone_error *error) {
   struct stat facts;
   const int is_folder = stat(path, &facts) != 0 || S_ISDIR(facts.st_mode);
   const size_t folder_length = (size_t)(cone_io_base_name(path) - path);
-  draft->folder = is_folder       ? strdup(path)
-                  : folder_length ? strndup(path, folder_length)
-                                  : strdup(".");
-  if (!draft->folder) {
+  description->folder = is_folder       ? strdup(path)
+                        : folder_length ? strndup(path, folder_length)
+                                        : strdup(".");
+  if (!description->folder) {
     return cone_io_out_of_memory(error);
   }
-  CONE_TRY(cone_io_list_folder(draft->folder, &draft->files, error));
+  CONE_TRY(cone_io_list_folder(description->folder, &description->files, error));
   const cone_io_scanner *scanner = NULL;
-  CONE_TRY(recognise(draft, path, is_folder, &scanner, error));
-  draft->named = !is_folder;
-  draft->scan->format = scanner->name;
-  cone_default_corrections(&draft->scan->corrections);
+  CONE_TRY(recognise(description, path, is_folder, &scanner, error));
+  description->named = !is_folder;
+  description->scan->format = scanner->name;
+  cone_default_corrections(&description->scan->corrections);
   if (!is_folder && scanner == &cone_io_plain_folder) {
-    CONE_TRY(cone_io_file_list_add(&draft->views, path, error));
+    CONE_TRY(cone_io_file_list_add(&description->views, path, error));
   }
   if (scanner->parse) {
-    CONE_TRY(parse_metadata(draft, scanner, error));
+    CONE_TRY(parse_metadata(description, scanner, error));
   }
-  return blame(draft, scanner->read(draft, error), error);
+  return blame(description, scanner->read(description, error), error);
 }
 
-static cone_status check_size(const cone_io_draft *draft, cone_error *error) {
-  const cone_io_stack *stack = &draft->scan->stack;
+static cone_status check_size(const cone_io_description *description, cone_error *error) {
+  const cone_io_stack *stack = &description->scan->stack;
   for (int axis = 0; axis < 2; ++axis) {
-    if (draft->size[axis] > 0 && draft->size[axis] != (double)stack->detector.size[axis]) {
-      return cone_error_set(error, CONE_INVALID_ARGUMENT,
-                            "%s: has %lld x %lld pixels, but %s says %.0f x %.0f", stack->files[0],
-                            (long long)stack->detector.size[0], (long long)stack->detector.size[1],
-                            cone_io_base_name(draft->path), draft->size[0], draft->size[1]);
+    if (description->size[axis] > 0 &&
+        description->size[axis] != (double)stack->detector.size[axis]) {
+      return cone_error_set(
+          error, CONE_INVALID_ARGUMENT, "%s: has %lld x %lld pixels, but %s says %.0f x %.0f",
+          stack->files[0], (long long)stack->detector.size[0], (long long)stack->detector.size[1],
+          cone_io_base_name(description->path), description->size[0], description->size[1]);
     }
   }
   return CONE_OK;
 }
 
-static cone_status finish(cone_io_draft *draft, cone_error *error) {
-  cone_io_stack *stack = &draft->scan->stack;
+static cone_status finish(cone_io_description *description, cone_error *error) {
+  cone_io_stack *stack = &description->scan->stack;
   if (!stack->source.read) {
-    if (draft->views.count == 0) {
-      return cone_error_set(error, CONE_INVALID_ARGUMENT, "%s: holds no views yet", draft->folder);
+    if (description->views.count == 0) {
+      return cone_error_set(error, CONE_INVALID_ARGUMENT, "%s: holds no views yet",
+                            description->folder);
     }
-    const int64_t count = draft->options->growing ? 1 : draft->views.count;
-    CONE_TRY(cone_io_stack_open((const char *const *)draft->views.paths, count, stack, error));
+    const int64_t count = description->options->growing ? 1 : description->views.count;
+    CONE_TRY(
+        cone_io_stack_open((const char *const *)description->views.paths, count, stack, error));
   }
-  CONE_TRY(check_size(draft, error));
-  CONE_TRY(cone_io_draft_make_geometry(draft, error));
-  return cone_io_draft_make_open_beam(draft, error);
+  CONE_TRY(check_size(description, error));
+  CONE_TRY(cone_io_description_make_geometry(description, error));
+  return cone_io_description_make_open_beam(description, error);
 }
 
 cone_status cone_io_folder_open(const char *path, const cone_io_folder_options *options,
                                 cone_io_scan *scan, cone_error *error) {
   *scan = (cone_io_scan){0};
-  cone_io_draft draft = {.options = options, .scan = scan};
-  cone_status status = read_draft(&draft, path, error);
+  cone_io_description description = {.options = options, .scan = scan};
+  cone_status status = read_draft(&description, path, error);
   if (status == CONE_OK) {
-    status = finish(&draft, error);
+    status = finish(&description, error);
   }
-  free_draft(&draft);
+  free_draft(&description);
   if (status != CONE_OK) {
     cone_io_scan_close(scan);
   }
@@ -162,14 +168,14 @@ cone_status cone_io_folder_open(const char *path, const cone_io_folder_options *
 cone_status cone_io_folder_views(const char *path, const cone_io_folder_options *options,
                                  cone_io_file_list *views, cone_error *error) {
   cone_io_scan scan = {0};
-  cone_io_draft draft = {.options = options, .scan = &scan};
-  const cone_status status = read_draft(&draft, path, error);
+  cone_io_description description = {.options = options, .scan = &scan};
+  const cone_status status = read_draft(&description, path, error);
   *views = (cone_io_file_list){0};
   if (status == CONE_OK) {
-    *views = draft.views;
-    draft.views = (cone_io_file_list){0};
+    *views = description.views;
+    description.views = (cone_io_file_list){0};
   }
-  free_draft(&draft);
+  free_draft(&description);
   cone_io_scan_close(&scan);
   return status;
 }

@@ -8,38 +8,41 @@ static int gives_rig(const cone_io_folder_options *options) {
 }
 
 /* A geometry or a list tells how many views there are, which helps to find them. */
-static cone_status read_images(cone_io_draft *draft, const char *geometry, cone_error *error) {
+static cone_status read_images(cone_io_description *description, const char *geometry,
+                               cone_error *error) {
   if (geometry) {
-    CONE_TRY(cone_io_draft_load_geometry(draft, geometry, error));
-    draft->planned = cone_geometry_view_count(draft->scan->geometry);
+    CONE_TRY(cone_io_description_load_geometry(description, geometry, error));
+    description->planned = cone_geometry_view_count(description->scan->geometry);
   } else {
-    CONE_TRY(cone_io_draft_load_lists(draft, error));
-    draft->planned = draft->listed ? draft->listed : draft->options->view_count;
+    CONE_TRY(cone_io_description_load_lists(description, error));
+    description->planned =
+        description->listed ? description->listed : description->options->view_count;
   }
-  draft->scan->format = geometry ? cone_io_rtk_folder.name : cone_io_plain_folder.name;
-  draft->seek_flats = 1;
-  return cone_io_draft_find_views(draft, &(cone_io_view_hints){0}, error);
+  description->scan->format = geometry ? cone_io_rtk_folder.name : cone_io_plain_folder.name;
+  description->seek_flats = 1;
+  return cone_io_description_find_views(description, &(cone_io_view_hints){0}, error);
 }
 
-static cone_status read_plain(cone_io_draft *draft, cone_error *error) {
-  const cone_io_folder_options *options = draft->options;
-  return read_images(draft, gives_rig(options) ? NULL : options->geometry_path, error);
+static cone_status read_plain(cone_io_description *description, cone_error *error) {
+  const cone_io_folder_options *options = description->options;
+  return read_images(description, gives_rig(options) ? NULL : options->geometry_path, error);
 }
 
 static int claim_rtk(const char *path) {
   return cone_io_same_name(cone_io_base_name(path), "geometry.xml");
 }
 
-static cone_status read_rtk(cone_io_draft *draft, cone_error *error) {
-  const cone_io_folder_options *options = draft->options;
+static cone_status read_rtk(cone_io_description *description, cone_error *error) {
+  const cone_io_folder_options *options = description->options;
   if (!gives_rig(options) && !options->geometry_path) {
-    return read_images(draft, draft->path, error);
+    return read_images(description, description->path, error);
   }
   if (!options->geometry_path) {
-    cone_io_draft_warn(draft, "%s: is not used, since flags give the geometry", draft->path);
+    cone_io_description_warn(description, "%s: is not used, since flags give the geometry",
+                             description->path);
   }
-  draft->path = draft->folder;
-  return read_plain(draft, error);
+  description->path = description->folder;
+  return read_plain(description, error);
 }
 
 const cone_io_scanner cone_io_plain_folder = {"plain images", NULL, NULL, read_plain, NULL};

@@ -64,7 +64,7 @@ static int beats(series one, series other) {
   return one.rank != other.rank ? one.rank > other.rank : one.views > other.views;
 }
 
-static void warn_of_strays(const cone_io_draft *draft, const cone_io_file_list *images,
+static void warn_of_strays(const cone_io_description *description, const cone_io_file_list *images,
                            series chosen) {
   const char *sample = images->paths[chosen.first];
   const char *example = NULL;
@@ -77,24 +77,24 @@ static void warn_of_strays(const cone_io_draft *draft, const cone_io_file_list *
     }
   }
   if (count && chosen.files > 1) {
-    cone_io_draft_warn(draft, "left out %lld image%s not named like %s, such as %s", count,
-                       count == 1 ? "" : "s", cone_io_base_name(sample), example);
+    cone_io_description_warn(description, "left out %lld image%s not named like %s, such as %s",
+                             count, count == 1 ? "" : "s", cone_io_base_name(sample), example);
   }
 }
 
-static cone_status take_main_series(cone_io_draft *draft, cone_io_file_list *images,
+static cone_status take_main_series(cone_io_description *description, cone_io_file_list *images,
                                     cone_error *error) {
   qsort((void *)images->paths, (size_t)images->count, sizeof *images->paths, compare_paths);
   series best = {.rank = -1};
   series second = best;
   for (int64_t first = 0; first < images->count;) {
-    const series run = judge(images, first, draft->planned);
+    const series run = judge(images, first, description->planned);
     second = beats(run, best) ? best : beats(run, second) ? run : second;
     best = beats(run, best) ? run : best;
     first += run.files;
   }
   const char *path = images->paths[best.first];
-  if (draft->options->growing && best.views < SHORTEST_SERIES) {
+  if (description->options->growing && best.views < SHORTEST_SERIES) {
     if (cone_io_names_no_view(path, "")) {
       return CONE_OK;
     }
@@ -105,14 +105,14 @@ static cone_status take_main_series(cone_io_draft *draft, cone_io_file_list *ima
                           "them with --regexp",
                           cone_io_base_name(path), cone_io_base_name(images->paths[second.first]));
   }
-  warn_of_strays(draft, images, best);
+  warn_of_strays(description, images, best);
   for (int64_t k = 0; k < best.files; ++k) {
-    CONE_TRY(cone_io_file_list_add(&draft->views, images->paths[best.first + k], error));
+    CONE_TRY(cone_io_file_list_add(&description->views, images->paths[best.first + k], error));
   }
   return CONE_OK;
 }
 
-static cone_status take_prefixed(cone_io_draft *draft, const cone_io_file_list *images,
+static cone_status take_prefixed(cone_io_description *description, const cone_io_file_list *images,
                                  const char *prefix, cone_error *error) {
   for (int64_t k = 0; k < images->count; ++k) {
     const char *name = cone_io_base_name(images->paths[k]);
@@ -124,17 +124,18 @@ static cone_status take_prefixed(cone_io_draft *draft, const cone_io_file_list *
     const size_t digits = strspn(number, "0123456789");
     if (digits > 0 && (cone_io_same_name(number + digits, ".tif") ||
                        cone_io_same_name(number + digits, ".tiff"))) {
-      CONE_TRY(cone_io_file_list_add(&draft->views, images->paths[k], error));
+      CONE_TRY(cone_io_file_list_add(&description->views, images->paths[k], error));
     }
   }
-  if (draft->views.count > 1) {
-    qsort((void *)draft->views.paths, (size_t)draft->views.count, sizeof(char *), compare_paths);
+  if (description->views.count > 1) {
+    qsort((void *)description->views.paths, (size_t)description->views.count, sizeof(char *),
+          compare_paths);
   }
   return CONE_OK;
 }
 
-static const char *view_folder(const cone_io_draft *draft, const cone_io_file_list *subfolders,
-                               const char *hint) {
+static const char *view_folder(const cone_io_description *description,
+                               const cone_io_file_list *subfolders, const char *hint) {
   const char *const hinted[] = {hint, NULL};
   for (const char *const *name = hint ? hinted : VIEW_FOLDERS; *name; ++name) {
     for (int64_t k = 0; k < subfolders->count; ++k) {
@@ -143,89 +144,92 @@ static const char *view_folder(const cone_io_draft *draft, const cone_io_file_li
       }
     }
   }
-  return draft->folder;
+  return description->folder;
 }
 
-static cone_status search(cone_io_draft *draft, const char *folder, const char *prefix,
+static cone_status search(cone_io_description *description, const char *folder, const char *prefix,
                           cone_error *error) {
-  const cone_io_folder_options *options = draft->options;
+  const cone_io_folder_options *options = description->options;
   if (options->pattern.regexp) {
-    return cone_io_find_images(folder, &options->pattern, &options->logger, &draft->views, error);
+    return cone_io_find_images(folder, &options->pattern, &options->logger, &description->views,
+                               error);
   }
   cone_io_file_list images = {0};
   cone_status status = cone_io_list_images(folder, &images, error);
   if (status == CONE_OK && prefix) {
-    status = take_prefixed(draft, &images, prefix, error);
+    status = take_prefixed(description, &images, prefix, error);
   }
   const int awaited = prefix && options->growing;
-  if (status == CONE_OK && draft->views.count == 0 && images.count > 0 && !awaited) {
-    status = take_main_series(draft, &images, error);
+  if (status == CONE_OK && description->views.count == 0 && images.count > 0 && !awaited) {
+    status = take_main_series(description, &images, error);
   }
   cone_io_file_list_free(&images);
   return status;
 }
 
-static void keep_views(cone_io_draft *draft, int64_t count) {
-  while (draft->views.count > count) {
-    free(draft->views.paths[--draft->views.count]);
+static void keep_views(cone_io_description *description, int64_t count) {
+  while (description->views.count > count) {
+    free(description->views.paths[--description->views.count]);
   }
 }
 
-cone_status cone_io_draft_find_views(cone_io_draft *draft, const cone_io_view_hints *hints,
-                                     cone_error *error) {
-  const cone_io_folder_options *options = draft->options;
-  if (draft->views.count > 0) {
+cone_status cone_io_description_find_views(cone_io_description *description,
+                                           const cone_io_view_hints *hints, cone_error *error) {
+  const cone_io_folder_options *options = description->options;
+  if (description->views.count > 0) {
     return CONE_OK;
   }
   cone_io_file_list subfolders = {0};
-  cone_status status = cone_io_list_subfolders(draft->folder, &subfolders, error);
+  cone_status status = cone_io_list_subfolders(description->folder, &subfolders, error);
   if (status == CONE_OK) {
-    status = search(draft, view_folder(draft, &subfolders, hints->subfolder), hints->prefix, error);
+    status = search(description, view_folder(description, &subfolders, hints->subfolder),
+                    hints->prefix, error);
   }
   cone_io_file_list_free(&subfolders);
   CONE_TRY(status);
-  if (draft->views.count == 0 && !options->growing) {
+  if (description->views.count == 0 && !options->growing) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT, "found no images of views");
   }
   if (options->pattern.by_match || options->pattern.numeric) {
     return CONE_OK;
   }
   /* Where a list has a row for each file, the numbers in the names may be anything. */
-  if (!hints->numbered && draft->views.count == draft->planned) {
+  if (!hints->numbered && description->views.count == description->planned) {
     return CONE_OK;
   }
   int64_t unbroken = 0;
-  status = cone_io_check_numbering(&draft->views, hints->numbered ? hints->first_number : -1,
+  status = cone_io_check_numbering(&description->views, hints->numbered ? hints->first_number : -1,
                                    &unbroken, error);
   if (options->growing) {
-    keep_views(draft, unbroken);
+    keep_views(description, unbroken);
     return CONE_OK;
   }
   return status;
 }
 
-cone_status cone_io_draft_count_views(cone_io_draft *draft, cone_error *error) {
-  const int64_t count = draft->views.count;
-  if (count < draft->planned && !draft->options->growing) {
-    (void)cone_io_report_missing_after(draft->views.paths[count - 1], error);
+cone_status cone_io_description_count_views(cone_io_description *description, cone_error *error) {
+  const int64_t count = description->views.count;
+  if (count < description->planned && !description->options->growing) {
+    (void)cone_io_report_missing_after(description->views.paths[count - 1], error);
     return cone_error_set(error, CONE_INVALID_ARGUMENT,
                           "%s; %s counts %lld views, and %lld are there",
-                          error ? error->message : "", cone_io_base_name(draft->path),
-                          (long long)draft->planned, (long long)count);
+                          error ? error->message : "", cone_io_base_name(description->path),
+                          (long long)description->planned, (long long)count);
   }
-  if (count > draft->planned + 1) {
+  if (count > description->planned + 1) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT,
                           "%s: is one of %lld views, but %s counts only %lld",
-                          draft->views.paths[count - 1], (long long)count,
-                          cone_io_base_name(draft->path), (long long)draft->planned);
+                          description->views.paths[count - 1], (long long)count,
+                          cone_io_base_name(description->path), (long long)description->planned);
   }
-  if (fabs(((double)draft->planned + 0.5) * draft->angle_step) > 360 || draft->options->growing) {
-    keep_views(draft, draft->planned);
+  if (fabs(((double)description->planned + 0.5) * description->angle_step) > 360 ||
+      description->options->growing) {
+    keep_views(description, description->planned);
   }
   return CONE_OK;
 }
 
-static cone_status add_named(const char *folder, cone_io_reference kind, const char *sample,
+static cone_status add_named(const char *folder, cone_io_flat_kind kind, const char *sample,
                              cone_io_file_list *files, cone_error *error) {
   cone_io_file_list images = {0};
   cone_status status = cone_io_list_images(folder, &images, error);
@@ -238,12 +242,13 @@ static cone_status add_named(const char *folder, cone_io_reference kind, const c
   return status;
 }
 
-cone_status cone_io_draft_find_references(const cone_io_draft *draft, cone_io_reference kind,
-                                          cone_io_file_list *files, cone_error *error) {
-  const char *sample = draft->views.paths[0];
-  CONE_TRY(add_named(draft->folder, kind, sample, files, error));
+cone_status cone_io_description_find_flats(const cone_io_description *description,
+                                           cone_io_flat_kind kind, cone_io_file_list *files,
+                                           cone_error *error) {
+  const char *sample = description->views.paths[0];
+  CONE_TRY(add_named(description->folder, kind, sample, files, error));
   cone_io_file_list subfolders = {0};
-  cone_status status = cone_io_list_subfolders(draft->folder, &subfolders, error);
+  cone_status status = cone_io_list_subfolders(description->folder, &subfolders, error);
   for (int64_t k = 0; status == CONE_OK && k < subfolders.count; ++k) {
     const char *folder = subfolders.paths[k];
     const size_t length = strlen(folder);

@@ -17,19 +17,20 @@ typedef struct cone_io_view_hints {
   int numbered;
 } cone_io_view_hints;
 
-/* Fills draft->views, unless it is filled: with the files that the user's pattern picks, or else
- * the folder's main series of images. A gap in their numbers is an error that names the missing
- * file. */
-cone_status cone_io_draft_find_views(cone_io_draft *draft, const cone_io_view_hints *hints,
-                                     cone_error *error);
+/* Fills description->views, unless it is filled: with the files that the user's pattern picks, or
+ * else the folder's main series of images. A gap in their numbers is an error that names the
+ * missing file. */
+cone_status cone_io_description_find_views(cone_io_description *description,
+                                           const cone_io_view_hints *hints, cone_error *error);
 
-/* Fails, naming a file, unless the views' files are draft->planned or one more. That one is dropped
- * if the others, at draft->angle_step, make a full turn. */
-cone_status cone_io_draft_count_views(cone_io_draft *draft, cone_error *error);
+/* Fails, naming a file, unless the views' files are description->planned or one more. That one is
+ * dropped if the others, at description->angle_step, make a full turn. */
+cone_status cone_io_description_count_views(cone_io_description *description, cone_error *error);
 
 /* The images of that kind beside the views, in the scan's folder, or in subfolders so named. */
-cone_status cone_io_draft_find_references(const cone_io_draft *draft, cone_io_reference kind,
-                                          cone_io_file_list *files, cone_error *error);
+cone_status cone_io_description_find_flats(const cone_io_description *description,
+                                           cone_io_flat_kind kind, cone_io_file_list *files,
+                                           cone_error *error);
 
 CONE_END_DECLARATIONS
 

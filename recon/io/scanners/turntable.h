@@ -11,7 +11,7 @@
 CONE_BEGIN_DECLARATIONS
 
 /* Millimetres and degrees. "Across" is the image's index that runs across the axis. */
-typedef struct cone_io_rig {
+typedef struct cone_io_turntable {
   int parallel;
   double source_to_axis, source_to_detector;
   double pitch[2];
@@ -24,12 +24,12 @@ typedef struct cone_io_rig {
   double axis_roll;      /* the top of the axis leans towards higher indices across */
   double axis_pitch;     /* the top of the axis leans away from the source */
   int clockwise;         /* how the object turns as the angle grows, seen from above */
-} cone_io_rig;
+} cone_io_turntable;
 
-cone_view_vectors cone_io_rig_view(const cone_io_rig *rig, double angle);
+cone_view_vectors cone_io_turntable_view(const cone_io_turntable *turntable, double angle);
 
 /* How much larger the detector shows what lies on the axis. */
-double cone_io_rig_magnification(const cone_io_rig *rig);
+double cone_io_turntable_magnification(const cone_io_turntable *turntable);
 
 CONE_END_DECLARATIONS
 
