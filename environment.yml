@@ -22,6 +22,7 @@ dependencies:
   - libcurl=8.20  # HDF5 links it. Later ones bring ICU, which would double the release.
   - libpng=1.6
   - libtiff=4.7
+  - libutf8proc=2.11
   - mpich=5.0
   - zlib=1.3
   - zstd=1.5
