@@ -6,6 +6,7 @@
 #include "conebeam/corrections.h"
 #include "conebeam/device.h"
 #include "conebeam/fdk.h"
+#include "conebeam/findings.h"
 #include "conebeam/geometry.h"
 #include "conebeam/host.h"
 #include "conebeam/image.h"

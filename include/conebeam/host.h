@@ -21,7 +21,11 @@ typedef struct cone_allocator {
   void (*release)(void *user, void *memory);
 } cone_allocator;
 
-typedef enum cone_log_level { CONE_LOG_WARNING = 0, CONE_LOG_INFO = 1 } cone_log_level;
+typedef enum cone_log_level {
+  CONE_LOG_WARNING = 0,
+  CONE_LOG_INFO = 1,
+  CONE_LOG_NOTICE = 2 /* a finding that the user should always see; a filter gives none */
+} cone_log_level;
 
 /* Called on the thread that called the filter, with one line that is valid only during the call. */
 typedef struct cone_logger {
