@@ -2,11 +2,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "conebeam/io/files.h"
 #include "hal/base.h"
 #include "recon/io/files/files.h"
 #include "recon/io/readers/image_file.h"
 #include "recon/io/scanners/folder.h"
-#include "recon/io/text/rtk_xml.h"
 #include "recon/io/text/view_lists.h"
 #include "tests/fuzz/fuzzer.h"
 #include "tools/cli/batch_list.h"
@@ -28,7 +28,7 @@ static void use_geometry(const cone_geometry *geometry, const cone_detector *det
 
 cone_status fuzz_rtk_xml(const fuzz_input *input, cone_error *error) {
   cone_geometry *geometry = NULL;
-  CONE_TRY(cone_io_read_rtk_xml(input->path, &geometry, error));
+  CONE_TRY(cone_geometry_read_rtk_xml(input->path, &geometry, error));
   const cone_detector detector = cone_detector_centred(8, 6, 10, 10);
   use_geometry(geometry, &detector);
   cone_geometry_destroy(geometry);

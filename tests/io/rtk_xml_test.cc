@@ -1,4 +1,4 @@
-#include "recon/io/text/rtk_xml.h"
+#include "conebeam/io/files.h"
 
 #include <cfloat>
 #include <clocale>
@@ -49,7 +49,7 @@ protected:
   Geometry Load(const std::string &path) {
     cone_geometry *geometry = nullptr;
     error_ = {};
-    const cone_status status = cone_io_read_rtk_xml(path.c_str(), &geometry, &error_);
+    const cone_status status = cone_geometry_read_rtk_xml(path.c_str(), &geometry, &error_);
     EXPECT_EQ(status == CONE_OK, geometry != nullptr);
     return {geometry, cone_geometry_destroy};
   }
@@ -60,7 +60,7 @@ protected:
   }
 
   std::string Write(const Geometry &geometry) {
-    EXPECT_EQ(cone_io_write_rtk_xml(path_.c_str(), geometry.get(), &error_), CONE_OK)
+    EXPECT_EQ(cone_geometry_write_rtk_xml(path_.c_str(), geometry.get(), &error_), CONE_OK)
         << error_.message;
     return ReadFile(path_);
   }

@@ -2,10 +2,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "conebeam/io/files.h"
 #include "hal/base.h"
 #include "recon/base/vector.h"
 #include "recon/io/files/files.h"
-#include "recon/io/text/rtk_xml.h"
 #include "tools/cli/calibration_flags.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/contact_sheet.h"
@@ -118,11 +118,11 @@ static cone_status write_geometry(cli_job *job, cone_error *error) {
   cone_orbit orbit;
   CONE_TRY(cone_geometry_get_orbit(job->scan.geometry, detector, &orbit, error));
   if (orbit.axis[1] == 1 && cone_length(cone_vector_load(orbit.isocentre)) == 0) {
-    return cone_io_write_rtk_xml(job->output, job->scan.geometry, error);
+    return cone_geometry_write_rtk_xml(job->output, job->scan.geometry, error);
   }
   cone_geometry *moved = NULL;
   CONE_TRY(move_to_rtk_frame(job->scan.geometry, &orbit, &moved, error));
-  const cone_status status = cone_io_write_rtk_xml(job->output, moved, error);
+  const cone_status status = cone_geometry_write_rtk_xml(job->output, moved, error);
   cone_geometry_destroy(moved);
   if (status == CONE_OK) {
     cli_say(&job->log, "%s: is for pixels with --newspacing %.9g,%.9g --neworigin %.9g,%.9g",

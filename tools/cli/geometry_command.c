@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
+#include "conebeam/io/files.h"
 #include "hal/base.h"
-#include "recon/io/text/rtk_xml.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/flags.h"
 #include "tools/cli/messages.h"
@@ -84,7 +84,7 @@ int cli_geometry_command(int argc, char **argv) {
   if (status != CONE_OK || make_geometry(&given, &geometry, &error) != CONE_OK) {
     return cli_fail(CLI_EXIT_USAGE, &error);
   }
-  status = cone_io_write_rtk_xml(given.output, geometry, &error);
+  status = cone_geometry_write_rtk_xml(given.output, geometry, &error);
   cone_geometry_destroy(geometry);
   return status == CONE_OK ? CLI_EXIT_SUCCESS : cli_fail(CLI_EXIT_FAILURE, &error);
 }

@@ -1,12 +1,12 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "conebeam/io/files.h"
 #include "conebeam/phantom.h"
 #include "hal/base.h"
 #include "recon/io/files/files.h"
 #include "recon/io/parallel.h"
 #include "recon/io/readers/stack.h"
-#include "recon/io/text/rtk_xml.h"
 #include "recon/io/writers/writer.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/grid_flags.h"
@@ -142,7 +142,7 @@ static cone_status make_image(options *given, cone_error *error) {
   CONE_TRY(cli_apply_grid_options(&given->grid, &work.grid, error));
   cone_geometry *geometry = NULL;
   if (given->geometry) {
-    CONE_TRY(cone_io_read_rtk_xml(given->geometry, &geometry, error));
+    CONE_TRY(cone_geometry_read_rtk_xml(given->geometry, &geometry, error));
     work.geometry = geometry;
     work.grid.size[2] = cone_geometry_view_count(geometry);
     work.grid.spacing[2] = 1;

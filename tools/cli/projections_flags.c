@@ -1,10 +1,10 @@
 /* The flags that name the geometry, the projections and the output. */
 #include <string.h>
 
+#include "conebeam/io/files.h"
 #include "hal/base.h"
 #include "recon/io/files/files.h"
 #include "recon/io/readers/file_stack.h"
-#include "recon/io/text/rtk_xml.h"
 #include "recon/io/writers/writer.h"
 #include "tools/cli/job.h"
 
@@ -98,7 +98,7 @@ static cone_status open_listed(cli_job *job, const cone_io_file_list *list, cone
 static cone_status open_files(void *user, cli_job *job, cone_error *error) {
   const options *given = user;
   if (given->geometry && !job->scan.geometry) {
-    CONE_TRY(cone_io_read_rtk_xml(given->geometry, &job->scan.geometry, error));
+    CONE_TRY(cone_geometry_read_rtk_xml(given->geometry, &job->scan.geometry, error));
     CONE_TRY(cone_io_scan_add_file(&job->scan, given->geometry, error));
     job->scan.format = "RTK";
     job->scan.centre_known = 1;

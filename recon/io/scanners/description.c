@@ -8,10 +8,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "conebeam/io/files.h"
 #include "hal/base.h"
 #include "recon/io/files/bytes.h"
 #include "recon/io/files/files.h"
-#include "recon/io/text/rtk_xml.h"
 #include "recon/io/text/table.h"
 #include "recon/io/text/view_lists.h"
 
@@ -78,7 +78,7 @@ cone_status cone_io_description_load_geometry(cone_io_description *description, 
   CONE_TRY(cone_io_scan_add_file(scan, path, error));
   cone_geometry_destroy(scan->geometry);
   scan->centre_known = 1;
-  return cone_io_read_rtk_xml(path, &scan->geometry, error);
+  return cone_geometry_read_rtk_xml(path, &scan->geometry, error);
 }
 
 cone_status cone_io_description_load_lists(cone_io_description *description, cone_error *error) {

@@ -1,5 +1,5 @@
 #define _GNU_SOURCE
-#include "recon/io/text/rtk_xml.h"
+#include "conebeam/io/files.h"
 
 #include <errno.h>
 #include <float.h>
@@ -315,7 +315,8 @@ static cone_status read_file(const char *path, cone_geometry **geometry, cone_er
   return status;
 }
 
-cone_status cone_io_read_rtk_xml(const char *path, cone_geometry **geometry, cone_error *error) {
+cone_status cone_geometry_read_rtk_xml(const char *path, cone_geometry **geometry,
+                                       cone_error *error) {
   *geometry = NULL;
   const cone_hal_locales locales = cone_hal_enter_plain_locale();
   const cone_status status = read_file(path, geometry, error);
@@ -409,8 +410,8 @@ static cone_status write_file(const char *path, const void *geometry, cone_error
   return cone_error_set(error, CONE_IO_ERROR, "cannot be written: %s", strerror(errno));
 }
 
-cone_status cone_io_write_rtk_xml(const char *path, const cone_geometry *geometry,
-                                  cone_error *error) {
+cone_status cone_geometry_write_rtk_xml(const char *path, const cone_geometry *geometry,
+                                        cone_error *error) {
   const cone_hal_locales locales = cone_hal_enter_plain_locale();
   const cone_status status = cone_io_replace_file(path, write_file, geometry, error);
   cone_hal_leave_plain_locale(locales);
