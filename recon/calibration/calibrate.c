@@ -3,7 +3,7 @@
 
 #include "hal/base.h"
 #include "hal/os/memory.h"
-#include "recon/calibration/evidence.h"
+#include "recon/calibration/uncertainty.h"
 
 /* The axis is sought this far from the detector's middle, and this far from where it was said to
  * be, as shares of the width. */

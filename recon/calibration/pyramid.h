@@ -2,7 +2,7 @@
 #ifndef RECON_CALIBRATION_PYRAMID_H
 #define RECON_CALIBRATION_PYRAMID_H
 
-#include "recon/calibration/survey.h"
+#include "recon/calibration/view_pass.h"
 
 enum { CONE_FINE = 0, CONE_MEDIUM = 1, CONE_COARSE = 2, CONE_LEVELS = 3 };
 

@@ -2,7 +2,7 @@
 
 #include "hal/base.h"
 #include "hal/os/memory.h"
-#include "recon/calibration/survey.h"
+#include "recon/calibration/view_pass.h"
 
 /* The share of the progress that reading takes, and the rows in one task. */
 #define READING_SHARE 0.98

@@ -2,12 +2,12 @@
  *
  * Views come corrected, and turned if need be, so that their rows run across the rotation axis.
  */
-#ifndef RECON_CALIBRATION_SURVEY_H
-#define RECON_CALIBRATION_SURVEY_H
+#ifndef RECON_CALIBRATION_VIEW_PASS_H
+#define RECON_CALIBRATION_VIEW_PASS_H
 
 #include "hal/os/pool.h"
 #include "recon/base/corrector.h"
-#include "recon/calibration/mounting.h"
+#include "recon/calibration/detector_pose.h"
 
 /* What the settings of all surveys have in common. */
 typedef struct cone_survey_settings {

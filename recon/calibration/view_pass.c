@@ -1,4 +1,4 @@
-#include "recon/calibration/survey.h"
+#include "recon/calibration/view_pass.h"
 
 #include <inttypes.h>
 

@@ -8,8 +8,8 @@
  * What is compared is the detail q, the smoothed derivative of a view along s, which shading and a
  * drifting beam hardly change. Opposite rays have opposite q, so their sum is the residual.
  */
-#ifndef RECON_CALIBRATION_MATCH_H
-#define RECON_CALIBRATION_MATCH_H
+#ifndef RECON_CALIBRATION_OPPOSITE_RAYS_H
+#define RECON_CALIBRATION_OPPOSITE_RAYS_H
 
 #include "recon/calibration/pyramid.h"
 

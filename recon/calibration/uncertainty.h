@@ -1,8 +1,8 @@
 /* What the cells of a match say about the unknowns, and how firmly. */
-#ifndef RECON_CALIBRATION_EVIDENCE_H
-#define RECON_CALIBRATION_EVIDENCE_H
+#ifndef RECON_CALIBRATION_UNCERTAINTY_H
+#define RECON_CALIBRATION_UNCERTAINTY_H
 
-#include "recon/calibration/match.h"
+#include "recon/calibration/opposite_rays.h"
 
 typedef struct cone_lane_summary {
   double cells, pairs;            /* how many it has */

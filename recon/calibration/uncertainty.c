@@ -1,4 +1,4 @@
-#include "recon/calibration/evidence.h"
+#include "recon/calibration/uncertainty.h"
 
 #include "hal/base.h"
 

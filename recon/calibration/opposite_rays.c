@@ -1,4 +1,4 @@
-#include "recon/calibration/match.h"
+#include "recon/calibration/opposite_rays.h"
 
 #include <string.h>
 

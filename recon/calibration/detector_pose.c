@@ -1,4 +1,4 @@
-#include "recon/calibration/mounting.h"
+#include "recon/calibration/detector_pose.h"
 
 #include "conebeam/calibration.h"
 #include "hal/base.h"

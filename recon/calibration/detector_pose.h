@@ -1,6 +1,6 @@
 /* How the detector stands to the rotation axis, and changes to that. */
-#ifndef RECON_CALIBRATION_MOUNTING_H
-#define RECON_CALIBRATION_MOUNTING_H
+#ifndef RECON_CALIBRATION_DETECTOR_POSE_H
+#define RECON_CALIBRATION_DETECTOR_POSE_H
 
 #include "conebeam/geometry.h"
 #include "conebeam/host.h"
