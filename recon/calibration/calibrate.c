@@ -43,15 +43,15 @@ static const cone_calibration_settings defaults = {
     .struct_size = sizeof defaults, .find_tilt = 1, .find_direction = 1};
 
 typedef struct search {
-  cone_survey survey;
+  cone_view_pass pass;
   cone_level levels[CONE_LEVELS];
-  cone_match match;
+  cone_opposite_rays rays;
   double progress;
 } search;
 
 typedef struct candidate {
-  cone_change change;
-  cone_evidence evidence; /* from just before the last step */
+  cone_pose_change change;
+  cone_uncertainty fit; /* from just before the last step */
   int settled;
 } candidate;
 
@@ -62,31 +62,31 @@ void cone_default_calibration_settings_sized(cone_calibration_settings *settings
   }
 }
 
-static void find_axis_pixel(const cone_mounting *mounting, cone_change change, double pixel[2]) {
-  const cone_pose pose = cone_mounting_pose(mounting, 0, change);
-  cone_mounting_project(mounting, &pose, mounting->isocentre, pixel);
+static void find_axis_pixel(const cone_detector_pose *setup, cone_pose_change change,
+                            double pixel[2]) {
+  const cone_pose pose = cone_detector_pose_in_view(setup, 0, change);
+  cone_detector_pose_project(setup, &pose, setup->isocentre, pixel);
 }
 
-static cone_status try_change(search *s, int level, cone_change change, cone_error *error) {
+static cone_status try_change(search *s, int level, cone_pose_change change, cone_error *error) {
   /* The number of trials is not known, so each takes a share of what is left. */
   s->progress += (1 - s->progress) * (level == CONE_FINE ? 0.25 : 0.005);
-  CONE_TRY(cone_survey_report(&s->survey, s->progress, error));
-  cone_match_run(&s->match, &s->levels[level], change);
+  CONE_TRY(cone_view_pass_report(&s->pass, s->progress, error));
+  cone_opposite_rays_compare(&s->rays, &s->levels[level], change);
   return CONE_OK;
 }
 
 typedef struct leader {
-  cone_change change;
+  cone_pose_change change;
   double score;
 } leader;
 
 /* A narrow overlap can agree by chance, so the amount of detail that agrees counts too. One wall of
  * a tube agrees with itself, so the line integrals count too. */
-static cone_status challenge(search *s, cone_change change, leader *best, cone_error *error) {
+static cone_status challenge(search *s, cone_pose_change change, leader *best, cone_error *error) {
   CONE_TRY(try_change(s, CONE_COARSE, change, error));
-  const cone_evidence evidence = cone_evidence_weigh(&s->match, 0);
-  const double score =
-      evidence.agreement * pow(evidence.energy, 0.25) / (evidence.imbalance + USUAL_IMBALANCE);
+  const cone_uncertainty fit = cone_estimate_uncertainty(&s->rays, 0);
+  const double score = fit.agreement * pow(fit.energy, 0.25) / (fit.imbalance + USUAL_IMBALANCE);
   if (score > best->score) {
     *best = (leader){change, score};
   }
@@ -94,14 +94,14 @@ static cone_status challenge(search *s, cone_change change, leader *best, cone_e
 }
 
 static cone_status scan_offsets(search *s, leader *best, cone_error *error) {
-  const cone_mounting *mounting = &s->survey.mounting;
+  const cone_detector_pose *setup = &s->pass.setup;
   const cone_level_axis *samples = &s->levels[CONE_COARSE].across;
-  const double width = (double)s->survey.columns;
+  const double width = (double)s->pass.columns;
   double given[2];
-  find_axis_pixel(mounting, (cone_change){0}, given);
+  find_axis_pixel(setup, (cone_pose_change){0}, given);
   for (int64_t k = 0; k < samples->size; ++k) {
     const double place = samples->first + (double)k * samples->bin;
-    const cone_change change = {place - given[mounting->across], 0, best->change.reversed};
+    const cone_pose_change change = {place - given[setup->across], 0, best->change.reversed};
     if (fabs(place - (width - 1) / 2) <= SEARCH_ABOUT_MIDDLE * width ||
         fabs(change.offset) <= SEARCH_ABOUT_GIVEN * width) {
       CONE_TRY(challenge(s, change, best, error));
@@ -111,7 +111,7 @@ static cone_status scan_offsets(search *s, leader *best, cone_error *error) {
 }
 
 static cone_status scan_tilts(search *s, leader *best, cone_error *error) {
-  cone_change change = best->change;
+  cone_pose_change change = best->change;
   for (int k = -TILT_STEPS; k <= TILT_STEPS; ++k) {
     change.tilt = k * TILT_STEP;
     CONE_TRY(k ? challenge(s, change, best, error) : CONE_OK);
@@ -120,21 +120,21 @@ static cone_status scan_tilts(search *s, leader *best, cone_error *error) {
 }
 
 static cone_status refine(search *s, int level, int with_tilt, candidate *c, cone_error *error) {
-  const cone_mounting *mounting = &s->survey.mounting;
-  const double *spacing = mounting->detector.spacing;
+  const cone_detector_pose *setup = &s->pass.setup;
+  const double *spacing = setup->detector.spacing;
   const double bin = s->levels[level].across.bin;
   /* The pixels by which a radian of tilt moves the ends of the axis. */
   const double lever =
-      (double)s->survey.rows * spacing[1 - mounting->across] / (2 * spacing[mounting->across]);
+      (double)s->pass.rows * spacing[1 - setup->across] / (2 * spacing[setup->across]);
   double caution = 1, last[CONE_UNKNOWNS] = {0};
   c->settled = 0;
   for (int k = 0; k < MOST_STEPS && !c->settled; ++k) {
     CONE_TRY(try_change(s, level, c->change, error));
-    c->evidence = cone_evidence_weigh(&s->match, with_tilt);
-    if (with_tilt && c->evidence.error[CONE_TILT] > PROBING_TILT) {
-      c->evidence = cone_evidence_weigh(&s->match, 0);
+    c->fit = cone_estimate_uncertainty(&s->rays, with_tilt);
+    if (with_tilt && c->fit.error[CONE_TILT] > PROBING_TILT) {
+      c->fit = cone_estimate_uncertainty(&s->rays, 0);
     }
-    const double *step = c->evidence.step, *errors = c->evidence.error;
+    const double *step = c->fit.step, *errors = c->fit.error;
     if (isinf(errors[CONE_OFFSET])) {
       break;
     }
@@ -175,7 +175,7 @@ static cone_status choose_direction(search *s, int with_tilt, candidate found[CO
   double ratio = 1;
   int clear = 0;
   for (int level = CONE_MEDIUM; level <= CONE_COARSE && !clear; ++level) {
-    ratio = cone_evidence_direction(&found[level].evidence, &other[level].evidence, &clear);
+    ratio = cone_compare_directions(&found[level].fit, &other[level].fit, &clear);
   }
   const int reverse = clear && ratio > 1;
   result->direction_found = clear;
@@ -194,17 +194,17 @@ static cone_status probe_tilt(search *s, int level, const candidate *best, int *
     candidate probe = *best;
     probe.change.tilt += side * PROBING_TILT;
     CONE_TRY(refine(s, level, 0, &probe, error));
-    agreement += probe.evidence.agreement / 2;
+    agreement += probe.fit.agreement / 2;
   }
-  *shows = agreement < best->evidence.agreement - PROBING_LOSS;
+  *shows = agreement < best->fit.agreement - PROBING_LOSS;
   return CONE_OK;
 }
 
 static const candidate *surest(const candidate found[CONE_LEVELS]) {
   const candidate *best = &found[CONE_FINE];
   for (int level = CONE_MEDIUM; level < CONE_LEVELS; ++level) {
-    const double error = FINER_ALLOWANCE * found[level].evidence.error[CONE_OFFSET];
-    if (found[level].settled && (!best->settled || error < best->evidence.error[CONE_OFFSET])) {
+    const double error = FINER_ALLOWANCE * found[level].fit.error[CONE_OFFSET];
+    if (found[level].settled && (!best->settled || error < best->fit.error[CONE_OFFSET])) {
       best = &found[level];
     }
   }
@@ -222,7 +222,7 @@ static cone_status fit_with_tilt(search *s, candidate found[CONE_LEVELS], cone_c
     found[CONE_FINE] = found[found[CONE_MEDIUM].settled ? CONE_MEDIUM : CONE_COARSE];
     CONE_TRY(refine(s, CONE_FINE, 1, &found[CONE_FINE], error));
     const candidate *best = surest(found);
-    result->tilt_error = best->evidence.error[CONE_TILT];
+    result->tilt_error = best->fit.error[CONE_TILT];
     result->tilt_found =
         result->tilt_error <= LARGEST_TILT_ERROR && fabs(best->change.tilt) <= LARGEST_TILT;
   }
@@ -230,7 +230,7 @@ static cone_status fit_with_tilt(search *s, candidate found[CONE_LEVELS], cone_c
 }
 
 static cone_status fit_without_tilt(search *s, candidate found[CONE_LEVELS], cone_error *error) {
-  cone_change change = found[CONE_COARSE].change;
+  cone_pose_change change = found[CONE_COARSE].change;
   change.tilt = 0;
   for (int level = CONE_COARSE; level >= CONE_FINE; --level) {
     found[level].change = change;
@@ -245,13 +245,13 @@ static void conclude(const search *s, const candidate found[CONE_LEVELS],
   const candidate *best = surest(found);
   int agrees = 0;
   for (int level = 0; level < CONE_LEVELS; ++level) {
-    const cone_evidence *evidence = &found[level].evidence;
-    result->agreement = fmax(result->agreement, evidence->agreement);
-    agrees |= evidence->beyond_chance &&
-              evidence->agreement >=
-                  (evidence->imbalance <= LARGEST_IMBALANCE ? LEAST_AGREEMENT : SURE_AGREEMENT);
+    const cone_uncertainty *fit = &found[level].fit;
+    result->agreement = fmax(result->agreement, fit->agreement);
+    agrees |=
+        fit->beyond_chance &&
+        fit->agreement >= (fit->imbalance <= LARGEST_IMBALANCE ? LEAST_AGREEMENT : SURE_AGREEMENT);
   }
-  result->offset_error = best->evidence.error[CONE_OFFSET];
+  result->offset_error = best->fit.error[CONE_OFFSET];
   result->offset_found =
       best->settled && agrees &&
       result->offset_error <= LARGEST_OFFSET_ERROR * s->levels[CONE_FINE].across.bin;
@@ -266,20 +266,19 @@ static void conclude(const search *s, const candidate found[CONE_LEVELS],
 
 static cone_status run(search *s, const cone_calibration_settings *settings,
                        cone_calibration *result, cone_error *error) {
-  CONE_TRY(cone_pyramid_plan(&s->survey, s->levels, error));
-  if (s->survey.columns < LEAST_COLUMNS || s->levels[CONE_FINE].view_count < LEAST_VIEWS) {
+  CONE_TRY(cone_pyramid_plan(&s->pass, s->levels, error));
+  if (s->pass.columns < LEAST_COLUMNS || s->levels[CONE_FINE].view_count < LEAST_VIEWS) {
     return CONE_OK;
   }
-  CONE_TRY(cone_match_open(&s->match, &s->survey, s->levels, error));
-  CONE_TRY(cone_pyramid_fill(&s->survey, s->levels, READING_SHARE, error));
+  CONE_TRY(cone_opposite_rays_open(&s->rays, &s->pass, s->levels, error));
+  CONE_TRY(cone_pyramid_fill(&s->pass, s->levels, READING_SHARE, error));
   s->progress = READING_SHARE;
 
-  const int with_tilt = settings->find_tilt && s->survey.rows >= LEAST_ROWS_FOR_TILT;
+  const int with_tilt = settings->find_tilt && s->pass.rows >= LEAST_ROWS_FOR_TILT;
   candidate found[CONE_LEVELS];
   CONE_TRY(approach(s, 0, with_tilt, found, error));
   /* A parallel beam that turns the other way sees the mirror image, which fits as well. */
-  if (settings->find_direction &&
-      cone_geometry_beam(s->survey.mounting.geometry) == CONE_BEAM_CONE) {
+  if (settings->find_direction && cone_geometry_beam(s->pass.setup.geometry) == CONE_BEAM_CONE) {
     CONE_TRY(choose_direction(s, with_tilt, found, result, error));
   }
   if (with_tilt) {
@@ -304,25 +303,25 @@ cone_status cone_calibrate(const cone_geometry *geometry, const cone_detector *d
     return cone_error_set(error, CONE_INVALID_ARGUMENT,
                           "the place for the calibration is NULL, or its struct_size is not set");
   }
-  const cone_survey_settings common = {settings->corrections, settings->threads,
-                                       settings->host_memory, settings->allocator,
-                                       settings->progress};
+  const cone_view_pass_settings common = {settings->corrections, settings->threads,
+                                          settings->host_memory, settings->allocator,
+                                          settings->progress};
   cone_calibration result = {.struct_size = calibration->struct_size,
                              .offset_error = HUGE_VAL,
                              .tilt_error = HUGE_VAL,
                              .direction_ratio = 1};
   search s = {0};
-  cone_status status = cone_survey_open(&s.survey, geometry, detector, source, &common, error);
+  cone_status status = cone_view_pass_open(&s.pass, geometry, detector, source, &common, error);
   if (status == CONE_OK) {
     status = run(&s, settings, &result, error);
   }
   if (status == CONE_OK) {
-    result.across = s.survey.mounting.across;
-    find_axis_pixel(&s.survey.mounting, (cone_change){result.offset, result.tilt, 0},
+    result.across = s.pass.setup.across;
+    find_axis_pixel(&s.pass.setup, (cone_pose_change){result.offset, result.tilt, 0},
                     result.axis_pixel);
     cone_hal_copy_out(calibration, result.struct_size, &result, sizeof result);
-    (void)cone_survey_report(&s.survey, 1, NULL); /* too late to cancel */
+    (void)cone_view_pass_report(&s.pass, 1, NULL); /* too late to cancel */
   }
-  cone_survey_close(&s.survey);
+  cone_view_pass_close(&s.pass);
   return status;
 }

@@ -4,9 +4,9 @@
 #include "hal/base.h"
 #include "recon/geometry/acquisition.h"
 
-cone_status cone_mounting_find(const cone_geometry *geometry, const cone_detector *detector,
-                               const cone_allocator *allocator, cone_mounting *mounting,
-                               cone_error *error) {
+cone_status cone_detector_pose_find(const cone_geometry *geometry, const cone_detector *detector,
+                                    const cone_allocator *allocator, cone_detector_pose *setup,
+                                    cone_error *error) {
   cone_fdk_settings settings;
   cone_fdk_default_settings(&settings);
   settings.allocator = allocator ? *allocator : settings.allocator;
@@ -15,20 +15,20 @@ cone_status cone_mounting_find(const cone_geometry *geometry, const cone_detecto
       cone_acquisition_open(&acquisition, geometry, detector, &settings, error);
   if (status == CONE_OK) {
     const cone_basis *axes = &acquisition.frame.axes;
-    *mounting = (cone_mounting){.geometry = geometry,
-                                .detector = *detector,
-                                .isocentre = acquisition.frame.centre,
-                                .frame = {axes->z, axes->x, axes->y},
-                                .across = acquisition.turned};
+    *setup = (cone_detector_pose){.geometry = geometry,
+                                  .detector = *detector,
+                                  .isocentre = acquisition.frame.centre,
+                                  .frame = {axes->z, axes->x, axes->y},
+                                  .across = acquisition.turned};
   }
   cone_acquisition_close(&acquisition);
   return status;
 }
 
-cone_vector cone_mounting_source(const cone_mounting *mounting, int64_t view) {
-  const cone_vector source = mounting->geometry->views[view].pose.source;
-  const int parallel = mounting->geometry->beam == CONE_BEAM_PARALLEL;
-  return cone_into(&mounting->frame, parallel ? source : cone_minus(source, mounting->isocentre));
+cone_vector cone_detector_pose_source(const cone_detector_pose *setup, int64_t view) {
+  const cone_vector source = setup->geometry->views[view].pose.source;
+  const int parallel = setup->geometry->beam == CONE_BEAM_PARALLEL;
+  return cone_into(&setup->frame, parallel ? source : cone_minus(source, setup->isocentre));
 }
 
 /* Rodrigues' rotation about a unit vector. */
@@ -45,54 +45,55 @@ static cone_pose turn_detector(cone_pose pose, cone_vector pivot, cone_vector ax
   return pose;
 }
 
-cone_pose cone_mounting_pose(const cone_mounting *mounting, int64_t view, cone_change change) {
-  const cone_geometry *geometry = mounting->geometry;
-  cone_pose pose = cone_pose_in_pixels(&geometry->views[view].pose, &mounting->detector);
-  pose.origin = cone_step(pose.origin, -change.offset, mounting->across ? pose.along : pose.across);
-  return turn_detector(pose, geometry->beam == CONE_BEAM_CONE ? pose.source : mounting->isocentre,
+cone_pose cone_detector_pose_in_view(const cone_detector_pose *setup, int64_t view,
+                                     cone_pose_change change) {
+  const cone_geometry *geometry = setup->geometry;
+  cone_pose pose = cone_pose_in_pixels(&geometry->views[view].pose, &setup->detector);
+  pose.origin = cone_step(pose.origin, -change.offset, setup->across ? pose.along : pose.across);
+  return turn_detector(pose, geometry->beam == CONE_BEAM_CONE ? pose.source : setup->isocentre,
                        cone_unit(cone_cross(pose.across, pose.along)), change.tilt);
 }
 
-void cone_mounting_project(const cone_mounting *mounting, const cone_pose *pose, cone_vector point,
-                           double pixel[2]) {
+void cone_detector_pose_project(const cone_detector_pose *setup, const cone_pose *pose,
+                                cone_vector point, double pixel[2]) {
   double matrix[12];
-  cone_pose_matrix(pose, mounting->geometry->beam, matrix);
+  cone_pose_matrix(pose, setup->geometry->beam, matrix);
   const double depth = cone_dot(cone_vector_load(matrix + 8), point) + matrix[11];
   pixel[0] = (cone_dot(cone_vector_load(matrix), point) + matrix[3]) / depth;
   pixel[1] = (cone_dot(cone_vector_load(matrix + 4), point) + matrix[7]) / depth;
 }
 
-static cone_pose changed_pose(const cone_mounting *mounting, int64_t view, cone_change change) {
-  cone_pose pose = cone_mounting_pose(mounting, view, change);
+static cone_pose changed_pose(const cone_detector_pose *setup, int64_t view,
+                              cone_pose_change change) {
+  cone_pose pose = cone_detector_pose_in_view(setup, view, change);
   if (change.reversed) {
-    const cone_vector source = cone_mounting_source(mounting, view);
+    const cone_vector source = cone_detector_pose_source(setup, view);
     const double back = -2 * atan2(source.y, source.x);
     const cone_vector pivot =
-        mounting->geometry->beam == CONE_BEAM_CONE ? mounting->isocentre : cone_vector_of(0, 0, 0);
-    pose = turn_detector(pose, mounting->isocentre, mounting->frame.z, back);
-    pose.source =
-        cone_step(pivot, 1, turn(cone_minus(pose.source, pivot), mounting->frame.z, back));
+        setup->geometry->beam == CONE_BEAM_CONE ? setup->isocentre : cone_vector_of(0, 0, 0);
+    pose = turn_detector(pose, setup->isocentre, setup->frame.z, back);
+    pose.source = cone_step(pivot, 1, turn(cone_minus(pose.source, pivot), setup->frame.z, back));
   }
-  return cone_pose_in_millimetres(&pose, &mounting->detector);
+  return cone_pose_in_millimetres(&pose, &setup->detector);
 }
 
 /* The same change in RTK's terms, so that what it does not touch keeps its exact value. The
  * in-plane angle turns the source offset with the detector, which must be undone. */
-static cone_view_parameters changed_parameters(const cone_mounting *mounting, int64_t view,
-                                               cone_change change) {
-  cone_view_parameters p = mounting->geometry->views[view].parameters;
-  const double *direction = mounting->detector.direction;
+static cone_view_parameters changed_parameters(const cone_detector_pose *setup, int64_t view,
+                                               cone_pose_change change) {
+  cone_view_parameters p = setup->geometry->views[view].parameters;
+  const double *direction = setup->detector.direction;
   const int mirrored = direction[0] * direction[3] < direction[1] * direction[2];
   const double tilt = mirrored ? -change.tilt : change.tilt;
   const double x = p.source_offset[0], y = p.source_offset[1];
   const double source[2] = {x * cos(tilt) + y * sin(tilt), y * cos(tilt) - x * sin(tilt)};
-  const double distance = change.offset * mounting->detector.spacing[mounting->across];
+  const double distance = change.offset * setup->detector.spacing[setup->across];
   for (int k = 0; k < 2; ++k) {
-    if (mounting->geometry->beam == CONE_BEAM_CONE) {
+    if (setup->geometry->beam == CONE_BEAM_CONE) {
       p.projection_offset[k] += source[k] - p.source_offset[k];
       p.source_offset[k] = source[k];
     }
-    p.projection_offset[k] -= distance * direction[2 * k + mounting->across];
+    p.projection_offset[k] -= distance * direction[2 * k + setup->across];
   }
   p.in_plane_angle += tilt;
   p.gantry_angle = change.reversed ? 0 - p.gantry_angle : p.gantry_angle;
@@ -119,21 +120,21 @@ cone_status cone_calibration_apply(const cone_calibration *calibration,
   if (corrected) {
     *corrected = NULL;
   }
-  cone_mounting mounting;
+  cone_detector_pose setup;
   CONE_TRY(check_change(calibration, error));
-  CONE_TRY(cone_mounting_find(geometry, detector, NULL, &mounting, error));
+  CONE_TRY(cone_detector_pose_find(geometry, detector, NULL, &setup, error));
   CONE_TRY(cone_geometry_begin(geometry, geometry->view_count, corrected, error));
-  const cone_change change = {calibration->offset, calibration->tilt, calibration->reversed};
+  const cone_pose_change change = {calibration->offset, calibration->tilt, calibration->reversed};
   (*corrected)->beam = geometry->beam;
   (*corrected)->has_parameters = geometry->has_parameters;
   for (int64_t k = 0; k < geometry->view_count; ++k) {
     cone_geometry_view *view = &(*corrected)->views[k];
     *view = geometry->views[k];
     if (geometry->has_parameters) {
-      view->parameters = changed_parameters(&mounting, k, change);
+      view->parameters = changed_parameters(&setup, k, change);
       view->pose = cone_pose_from_parameters(&view->parameters);
     } else {
-      view->pose = changed_pose(&mounting, k, change);
+      view->pose = changed_pose(&setup, k, change);
     }
   }
   return cone_geometry_end(CONE_OK, corrected, error);

@@ -1,4 +1,4 @@
-/* How the detector stands to the rotation axis, and changes to that. */
+/* The pose of the detector against the rotation axis, and changes to that pose. */
 #ifndef RECON_CALIBRATION_DETECTOR_POSE_H
 #define RECON_CALIBRATION_DETECTOR_POSE_H
 
@@ -6,33 +6,34 @@
 #include "conebeam/host.h"
 #include "recon/geometry/pose.h"
 
-typedef struct cone_mounting {
+typedef struct cone_detector_pose {
   const cone_geometry *geometry;
   cone_detector detector;
   cone_vector isocentre;
   cone_basis frame; /* x points at gantry angle 0, y at a quarter turn, and z along the axis */
   int across;       /* the pixel index that runs across the axis */
-} cone_mounting;
+} cone_detector_pose;
 
 /* The fields of cone_calibration that change a geometry. */
-typedef struct cone_change {
+typedef struct cone_pose_change {
   double offset, tilt;
   int reversed;
-} cone_change;
+} cone_pose_change;
 
-/* Checks its arguments. `allocator` may be NULL. The geometry must outlive the mounting. */
-cone_status cone_mounting_find(const cone_geometry *geometry, const cone_detector *detector,
-                               const cone_allocator *allocator, cone_mounting *mounting,
-                               cone_error *error);
+/* Checks its arguments. `allocator` may be NULL. The geometry must outlive `setup`. */
+cone_status cone_detector_pose_find(const cone_geometry *geometry, const cone_detector *detector,
+                                    const cone_allocator *allocator, cone_detector_pose *setup,
+                                    cone_error *error);
 
-/* Where the source of a view is, in the mounting's frame; for a parallel beam, its direction. */
-cone_vector cone_mounting_source(const cone_mounting *mounting, int64_t view);
+/* Where the source of a view is, in `frame`; for a parallel beam, its direction. */
+cone_vector cone_detector_pose_source(const cone_detector_pose *setup, int64_t view);
 
 /* A view in pixel indices, with the detector moved and turned. The direction stays as given. */
-cone_pose cone_mounting_pose(const cone_mounting *mounting, int64_t view, cone_change change);
+cone_pose cone_detector_pose_in_view(const cone_detector_pose *setup, int64_t view,
+                                     cone_pose_change change);
 
 /* The column and the row at which a pose, in pixel indices, sees a point of the world. */
-void cone_mounting_project(const cone_mounting *mounting, const cone_pose *pose, cone_vector point,
-                           double pixel[2]);
+void cone_detector_pose_project(const cone_detector_pose *setup, const cone_pose *pose,
+                                cone_vector point, double pixel[2]);
 
 #endif

@@ -6,7 +6,7 @@
 
 enum {
   REACH = 3,        /* of the filter that gives the detail */
-  MOST_WORKERS = 4, /* each holds a lane */
+  MOST_WORKERS = 4, /* each holds a sinogram */
   LEAST_ROWS = 8,   /* with fewer, the outer rows cannot be spared */
 };
 
@@ -48,24 +48,25 @@ static int64_t distances_of(const cone_level *level) {
   return (level->across.size + 1) / 2;
 }
 
-cone_status cone_match_open(cone_match *match, cone_survey *survey,
-                            const cone_level levels[CONE_LEVELS], cone_error *error) {
+cone_status cone_opposite_rays_open(cone_opposite_rays *rays, cone_view_pass *pass,
+                                    const cone_level levels[CONE_LEVELS], cone_error *error) {
   const cone_level *fine = &levels[CONE_FINE];
-  const int64_t rays = fine->view_count * 2 * distances_of(fine);
-  *match = (cone_match){.survey = survey,
-                        .workers = (int32_t)cone_min(survey->settings.threads, MOST_WORKERS)};
+  const int64_t ray_count = fine->view_count * 2 * distances_of(fine);
+  *rays = (cone_opposite_rays){.pass = pass,
+                               .workers = (int32_t)cone_min(pass->settings.threads, MOST_WORKERS)};
   const int taken =
-      (match->cells = cone_survey_take(survey, fine->along.size * distances_of(fine),
-                                       sizeof(cone_cell), error)) &&
-      (match->opposites = cone_survey_take(survey, rays, sizeof(opposite), error)) &&
-      (match->samplers = cone_survey_take(survey, fine->view_count, sizeof(sampler), error)) &&
-      (match->details = cone_survey_take(survey, match->workers * rays, sizeof(detail), error));
+      (rays->cells = cone_view_pass_allocate(pass, fine->along.size * distances_of(fine),
+                                             sizeof(cone_cell), error)) &&
+      (rays->opposites = cone_view_pass_allocate(pass, ray_count, sizeof(opposite), error)) &&
+      (rays->samplers = cone_view_pass_allocate(pass, fine->view_count, sizeof(sampler), error)) &&
+      (rays->details =
+           cone_view_pass_allocate(pass, rays->workers * ray_count, sizeof(detail), error));
   return taken ? CONE_OK : CONE_OUT_OF_MEMORY;
 }
 
-/* Column c of a lane and column 2 * distances - 1 - c have opposite s. */
-static double distance_at(const cone_match *match, int64_t column) {
-  return ((double)(column - match->distances) + 0.5) * match->pitch;
+/* Column c of a sinogram and column 2 * distances - 1 - c have opposite s. */
+static double distance_at(const cone_opposite_rays *rays, int64_t column) {
+  return ((double)(column - rays->distances) + 0.5) * rays->pitch;
 }
 
 /* The angle of a view, where the list goes on round the circle in both directions. */
@@ -96,23 +97,23 @@ static opposite find_opposite(const cone_level *level, double angle) {
 
 static void pair_view(void *user, int64_t view, int32_t worker) {
   (void)worker;
-  const cone_match *match = user;
-  opposite *opposites = match->opposites + view * 2 * match->distances;
-  for (int64_t column = 0; column < 2 * match->distances; ++column) {
-    const double sine = distance_at(match, column) / match->radius;
-    const double turn = CONE_PI + (match->reversed ? 2 : -2) * asin(sine);
+  const cone_opposite_rays *rays = user;
+  opposite *opposites = rays->opposites + view * 2 * rays->distances;
+  for (int64_t column = 0; column < 2 * rays->distances; ++column) {
+    const double sine = distance_at(rays, column) / rays->radius;
+    const double turn = CONE_PI + (rays->reversed ? 2 : -2) * asin(sine);
     opposites[column] = fabs(sine) < 1
-                            ? find_opposite(match->level, match->level->views[view].angle + turn)
+                            ? find_opposite(rays->level, rays->level->views[view].angle + turn)
                             : (opposite){-1, 0};
   }
 }
 
 /* Applies a pose's matrix to a point (weight 1) or a direction (weight 0), for a level's samples.
  */
-static cone_vector on_level(const cone_match *match, const double matrix[12], cone_vector v,
+static cone_vector on_level(const cone_opposite_rays *rays, const double matrix[12], cone_vector v,
                             double weight) {
-  const cone_level *level = match->level;
-  const ptrdiff_t turned = match->survey->mounting.across;
+  const cone_level *level = rays->level;
+  const ptrdiff_t turned = rays->pass->setup.across;
   const double *across = matrix + 4 * turned, *along = matrix + 4 * (1 - turned);
   const double w = cone_dot(cone_vector_load(matrix + 8), v) + weight * matrix[11];
   const double x = cone_dot(cone_vector_load(across), v) + weight * across[3];
@@ -121,46 +122,45 @@ static cone_vector on_level(const cone_match *match, const double matrix[12], co
                         (y - level->along.first * w) / level->along.bin, w);
 }
 
-static sampler make_sampler(const cone_match *match, int64_t view, cone_change change) {
-  const cone_mounting *mounting = &match->survey->mounting;
-  const cone_beam beam = cone_geometry_beam(mounting->geometry);
-  const cone_level_view *at = &match->level->views[view];
-  const cone_pose pose = cone_mounting_pose(mounting, at->index, change);
+static sampler make_sampler(const cone_opposite_rays *rays, int64_t view, cone_pose_change change) {
+  const cone_detector_pose *setup = &rays->pass->setup;
+  const cone_beam beam = cone_geometry_beam(setup->geometry);
+  const cone_level_view *at = &rays->level->views[view];
+  const cone_pose pose = cone_detector_pose_in_view(setup, at->index, change);
   double matrix[12];
   cone_pose_matrix(&pose, beam, matrix);
-  const double height = beam == CONE_BEAM_CONE ? cone_mounting_source(mounting, at->index).z : 0;
-  const cone_vector centre = cone_step(mounting->isocentre, height, mounting->frame.z);
+  const double height = beam == CONE_BEAM_CONE ? cone_detector_pose_source(setup, at->index).z : 0;
+  const cone_vector centre = cone_step(setup->isocentre, height, setup->frame.z);
   const cone_vector inwards =
-      cone_out_of(&mounting->frame, cone_vector_of(cos(at->angle), sin(at->angle), 0));
+      cone_out_of(&setup->frame, cone_vector_of(cos(at->angle), sin(at->angle), 0));
   const cone_vector pivot = beam == CONE_BEAM_CONE
-                                ? on_level(match, matrix, cone_cross(pose.across, pose.along), 0)
-                                : on_level(match, matrix, centre, 1);
-  return (sampler){.centre = on_level(match, matrix, centre, 1),
-                   .sideways = on_level(match, matrix, cone_cross(mounting->frame.z, inwards), 0),
-                   .inwards = on_level(match, matrix, inwards, 0),
-                   .upwards = on_level(match, matrix, mounting->frame.z, 0),
+                                ? on_level(rays, matrix, cone_cross(pose.across, pose.along), 0)
+                                : on_level(rays, matrix, centre, 1);
+  return (sampler){.centre = on_level(rays, matrix, centre, 1),
+                   .sideways = on_level(rays, matrix, cone_cross(setup->frame.z, inwards), 0),
+                   .inwards = on_level(rays, matrix, inwards, 0),
+                   .upwards = on_level(rays, matrix, setup->frame.z, 0),
                    .pivot = {pivot.x / pivot.z, pivot.y / pivot.z}};
 }
 
-/* Gives s and h the pitch of the level's samples, with one lane in the plane of the orbit. */
-static void choose_level(cone_match *match, const cone_level *level, int reversed) {
-  const cone_mounting *mounting = &match->survey->mounting;
-  match->level = level;
-  match->reversed = reversed;
-  match->lanes = level->along.size;
-  match->distances = distances_of(level);
-  const sampler s = make_sampler(match, 0, (cone_change){0});
+/* Gives s and h the pitch of the level's samples, with one sinogram in the plane of the orbit. */
+static void choose_level(cone_opposite_rays *rays, const cone_level *level, int reversed) {
+  const cone_detector_pose *setup = &rays->pass->setup;
+  rays->level = level;
+  rays->reversed = reversed;
+  rays->sinograms = level->along.size;
+  rays->distances = distances_of(level);
+  const sampler s = make_sampler(rays, 0, (cone_pose_change){0});
   const double x = s.centre.x / s.centre.z, y = s.centre.y / s.centre.z;
   const double pitch = s.centre.z / (s.sideways.x - x * s.sideways.z);
-  match->pitch = fabs(pitch);
-  match->handedness = pitch < 0 ? -1 : 1;
-  match->lane_pitch = s.centre.z / (s.upwards.y - y * s.upwards.z);
-  match->lowest = match->lanes > 1 ? -round(y) * match->lane_pitch : 0;
-  const cone_vector source = cone_mounting_source(mounting, level->views[0].index);
-  match->radius = cone_geometry_beam(mounting->geometry) == CONE_BEAM_CONE
-                      ? hypot(source.x, source.y)
-                      : HUGE_VAL;
-  cone_survey_share(match->survey, level->view_count, pair_view, match);
+  rays->pitch = fabs(pitch);
+  rays->handedness = pitch < 0 ? -1 : 1;
+  rays->sinogram_pitch = s.centre.z / (s.upwards.y - y * s.upwards.z);
+  rays->lowest = rays->sinograms > 1 ? -round(y) * rays->sinogram_pitch : 0;
+  const cone_vector source = cone_detector_pose_source(setup, level->views[0].index);
+  rays->radius =
+      cone_geometry_beam(setup->geometry) == CONE_BEAM_CONE ? hypot(source.x, source.y) : HUGE_VAL;
+  cone_view_pass_run_tasks(rays->pass, level->view_count, pair_view, rays);
 }
 
 typedef struct spline {
@@ -198,25 +198,25 @@ static double blur_of(cone_level_axis axis) {
   return axis.variance / (axis.bin * axis.bin) + 0.25;
 }
 
-static void sample_view(const cone_match *match, int64_t view, double height, sample *samples) {
-  const cone_level *level = match->level;
-  const cone_mounting *mounting = &match->survey->mounting;
-  const sampler *s = &match->samplers[view];
+static void sample_view(const cone_opposite_rays *rays, int64_t view, double height,
+                        sample *samples) {
+  const cone_level *level = rays->level;
+  const cone_detector_pose *setup = &rays->pass->setup;
+  const sampler *s = &rays->samplers[view];
   const cone_vector centre = cone_step(s->centre, height, s->upwards);
-  const double *spacing = mounting->detector.spacing;
+  const double *spacing = setup->detector.spacing;
   /* A sample's height over its width. Exchanging columns and rows reverses the tilt. */
-  const double aspect = (mounting->across ? -1 : 1) * level->along.bin *
-                        spacing[1 - mounting->across] /
-                        (level->across.bin * spacing[mounting->across]);
+  const double aspect = (setup->across ? -1 : 1) * level->along.bin * spacing[1 - setup->across] /
+                        (level->across.bin * spacing[setup->across]);
   const double flatness = 1 / aspect;
-  const double bend = 1 / match->radius;
+  const double bend = 1 / rays->radius;
   /* The blur is longer one way than the other, and follows the pixels. Where the axis leans it
    * would skew the image, and draw the tilt towards them. The mixed derivative takes that out. */
   const double skew = blur_of(level->along) - blur_of(level->across) * flatness * flatness;
   const double lean = (s->upwards.x * centre.z - centre.x * s->upwards.z) /
                       (s->upwards.y * centre.z - centre.y * s->upwards.z);
-  for (int64_t column = 0; column < 2 * match->distances; ++column) {
-    const double distance = distance_at(match, column), sine = distance * bend;
+  for (int64_t column = 0; column < 2 * rays->distances; ++column) {
+    const double distance = distance_at(rays, column), sine = distance * bend;
     const cone_vector point =
         cone_step(cone_step(centre, distance * sqrt(1 - sine * sine), s->sideways), distance * sine,
                   s->inwards);
@@ -228,9 +228,9 @@ static void sample_view(const cone_match *match, int64_t view, double height, sa
   }
 }
 
-static void find_detail(const cone_match *match, const sample *samples, detail *details) {
-  const int64_t count = 2 * match->distances;
-  const float per_pixel = (float)(1 / match->level->across.bin);
+static void find_detail(const cone_opposite_rays *rays, const sample *samples, detail *details) {
+  const int64_t count = 2 * rays->distances;
+  const float per_pixel = (float)(1 / rays->level->across.bin);
   for (int64_t column = 0; column < count; ++column) {
     const sample *centre = &samples[column];
     if (column < REACH || column >= count - REACH) {
@@ -244,7 +244,7 @@ static void find_detail(const cone_match *match, const sample *samples, detail *
       along_x += second_taps[k] * (right->integral + left->integral - 2 * centre->integral);
       rise += first_taps[k] * (right->rise - left->rise);
     }
-    along_x *= match->handedness;
+    along_x *= rays->handedness;
     details[column] =
         (detail){value, {along_x * per_pixel, along_x * centre->lever + rise}, centre->integral};
   }
@@ -269,18 +269,18 @@ static void add_pair(cone_cell *cell, const detail *plus, const detail *minus) {
   }
 }
 
-static void compare_view(const cone_match *match, int64_t view, const detail *lane,
+static void compare_view(const cone_opposite_rays *rays, int64_t view, const detail *sinogram,
                          cone_cell *cells) {
-  const int64_t count = 2 * match->distances;
+  const int64_t count = 2 * rays->distances;
   for (int64_t column = 0; column < count; ++column) {
-    const opposite o = match->opposites[view * count + column];
-    const detail *own = &lane[view * count + column];
+    const opposite o = rays->opposites[view * count + column];
+    const detail *own = &sinogram[view * count + column];
     if (o.view < 0 || isnan(own->value)) {
       continue;
     }
-    const int64_t next = o.view + 1 < match->level->view_count ? o.view + 1 : 0;
-    const detail *a = &lane[o.view * count + count - 1 - column];
-    const detail *b = &lane[next * count + count - 1 - column];
+    const int64_t next = o.view + 1 < rays->level->view_count ? o.view + 1 : 0;
+    const detail *a = &sinogram[o.view * count + count - 1 - column];
+    const detail *b = &sinogram[next * count + count - 1 - column];
     const detail other = {a->value + o.fraction * (b->value - a->value),
                           {a->slope[0] + o.fraction * (b->slope[0] - a->slope[0]),
                            a->slope[1] + o.fraction * (b->slope[1] - a->slope[1])},
@@ -288,39 +288,40 @@ static void compare_view(const cone_match *match, int64_t view, const detail *la
     if (isnan(other.value)) {
       continue;
     }
-    if (column >= match->distances) {
-      add_pair(&cells[column - match->distances], own, &other);
+    if (column >= rays->distances) {
+      add_pair(&cells[column - rays->distances], own, &other);
     } else {
-      add_pair(&cells[match->distances - 1 - column], &other, own);
+      add_pair(&cells[rays->distances - 1 - column], &other, own);
     }
   }
 }
 
-/* Share `share` of the lanes has a buffer of its own, whichever thread it runs on. */
-static void compare_lanes(void *user, int64_t share, int32_t worker) {
+/* Task `share` compares every workers-th sinogram, in a buffer that belongs to that task. */
+static void compare_sinograms(void *user, int64_t share, int32_t worker) {
   (void)worker;
-  const cone_match *match = user;
-  const int64_t count = 2 * match->distances, views = match->level->view_count;
-  detail *details = match->details + share * views * count;
+  const cone_opposite_rays *rays = user;
+  const int64_t count = 2 * rays->distances, views = rays->level->view_count;
+  detail *details = rays->details + share * views * count;
   sample samples[CONE_LEVEL_COLUMNS];
-  for (int64_t lane = share; lane < match->lanes; lane += match->workers) {
+  for (int64_t sinogram = share; sinogram < rays->sinograms; sinogram += rays->workers) {
     for (int64_t view = 0; view < views; ++view) {
-      sample_view(match, view, match->lowest + (double)lane * match->lane_pitch, samples);
-      find_detail(match, samples, details + view * count);
+      sample_view(rays, view, rays->lowest + (double)sinogram * rays->sinogram_pitch, samples);
+      find_detail(rays, samples, details + view * count);
     }
     for (int64_t view = 0; view < views; ++view) {
-      compare_view(match, view, details, match->cells + lane * match->distances);
+      compare_view(rays, view, details, rays->cells + sinogram * rays->distances);
     }
   }
 }
 
-void cone_match_run(cone_match *match, const cone_level *level, cone_change change) {
-  if (level != match->level || change.reversed != match->reversed) {
-    choose_level(match, level, change.reversed);
+void cone_opposite_rays_compare(cone_opposite_rays *rays, const cone_level *level,
+                                cone_pose_change change) {
+  if (level != rays->level || change.reversed != rays->reversed) {
+    choose_level(rays, level, change.reversed);
   }
   for (int64_t view = 0; view < level->view_count; ++view) {
-    match->samplers[view] = make_sampler(match, view, change);
+    rays->samplers[view] = make_sampler(rays, view, change);
   }
-  memset(match->cells, 0, (size_t)(match->lanes * match->distances) * sizeof *match->cells);
-  cone_survey_share(match->survey, match->workers, compare_lanes, match);
+  memset(rays->cells, 0, (size_t)(rays->sinograms * rays->distances) * sizeof *rays->cells);
+  cone_view_pass_run_tasks(rays->pass, rays->workers, compare_sinograms, rays);
 }

@@ -28,34 +28,35 @@ typedef struct cone_cell {
   double curvature[CONE_UNKNOWNS][CONE_UNKNOWNS]; /* slope0[i] * slope1[j] */
 } cone_cell;
 
-/* A lane is the sinogram of one h. There is one for each row of the level. */
-typedef struct cone_match {
-  int64_t lanes, distances;
-  cone_cell *cells; /* distances of them for each lane */
+/* The rays of one h form a sinogram. There is one for each row of the level. */
+typedef struct cone_opposite_rays {
+  int64_t sinograms, distances;
+  cone_cell *cells; /* distances of them for each sinogram */
   const cone_level *level;
 
-  /* Private to match.c */
-  const cone_survey *survey;
+  /* Private to opposite_rays.c */
+  const cone_view_pass *pass;
   int reversed;
   double pitch, radius;
   float handedness; /* 1 if the level's columns rise with s, else -1 */
-  double lowest, lane_pitch;
+  double lowest, sinogram_pitch;
   struct cone_opposite *opposites;
   struct cone_sampler *samplers;
   struct cone_detail *details;
   int32_t workers;
-} cone_match;
+} cone_opposite_rays;
 
 /* Allocates enough for every level. */
-cone_status cone_match_open(cone_match *match, cone_survey *survey,
-                            const cone_level levels[CONE_LEVELS], cone_error *error);
+cone_status cone_opposite_rays_open(cone_opposite_rays *rays, cone_view_pass *pass,
+                                    const cone_level levels[CONE_LEVELS], cone_error *error);
 
-/* Sets the lanes, the distances and the cells. */
-void cone_match_run(cone_match *match, const cone_level *level, cone_change change);
+/* Sets the sinograms, the distances and the cells. */
+void cone_opposite_rays_compare(cone_opposite_rays *rays, const cone_level *level,
+                                cone_pose_change change);
 
-/* How steeply the rays of a lane leave the plane of the orbit. */
-static inline double cone_match_slope(const cone_match *match, int64_t lane) {
-  return (match->lowest + (double)lane * match->lane_pitch) / match->radius;
+/* How steeply the rays of a sinogram leave the plane of the orbit. */
+static inline double cone_opposite_rays_slope(const cone_opposite_rays *rays, int64_t sinogram) {
+  return (rays->lowest + (double)sinogram * rays->sinogram_pitch) / rays->radius;
 }
 
 #endif

@@ -13,7 +13,7 @@ enum { LEAST_SMOOTHED = 16 };
 /* The axis needs resolution across it. Along it, a few dozen heights give the tilt. */
 static const struct limits {
   int64_t columns, rows, views;
-  int smooth; /* along the axis; across it, the match smooths */
+  int smooth; /* along the axis; across it, the derivative's filter smooths */
 } limits[CONE_LEVELS] = {
     {CONE_LEVEL_COLUMNS, CONE_LEVEL_ROWS, 720, 1}, {256, 32, 360, 0}, {64, 16, 120, 0}};
 
@@ -52,15 +52,15 @@ static void order_views(cone_level *all) {
 }
 
 /* The angle that the detector's width spans at the source, if the central ray meets its middle. */
-static double fan_angle(const cone_survey *survey) {
-  const cone_mounting *mounting = &survey->mounting;
-  if (cone_geometry_beam(mounting->geometry) == CONE_BEAM_PARALLEL) {
+static double fan_angle(const cone_view_pass *pass) {
+  const cone_detector_pose *setup = &pass->setup;
+  if (cone_geometry_beam(setup->geometry) == CONE_BEAM_PARALLEL) {
     return 0;
   }
-  const cone_pose pose = cone_mounting_pose(mounting, 0, (cone_change){0});
+  const cone_pose pose = cone_detector_pose_in_view(setup, 0, (cone_pose_change){0});
   const cone_vector normal = cone_unit(cone_cross(pose.across, pose.along));
-  const double pitch = cone_length(mounting->across ? pose.along : pose.across);
-  return 2 * atan2(pitch * (double)survey->columns / 2,
+  const double pitch = cone_length(setup->across ? pose.along : pose.across);
+  return 2 * atan2(pitch * (double)pass->columns / 2,
                    fabs(cone_dot(normal, cone_minus(pose.origin, pose.source))));
 }
 
@@ -91,7 +91,7 @@ static cone_level_axis shrink_axis(cone_level_axis finer, int64_t limit, int smo
                                        (double)(reach * reach - 1) * finer.bin * finer.bin / 6};
 }
 
-static cone_status plan_level(cone_survey *survey, const cone_level *finer, struct limits most,
+static cone_status plan_level(cone_view_pass *pass, const cone_level *finer, struct limits most,
                               cone_level *level, cone_error *error) {
   const int64_t stride = cone_max(cone_divide_up(finer->view_count, most.views), 1);
   *level = (cone_level){.across = shrink_axis(finer->across, most.columns, 0),
@@ -101,9 +101,10 @@ static cone_status plan_level(cone_survey *survey, const cone_level *finer, stru
   /* The last view always stays, since the ends of a short scan matter most. */
   level->view_count = finer->view_count ? cone_divide_up(finer->view_count - 1, stride) + 1 : 0;
   const int64_t pixels = level->across.size * level->along.size;
-  if (!(level->views = cone_survey_take(survey, level->view_count, sizeof *level->views, error)) ||
+  if (!(level->views =
+            cone_view_pass_allocate(pass, level->view_count, sizeof *level->views, error)) ||
       !(level->pixels =
-            cone_survey_take(survey, level->view_count * pixels, sizeof(float), error))) {
+            cone_view_pass_allocate(pass, level->view_count * pixels, sizeof(float), error))) {
     return CONE_OUT_OF_MEMORY;
   }
   for (int64_t k = 0; k < level->view_count; ++k) {
@@ -113,22 +114,22 @@ static cone_status plan_level(cone_survey *survey, const cone_level *finer, stru
   return CONE_OK;
 }
 
-cone_status cone_pyramid_plan(cone_survey *survey, cone_level levels[CONE_LEVELS],
+cone_status cone_pyramid_plan(cone_view_pass *pass, cone_level levels[CONE_LEVELS],
                               cone_error *error) {
-  cone_level all = {.across = {.size = survey->columns, .bin = 1},
-                    .along = {.size = survey->rows, .bin = 1},
-                    .view_count = cone_geometry_view_count(survey->mounting.geometry)};
-  if (!(all.views = cone_survey_take(survey, all.view_count, sizeof *all.views, error))) {
+  cone_level all = {.across = {.size = pass->columns, .bin = 1},
+                    .along = {.size = pass->rows, .bin = 1},
+                    .view_count = cone_geometry_view_count(pass->setup.geometry)};
+  if (!(all.views = cone_view_pass_allocate(pass, all.view_count, sizeof *all.views, error))) {
     return CONE_OUT_OF_MEMORY;
   }
   for (int64_t k = 0; k < all.view_count; ++k) {
-    const cone_vector source = cone_mounting_source(&survey->mounting, k);
+    const cone_vector source = cone_detector_pose_source(&pass->setup, k);
     all.views[k] = (cone_level_view){.index = k, .angle = atan2(source.y, source.x)};
   }
   order_views(&all);
-  drop_unpaired_views(&all, fan_angle(survey));
+  drop_unpaired_views(&all, fan_angle(pass));
   for (int k = 0; k < CONE_LEVELS; ++k) {
-    CONE_TRY(plan_level(survey, k ? &levels[k - 1] : &all, limits[k], &levels[k], error));
+    CONE_TRY(plan_level(pass, k ? &levels[k - 1] : &all, limits[k], &levels[k], error));
   }
   return CONE_OK;
 }
@@ -162,21 +163,21 @@ static void shrink_view(const float *image, cone_level_axis across, cone_level_a
 
 typedef struct filling {
   const cone_level *level;
-  const cone_survey_batch *batch;
+  const cone_view_batch *batch;
 } filling;
 
 static void shrink_read_view(void *user, int64_t index, int32_t worker) {
   (void)worker;
   const filling *f = user;
-  const cone_survey *survey = f->batch->survey;
-  const int64_t start = index * survey->columns * survey->rows;
-  shrink_view(f->batch->pixels + start, (cone_level_axis){.size = survey->columns, .bin = 1},
-              (cone_level_axis){.size = survey->rows, .bin = 1}, f->batch->scratch + start,
-              f->level, f->batch->first + index);
+  const cone_view_pass *pass = f->batch->pass;
+  const int64_t start = index * pass->columns * pass->rows;
+  shrink_view(f->batch->pixels + start, (cone_level_axis){.size = pass->columns, .bin = 1},
+              (cone_level_axis){.size = pass->rows, .bin = 1}, f->batch->scratch + start, f->level,
+              f->batch->first + index);
 }
 
-static void shrink_batch(void *level, const cone_survey_batch *batch) {
-  cone_survey_share(batch->survey, batch->count, shrink_read_view, &(filling){level, batch});
+static void shrink_batch(void *level, const cone_view_batch *batch) {
+  cone_view_pass_run_tasks(batch->pass, batch->count, shrink_read_view, &(filling){level, batch});
 }
 
 static void shrink_level(const cone_level *finer, const cone_level *level) {
@@ -190,17 +191,17 @@ static void shrink_level(const cone_level *finer, const cone_level *level) {
   }
 }
 
-cone_status cone_pyramid_fill(cone_survey *survey, cone_level levels[CONE_LEVELS], double share,
+cone_status cone_pyramid_fill(cone_view_pass *pass, cone_level levels[CONE_LEVELS], double share,
                               cone_error *error) {
   cone_level *fine = &levels[CONE_FINE];
-  int64_t *indices = cone_survey_take(survey, fine->view_count, sizeof *indices, error);
+  int64_t *indices = cone_view_pass_allocate(pass, fine->view_count, sizeof *indices, error);
   if (!indices) {
     return CONE_OUT_OF_MEMORY;
   }
   for (int64_t k = 0; k < fine->view_count; ++k) {
     indices[k] = fine->views[k].index;
   }
-  CONE_TRY(cone_survey_read(survey, indices, fine->view_count, share, shrink_batch, fine, error));
+  CONE_TRY(cone_view_pass_read(pass, indices, fine->view_count, share, shrink_batch, fine, error));
   for (int k = 1; k < CONE_LEVELS; ++k) {
     shrink_level(&levels[k - 1], &levels[k]);
   }

@@ -18,7 +18,7 @@ typedef struct cone_level_view {
   const float *pixels;
 } cone_level_view;
 
-/* Sample k of a row or a column is centred on pixel first + k * bin of the survey's views. */
+/* Sample k of a row or a column is centred on pixel first + k * bin of the pass's views. */
 typedef struct cone_level_axis {
   int64_t size;
   double first, bin;
@@ -36,11 +36,11 @@ typedef struct cone_level {
 } cone_level;
 
 /* Chooses the views that can have opposite rays, and allocates. A level may have no views. */
-cone_status cone_pyramid_plan(cone_survey *survey, cone_level levels[CONE_LEVELS],
+cone_status cone_pyramid_plan(cone_view_pass *pass, cone_level levels[CONE_LEVELS],
                               cone_error *error);
 
 /* Reads the views, with progress from 0 to `share`. */
-cone_status cone_pyramid_fill(cone_survey *survey, cone_level levels[CONE_LEVELS], double share,
+cone_status cone_pyramid_fill(cone_view_pass *pass, cone_level levels[CONE_LEVELS], double share,
                               cone_error *error);
 
 #endif

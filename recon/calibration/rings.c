@@ -12,8 +12,8 @@ enum { BAND_ROWS = 32 };
 static const cone_ring_settings defaults = {.struct_size = sizeof defaults, .window = 9};
 
 typedef struct estimate {
-  const cone_survey *survey;
-  const cone_survey_batch *batch;
+  const cone_view_pass *pass;
+  const cone_view_batch *batch;
   double *sums;  /* of all views */
   int64_t reach; /* of the median, to each side */
   float *rings;
@@ -29,9 +29,9 @@ void cone_default_ring_settings_sized(cone_ring_settings *settings, size_t size)
 static void add_band(void *user, int64_t band, int32_t worker) {
   (void)worker;
   const estimate *e = user;
-  const int64_t pixels = e->survey->columns * e->survey->rows;
-  const int64_t first = band * BAND_ROWS * e->survey->columns;
-  const int64_t end = cone_min(first + BAND_ROWS * e->survey->columns, pixels);
+  const int64_t pixels = e->pass->columns * e->pass->rows;
+  const int64_t first = band * BAND_ROWS * e->pass->columns;
+  const int64_t end = cone_min(first + BAND_ROWS * e->pass->columns, pixels);
   for (int64_t view = 0; view < e->batch->count; ++view) {
     for (int64_t pixel = first; pixel < end; ++pixel) {
       e->sums[pixel] += e->batch->pixels[view * pixels + pixel];
@@ -39,10 +39,10 @@ static void add_band(void *user, int64_t band, int32_t worker) {
   }
 }
 
-static void add_batch(void *user, const cone_survey_batch *batch) {
+static void add_batch(void *user, const cone_view_batch *batch) {
   estimate *e = user;
   e->batch = batch;
-  cone_survey_share(e->survey, cone_divide_up(e->survey->rows, BAND_ROWS), add_band, e);
+  cone_view_pass_run_tasks(e->pass, cone_divide_up(e->pass->rows, BAND_ROWS), add_band, e);
 }
 
 /* Of centre[-reach] to centre[reach]. */
@@ -62,28 +62,28 @@ static double median(const double *centre, int64_t reach) {
 static void map_row(void *user, int64_t row, int32_t worker) {
   (void)worker;
   const estimate *e = user;
-  const int64_t columns = e->survey->columns;
-  const double views = (double)cone_geometry_view_count(e->survey->mounting.geometry);
+  const int64_t columns = e->pass->columns;
+  const double views = (double)cone_geometry_view_count(e->pass->setup.geometry);
   for (int64_t column = 0; column < columns; ++column) {
     /* The window narrows at the ends: a lopsided one would take a slope for a stripe. */
     const int64_t reach = cone_min(e->reach, cone_min(column, columns - 1 - column));
     const double *sum = e->sums + row * columns + column;
     const int64_t pixel =
-        e->survey->mounting.across ? column * e->survey->rows + row : row * columns + column;
+        e->pass->setup.across ? column * e->pass->rows + row : row * columns + column;
     e->rings[pixel] = (float)((*sum - median(sum, reach)) / views);
   }
 }
 
-static cone_status make_map(cone_survey *survey, int32_t window, float *rings, cone_error *error) {
-  estimate e = {.survey = survey, .reach = window / 2, .rings = rings};
-  e.sums = cone_survey_take(survey, survey->columns * survey->rows, sizeof *e.sums, error);
+static cone_status make_map(cone_view_pass *pass, int32_t window, float *rings, cone_error *error) {
+  estimate e = {.pass = pass, .reach = window / 2, .rings = rings};
+  e.sums = cone_view_pass_allocate(pass, pass->columns * pass->rows, sizeof *e.sums, error);
   if (!e.sums) {
     return CONE_OUT_OF_MEMORY;
   }
-  CONE_TRY(cone_survey_read(survey, NULL, cone_geometry_view_count(survey->mounting.geometry),
-                            READING_SHARE, add_batch, &e, error));
-  cone_survey_share(survey, survey->rows, map_row, &e);
-  (void)cone_survey_report(survey, 1, NULL); /* too late to cancel */
+  CONE_TRY(cone_view_pass_read(pass, NULL, cone_geometry_view_count(pass->setup.geometry),
+                               READING_SHARE, add_batch, &e, error));
+  cone_view_pass_run_tasks(pass, pass->rows, map_row, &e);
+  (void)cone_view_pass_report(pass, 1, NULL); /* too late to cancel */
   return CONE_OK;
 }
 
@@ -109,19 +109,19 @@ cone_status cone_estimate_rings(const cone_geometry *geometry, const cone_detect
   settings = settings ? settings : &defaults;
   CONE_TRY(check(settings, rings, error));
   cone_corrections early;
-  cone_survey_settings common = {settings->corrections, settings->threads, settings->host_memory,
-                                 settings->allocator, settings->progress};
+  cone_view_pass_settings common = {settings->corrections, settings->threads, settings->host_memory,
+                                    settings->allocator, settings->progress};
   if (common.corrections && common.corrections->struct_size >= sizeof early) {
     early = *common.corrections;
     early.rings = NULL;
     early.polynomial_terms = 0;
     common.corrections = &early;
   }
-  cone_survey survey;
-  cone_status status = cone_survey_open(&survey, geometry, detector, source, &common, error);
+  cone_view_pass pass;
+  cone_status status = cone_view_pass_open(&pass, geometry, detector, source, &common, error);
   if (status == CONE_OK) {
-    status = make_map(&survey, settings->window, rings, error);
+    status = make_map(&pass, settings->window, rings, error);
   }
-  cone_survey_close(&survey);
+  cone_view_pass_close(&pass);
   return status;
 }

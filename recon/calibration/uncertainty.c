@@ -4,11 +4,11 @@
 
 /* No residual is trusted to be smaller than this share of the mean energy of a pair. */
 #define VARIANCE_FLOOR 1e-4
-/* A cell's variance is pooled with those this many distances and lanes away, or the fit would cling
- * to cells that are quiet by chance. This many mean pairs of its lane are added, because the cells
- * of a short scan have few. */
+/* A cell's variance is pooled with those this many distances and sinograms away, or the fit would
+ * cling to cells that are quiet by chance. This many mean pairs of its sinogram are added, because
+ * the cells of a short scan have few. */
 #define POOL_REACH 4
-#define POOL_LANES 3
+#define POOL_SINOGRAMS 3
 #define POOL_PAIRS 8.0
 /* Pairs for each independent one: each is counted from both ends, and smoothing joins neighbours.
  */
@@ -30,15 +30,15 @@
 #define CLEAR_ERRORS 4.0
 
 /* Errors are taken as independent between this many patches of cells. */
-enum { PATCHES = 32, LANE_GROUPS = 16 };
+enum { PATCHES = 32, SINOGRAM_GROUPS = 16 };
 
 typedef struct equations {
   double curvature[CONE_UNKNOWNS][CONE_UNKNOWNS];
   double gradients[PATCHES][CONE_UNKNOWNS];
 } equations;
 
-static cone_lane_summary summarise(const cone_cell *cells, int64_t count) {
-  cone_lane_summary sum = {0};
+static cone_sinogram_summary summarise(const cone_cell *cells, int64_t count) {
+  cone_sinogram_summary sum = {0};
   for (int64_t k = 0; k < count; ++k) {
     sum.cells += cells[k].pairs > 0;
     sum.pairs += cells[k].pairs;
@@ -46,14 +46,15 @@ static cone_lane_summary summarise(const cone_cell *cells, int64_t count) {
     sum.residual_square += cells[k].residual_square;
   }
   const double pairs = fmax(sum.pairs, 1);
-  return (cone_lane_summary){sum.cells, sum.pairs, sum.energy / pairs, sum.residual_square / pairs};
+  return (cone_sinogram_summary){sum.cells, sum.pairs, sum.energy / pairs,
+                                 sum.residual_square / pairs};
 }
 
-static double find_imbalance(const cone_match *match) {
+static double find_imbalance(const cone_opposite_rays *rays) {
   double differences = 0, integrals = 0;
-  for (int64_t k = 0; k < match->lanes * match->distances; ++k) {
-    differences += match->cells[k].difference_square;
-    integrals += match->cells[k].integral_square;
+  for (int64_t k = 0; k < rays->sinograms * rays->distances; ++k) {
+    differences += rays->cells[k].difference_square;
+    integrals += rays->cells[k].integral_square;
   }
   return integrals > 0 ? differences / integrals : 1;
 }
@@ -65,14 +66,14 @@ typedef struct weights {
   double steady, varying;
 } weights;
 
-static weights weigh_cell(const cone_match *match, int64_t lane, int64_t at, double lane_variance,
-                          double floor) {
+static weights weigh_cell(const cone_opposite_rays *rays, int64_t sinogram, int64_t at,
+                          double sinogram_variance, double floor) {
   const int64_t first = cone_max(at - POOL_REACH, 0);
-  const int64_t end = cone_min(at + POOL_REACH + 1, match->distances);
-  const int64_t last_lane = cone_min(lane + POOL_LANES, match->lanes - 1);
-  double steady = 0, varying = POOL_PAIRS * lane_variance, freedom = POOL_PAIRS, used = 0;
-  for (int64_t near = cone_max(lane - POOL_LANES, 0); near <= last_lane; ++near) {
-    const cone_cell *cells = match->cells + near * match->distances;
+  const int64_t end = cone_min(at + POOL_REACH + 1, rays->distances);
+  const int64_t last_sinogram = cone_min(sinogram + POOL_SINOGRAMS, rays->sinograms - 1);
+  double steady = 0, varying = POOL_PAIRS * sinogram_variance, freedom = POOL_PAIRS, used = 0;
+  for (int64_t near = cone_max(sinogram - POOL_SINOGRAMS, 0); near <= last_sinogram; ++near) {
+    const cone_cell *cells = rays->cells + near * rays->distances;
     for (int64_t k = first; k < end; ++k) {
       if (cells[k].pairs > 0) {
         const double part = cells[k].residual * cells[k].residual / cells[k].pairs;
@@ -106,24 +107,24 @@ static void add_cell(equations *sums, int64_t patch, const cone_cell *cell, weig
   }
 }
 
-static void add_lane_cells(equations *sums, const cone_match *match, int64_t lane, double variance,
-                           double floor) {
-  const int64_t count = match->distances;
-  const int64_t groups = cone_min(match->lanes, LANE_GROUPS), blocks = PATCHES / groups;
-  const cone_cell *cells = match->cells + lane * count;
-  const double slope = cone_match_slope(match, lane) / TRUSTED_SLOPE;
-  const double trust = match->level->full_turn ? 1 : 1 / (1 + slope * slope);
+static void add_sinogram_cells(equations *sums, const cone_opposite_rays *rays, int64_t sinogram,
+                               double variance, double floor) {
+  const int64_t count = rays->distances;
+  const int64_t groups = cone_min(rays->sinograms, SINOGRAM_GROUPS), blocks = PATCHES / groups;
+  const cone_cell *cells = rays->cells + sinogram * count;
+  const double slope = cone_opposite_rays_slope(rays, sinogram) / TRUSTED_SLOPE;
+  const double trust = rays->level->full_turn ? 1 : 1 / (1 + slope * slope);
   for (int64_t k = 0; k < count; ++k) {
     if (cells[k].pairs > 0) {
-      add_cell(sums, lane * groups / match->lanes * blocks + k * blocks / count, &cells[k],
-               weigh_cell(match, lane, k, variance, floor), trust);
+      add_cell(sums, sinogram * groups / rays->sinograms * blocks + k * blocks / count, &cells[k],
+               weigh_cell(rays, sinogram, k, variance, floor), trust);
     }
   }
 }
 
 /* One step of Newton's method. The error is the larger of what the weights promise and what the
  * scatter of the patches shows, and the sampling adds to it. */
-static void solve(const equations *sums, int with_tilt, double bin, cone_evidence *evidence) {
+static void solve(const equations *sums, int with_tilt, double bin, cone_uncertainty *fit) {
   const double a = sums->curvature[0][0], b = with_tilt ? sums->curvature[0][1] : 0;
   const double c = with_tilt ? sums->curvature[1][0] : 0, d = with_tilt ? sums->curvature[1][1] : 1;
   const double determinant = a * d - b * c;
@@ -137,49 +138,50 @@ static void solve(const equations *sums, int with_tilt, double bin, cone_evidenc
     for (int patch = 0; patch < PATCHES; ++patch) {
       const double *gradient = sums->gradients[patch];
       const double pull = inverse[i][0] * gradient[0] + inverse[i][1] * gradient[1];
-      evidence->step[i] -= pull;
+      fit->step[i] -= pull;
       scatter += pull * pull;
     }
-    evidence->error[i] = hypot(sqrt(fmax(scatter, PAIRS_PER_SAMPLE * inverse[i][i])),
-                               SAMPLING_ERROR * bin * sqrt(a * inverse[i][i]));
+    fit->error[i] = hypot(sqrt(fmax(scatter, PAIRS_PER_SAMPLE * inverse[i][i])),
+                          SAMPLING_ERROR * bin * sqrt(a * inverse[i][i]));
   }
 }
 
-cone_evidence cone_evidence_weigh(const cone_match *match, int with_tilt) {
-  cone_evidence evidence = {.error = {HUGE_VAL, HUGE_VAL},
-                            .imbalance = find_imbalance(match),
-                            .lane_count = match->lanes};
+cone_uncertainty cone_estimate_uncertainty(const cone_opposite_rays *rays, int with_tilt) {
+  cone_uncertainty fit = {.error = {HUGE_VAL, HUGE_VAL},
+                          .imbalance = find_imbalance(rays),
+                          .sinogram_count = rays->sinograms};
   double residual_square = 0, cells = 0;
-  for (int64_t lane = 0; lane < match->lanes; ++lane) {
-    const cone_lane_summary s = summarise(match->cells + lane * match->distances, match->distances);
-    evidence.lanes[lane] = s;
-    evidence.pairs += s.pairs;
-    evidence.energy += s.pairs * s.energy;
+  for (int64_t sinogram = 0; sinogram < rays->sinograms; ++sinogram) {
+    const cone_sinogram_summary s =
+        summarise(rays->cells + sinogram * rays->distances, rays->distances);
+    fit.sinograms[sinogram] = s;
+    fit.pairs += s.pairs;
+    fit.energy += s.pairs * s.energy;
     residual_square += s.pairs * s.residual_square;
     cells += s.cells;
   }
-  if (!(evidence.energy > 0 && isfinite(evidence.energy))) {
-    return evidence;
+  if (!(fit.energy > 0 && isfinite(fit.energy))) {
+    return fit;
   }
-  evidence.agreement = fmax(1 - residual_square / evidence.energy, 0);
+  fit.agreement = fmax(1 - residual_square / fit.energy, 0);
   /* A correlation r of n values is chance unless atanh(r) is well above 1 / sqrt(n). */
-  evidence.beyond_chance = evidence.agreement > tanh(CLEAR_ERRORS / sqrt(cells / CELLS_PER_SAMPLE));
+  fit.beyond_chance = fit.agreement > tanh(CLEAR_ERRORS / sqrt(cells / CELLS_PER_SAMPLE));
 
   equations sums = {0};
-  for (int64_t lane = 0; lane < match->lanes; ++lane) {
-    add_lane_cells(&sums, match, lane, evidence.lanes[lane].residual_square,
-                   VARIANCE_FLOOR * evidence.energy / evidence.pairs);
+  for (int64_t sinogram = 0; sinogram < rays->sinograms; ++sinogram) {
+    add_sinogram_cells(&sums, rays, sinogram, fit.sinograms[sinogram].residual_square,
+                       VARIANCE_FLOOR * fit.energy / fit.pairs);
   }
-  solve(&sums, with_tilt, match->level->across.bin, &evidence);
-  return evidence;
+  solve(&sums, with_tilt, rays->level->across.bin, &fit);
+  return fit;
 }
 
-/* A weighted mean over lanes. */
+/* A weighted mean over sinograms. */
 typedef struct average {
   double weight, weight_square, sum, sum_square, chance;
 } average;
 
-static void add_lane(average *mean, double weight, double value, double pairs) {
+static void add_sinogram(average *mean, double weight, double value, double pairs) {
   mean->weight += weight;
   mean->weight_square += weight * weight;
   mean->sum += weight * value;
@@ -197,23 +199,24 @@ static int clear_sign(const average *mean) {
 
 /* In a short scan the two directions pair different rays, and one set may hold less detail than the
  * other. So the better direction must win in its residual, and in the residual's share of the
- * detail. A lane counts as far as either direction explains it. */
-double cone_evidence_direction(const cone_evidence *given, const cone_evidence *reversed,
+ * detail. A sinogram counts as far as either direction explains it. */
+double cone_compare_directions(const cone_uncertainty *given, const cone_uncertainty *reversed,
                                int *clear) {
   const double floor =
       DIRECTION_FLOOR * (given->energy + reversed->energy) / (given->pairs + reversed->pairs);
   average absolute = {0}, relative = {0};
-  for (int64_t lane = 0; lane < given->lane_count; ++lane) {
-    const cone_lane_summary *g = &given->lanes[lane], *r = &reversed->lanes[lane];
+  for (int64_t sinogram = 0; sinogram < given->sinogram_count; ++sinogram) {
+    const cone_sinogram_summary *g = &given->sinograms[sinogram],
+                                *r = &reversed->sinograms[sinogram];
     const double given_share = (g->residual_square + floor) / (g->energy + floor);
     const double reversed_share = (r->residual_square + floor) / (r->energy + floor);
     const double explained = 1 - fmin(given_share, reversed_share);
     const double pairs = fmin(g->pairs, r->pairs);
     if (pairs > 0 && explained > 0) {
       const double weight = pairs * pow(explained, 4);
-      add_lane(&absolute, weight, log((g->residual_square + floor) / (r->residual_square + floor)),
-               pairs);
-      add_lane(&relative, weight, log(given_share / reversed_share), pairs);
+      add_sinogram(&absolute, weight,
+                   log((g->residual_square + floor) / (r->residual_square + floor)), pairs);
+      add_sinogram(&relative, weight, log(given_share / reversed_share), pairs);
     }
   }
   *clear = absolute.weight > 0 && clear_sign(&absolute) * clear_sign(&relative) > 0;
