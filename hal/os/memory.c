@@ -47,6 +47,24 @@ void cone_hal_release(const cone_allocator *allocator, void *memory) {
   }
 }
 
+cone_status cone_hal_copy_in(void *to, size_t to_size, const void *from, size_t least_size,
+                             const char *name, cone_error *error) {
+  if (!from) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT, "the %s is NULL", name);
+  }
+  size_t from_size = 0;
+  memcpy(&from_size, from, sizeof from_size);
+  if (from_size < least_size) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT,
+                          "the struct_size of the %s is %zu, but must be at least %zu; fill the "
+                          "struct with its defaults function, or set struct_size to its sizeof",
+                          name, from_size, least_size);
+  }
+  memcpy(to, from, to_size < from_size ? to_size : from_size);
+  memcpy(to, &to_size, sizeof to_size);
+  return CONE_OK;
+}
+
 void cone_hal_copy_out(void *to, size_t to_size, const void *from, size_t from_size) {
   memset(to, 0, to_size);
   memcpy(to, from, to_size < from_size ? to_size : from_size);

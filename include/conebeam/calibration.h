@@ -56,6 +56,7 @@ typedef struct cone_calibration {
   /* After the change, the isocentre lies at this column and row of view 0. */
   double axis_pixel[2];
   int32_t across; /* the index that runs across the axis: 0 for the column, 1 for the row */
+  /* Four bytes of padding follow. A later field must be aligned to 8 bytes, to start after them. */
 } cone_calibration;
 
 /* Call cone_default_calibration_settings, which passes the size that the caller was compiled with.

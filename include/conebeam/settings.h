@@ -75,6 +75,12 @@ typedef struct cone_fdk_settings {
 
   cone_logger logger;
   cone_progress progress;
+
+  /* Since 0.2.0 */
+  /* Nonzero: weight the views as RTK does, also where that gives wrong values; docs/geometry.md
+   * lists the differences. Default 0. */
+  int32_t rtk_weights;
+  int32_t reserved; /* 0 */
 } cone_fdk_settings;
 
 /* Call cone_fdk_default_settings, which passes the size that the caller was compiled with. */

@@ -19,6 +19,14 @@ void cone_default_corrections_sized(cone_corrections *corrections, size_t size) 
   }
 }
 
+cone_status cone_corrections_copy_in(const cone_corrections *given, cone_corrections *corrections,
+                                     cone_error *error) {
+  *corrections = defaults;
+  return cone_hal_copy_in(corrections, sizeof *corrections, given ? given : &defaults,
+                          CONE_SIZE_THROUGH(cone_corrections, polynomial_terms), "cone_corrections",
+                          error);
+}
+
 static int in_range(double value) {
   return fabs(value) <= HAL_LARGEST_PIXEL;
 }
@@ -61,10 +69,6 @@ static cone_status check_levels(const cone_corrections *c, int64_t view_count, c
 
 static cone_status check(const cone_corrections *c, int64_t pixels, int64_t view_count,
                          cone_error *error) {
-  if (c->struct_size < sizeof *c) {
-    return cone_error_set(error, CONE_INVALID_ARGUMENT,
-                          "the corrections were not filled by cone_default_corrections");
-  }
   if (!(c->outlier_threshold >= 0 && in_range(c->outlier_threshold))) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT,
                           "the outlier threshold is %g; it must be 0 or positive",
@@ -200,13 +204,15 @@ static cone_status copy_levels(cone_corrector *corrector, const cone_corrections
 cone_status cone_corrector_open(cone_corrector *corrector, const cone_corrections *corrections,
                                 const cone_detector *detector, int64_t view_count, int turned,
                                 const cone_allocator *allocator, cone_error *error) {
-  const cone_corrections *c = corrections ? corrections : &defaults;
   *corrector = (cone_corrector){.hal.columns = (int32_t)detector->size[turned ? 1 : 0],
                                 .hal.rows = (int32_t)detector->size[turned ? 0 : 1],
                                 .turned = turned};
   if (allocator) {
     corrector->allocator = *allocator;
   }
+  cone_corrections copy;
+  CONE_TRY(cone_corrections_copy_in(corrections, &copy, error));
+  const cone_corrections *c = &copy;
   CONE_TRY(check(c, detector->size[0] * detector->size[1], view_count, error));
   if (c->logarithm) {
     CONE_TRY(copy_levels(corrector, c, view_count, error));

@@ -9,6 +9,10 @@
 
 CONE_BEGIN_DECLARATIONS
 
+/* Copies the caller's struct, of any release, over the defaults. `given` may be NULL. */
+cone_status cone_corrections_copy_in(const cone_corrections *given, cone_corrections *corrections,
+                                     cone_error *error);
+
 /* Read-only once it is made, so threads may share it. */
 typedef struct cone_corrector {
   hal_corrections hal; /* its images are on the host, and transposed if `turned` */

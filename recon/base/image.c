@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "hal/base.h"
+#include "hal/os/memory.h"
 
 /* How far the columns of a direction matrix may be from unit length. */
 #define DIRECTION_TOLERANCE 1e-3
@@ -177,10 +178,12 @@ cone_status cone_volume_check(const cone_image *image, const char *name, const i
   return CONE_OK;
 }
 
-cone_status cone_source_check(const cone_source *source, cone_error *error) {
-  if (!source || source->struct_size < sizeof *source || !source->read) {
-    return cone_error_set(error, CONE_INVALID_ARGUMENT,
-                          "the source is NULL, or its struct_size or `read` is not set");
+cone_status cone_source_copy_in(const cone_source *given, cone_source *source, cone_error *error) {
+  *source = (cone_source){0};
+  CONE_TRY(cone_hal_copy_in(source, sizeof *source, given, CONE_SIZE_THROUGH(cone_source, read),
+                            "cone_source", error));
+  if (!source->read) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT, "the source's `read` is not set");
   }
   if (source->type != CONE_FLOAT32 && source->type != CONE_UINT16) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT,
@@ -190,12 +193,13 @@ cone_status cone_source_check(const cone_source *source, cone_error *error) {
   return CONE_OK;
 }
 
-cone_status cone_sink_check(const cone_sink *sink, cone_error *error) {
-  if (!sink || sink->struct_size < sizeof *sink || !sink->write) {
-    return cone_error_set(error, CONE_INVALID_ARGUMENT,
-                          "the sink is NULL, or its struct_size or `write` is not set");
-  }
-  return CONE_OK;
+cone_status cone_sink_copy_in(const cone_sink *given, cone_sink *sink, cone_error *error) {
+  *sink = (cone_sink){0};
+  CONE_TRY(cone_hal_copy_in(sink, sizeof *sink, given, CONE_SIZE_THROUGH(cone_sink, slab_done),
+                            "cone_sink", error));
+  return sink->write
+             ? CONE_OK
+             : cone_error_set(error, CONE_INVALID_ARGUMENT, "the sink's `write` is not set");
 }
 
 cone_vector cone_grid_step(const cone_grid *grid, int axis) {

@@ -22,8 +22,9 @@ cone_status cone_image_check(const cone_image *image, const char *name, const in
 /* Also that it is float32, and that no two of its voxels share memory. */
 cone_status cone_volume_check(const cone_image *image, const char *name, const int64_t size[3],
                               cone_error *error);
-cone_status cone_source_check(const cone_source *source, cone_error *error);
-cone_status cone_sink_check(const cone_sink *sink, cone_error *error);
+/* These copy the caller's struct, of any release, and check the copy. */
+cone_status cone_source_copy_in(const cone_source *given, cone_source *source, cone_error *error);
+cone_status cone_sink_copy_in(const cone_sink *given, cone_sink *sink, cone_error *error);
 
 /* The move in the world from a voxel to the next along index `axis`. */
 cone_vector cone_grid_step(const cone_grid *grid, int axis);

@@ -294,15 +294,15 @@ static cone_status run(search *s, const cone_calibration_settings *settings,
 cone_status cone_calibrate(const cone_geometry *geometry, const cone_detector *detector,
                            const cone_source *source, const cone_calibration_settings *settings,
                            cone_calibration *calibration, cone_error *error) {
-  settings = settings ? settings : &defaults;
-  if (settings->struct_size < sizeof *settings) {
-    return cone_error_set(error, CONE_INVALID_ARGUMENT,
-                          "the settings were not filled by cone_default_calibration_settings");
-  }
-  if (!calibration || calibration->struct_size < sizeof *calibration) {
-    return cone_error_set(error, CONE_INVALID_ARGUMENT,
-                          "the place for the calibration is NULL, or its struct_size is not set");
-  }
+  cone_calibration_settings copy = defaults;
+  CONE_TRY(cone_hal_copy_in(&copy, sizeof copy, settings ? settings : &defaults,
+                            CONE_SIZE_THROUGH(cone_calibration_settings, progress),
+                            "cone_calibration_settings", error));
+  settings = &copy;
+  cone_calibration previous; /* read only to check its size */
+  CONE_TRY(cone_hal_copy_in(&previous, sizeof previous, calibration,
+                            CONE_SIZE_THROUGH(cone_calibration, across), "cone_calibration",
+                            error));
   const cone_view_pass_settings common = {settings->corrections, settings->threads,
                                           settings->host_memory, settings->allocator,
                                           settings->progress};

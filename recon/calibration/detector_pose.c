@@ -2,6 +2,7 @@
 
 #include "conebeam/calibration.h"
 #include "hal/base.h"
+#include "hal/os/memory.h"
 #include "recon/geometry/acquisition.h"
 
 cone_status cone_detector_pose_find(const cone_geometry *geometry, const cone_detector *detector,
@@ -101,10 +102,6 @@ static cone_view_parameters changed_parameters(const cone_detector_pose *setup, 
 }
 
 static cone_status check_change(const cone_calibration *calibration, cone_error *error) {
-  if (!calibration || calibration->struct_size < sizeof *calibration) {
-    return cone_error_set(error, CONE_INVALID_ARGUMENT,
-                          "the calibration is NULL, or its struct_size is not set");
-  }
   if (!(fabs(calibration->offset) <= CONE_MAX_DETECTOR_SIZE &&
         fabs(calibration->tilt) <= CONE_PI)) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT,
@@ -121,6 +118,11 @@ cone_status cone_calibration_apply(const cone_calibration *calibration,
     *corrected = NULL;
   }
   cone_detector_pose setup;
+  cone_calibration copy = {0};
+  CONE_TRY(cone_hal_copy_in(&copy, sizeof copy, calibration,
+                            CONE_SIZE_THROUGH(cone_calibration, across), "cone_calibration",
+                            error));
+  calibration = &copy;
   CONE_TRY(check_change(calibration, error));
   CONE_TRY(cone_detector_pose_find(geometry, detector, NULL, &setup, error));
   CONE_TRY(cone_geometry_begin(geometry, geometry->view_count, corrected, error));

@@ -89,10 +89,6 @@ static cone_status make_map(cone_view_pass *pass, int32_t window, float *rings, 
 
 static cone_status check(const cone_ring_settings *settings, const float *rings,
                          cone_error *error) {
-  if (settings->struct_size < sizeof *settings) {
-    return cone_error_set(error, CONE_INVALID_ARGUMENT,
-                          "the settings were not filled by cone_default_ring_settings");
-  }
   if (settings->window < 3 || settings->window > CONE_MAX_RING_WINDOW ||
       settings->window % 2 == 0) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT,
@@ -106,17 +102,18 @@ static cone_status check(const cone_ring_settings *settings, const float *rings,
 cone_status cone_estimate_rings(const cone_geometry *geometry, const cone_detector *detector,
                                 const cone_source *source, const cone_ring_settings *settings,
                                 float *rings, cone_error *error) {
-  settings = settings ? settings : &defaults;
+  cone_ring_settings copy = defaults;
+  CONE_TRY(cone_hal_copy_in(&copy, sizeof copy, settings ? settings : &defaults,
+                            CONE_SIZE_THROUGH(cone_ring_settings, progress), "cone_ring_settings",
+                            error));
+  settings = &copy;
   CONE_TRY(check(settings, rings, error));
   cone_corrections early;
-  cone_view_pass_settings common = {settings->corrections, settings->threads, settings->host_memory,
-                                    settings->allocator, settings->progress};
-  if (common.corrections && common.corrections->struct_size >= sizeof early) {
-    early = *common.corrections;
-    early.rings = NULL;
-    early.polynomial_terms = 0;
-    common.corrections = &early;
-  }
+  CONE_TRY(cone_corrections_copy_in(settings->corrections, &early, error));
+  early.rings = NULL;
+  early.polynomial_terms = 0;
+  const cone_view_pass_settings common = {&early, settings->threads, settings->host_memory,
+                                          settings->allocator, settings->progress};
   cone_view_pass pass;
   cone_status status = cone_view_pass_open(&pass, geometry, detector, source, &common, error);
   if (status == CONE_OK) {

@@ -31,9 +31,9 @@ static cone_status check_settings(const cone_view_pass_settings *settings, cone_
 cone_status cone_view_pass_open(cone_view_pass *pass, const cone_geometry *geometry,
                                 const cone_detector *detector, const cone_source *source,
                                 const cone_view_pass_settings *settings, cone_error *error) {
-  *pass = (cone_view_pass){.settings = *settings, .source = source};
+  *pass = (cone_view_pass){.settings = *settings};
   CONE_TRY(check_settings(settings, error));
-  CONE_TRY(cone_source_check(source, error));
+  CONE_TRY(cone_source_copy_in(source, &pass->source, error));
   CONE_TRY(cone_detector_pose_find(geometry, detector, &settings->allocator, &pass->setup, error));
   const int across = pass->setup.across;
   pass->columns = detector->size[across];
@@ -101,7 +101,7 @@ static cone_status read_view(void *user, int64_t index, int32_t worker, cone_err
   const cone_view_pass *pass = r->pass;
   const int64_t start = index * pass->columns * pass->rows;
   const int64_t view = r->views ? r->views[r->first + index] : r->first + index;
-  return cone_corrector_read(&pass->corrector, pass->source, view,
+  return cone_corrector_read(&pass->corrector, &pass->source, view,
                              (hal_range){0, (int32_t)pass->rows}, r->scratch + start,
                              r->pixels + start, error);
 }
@@ -113,7 +113,7 @@ cone_status cone_view_pass_read(cone_view_pass *pass, const int64_t *views, int6
   const int64_t fitting =
       (pass->settings.host_memory - pass->bytes) / (2 * pixels * (int64_t)sizeof(float));
   const int64_t at_once =
-      pass->source->serial ? 1 : cone_max(cone_min(fitting, pass->settings.threads), 1);
+      pass->source.serial ? 1 : cone_max(cone_min(fitting, pass->settings.threads), 1);
   float *buffers = cone_view_pass_allocate(pass, 2 * at_once * pixels, sizeof(float), error);
   if (!buffers) {
     return CONE_OUT_OF_MEMORY;

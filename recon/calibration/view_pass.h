@@ -24,7 +24,7 @@ typedef struct cone_view_pass_settings {
 typedef struct cone_view_pass {
   cone_view_pass_settings settings; /* with the defaults of threads and memory resolved */
   cone_detector_pose setup;
-  const cone_source *source;
+  cone_source source;
   cone_corrector corrector;
   int64_t columns, rows; /* across and along the axis */
   hal_pool *pool;

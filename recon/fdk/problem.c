@@ -165,9 +165,6 @@ int64_t cone_problem_bytes(const cone_problem *problem) {
 
 static cone_status check_info(const cone_problem *problem, const cone_frame_info *info,
                               cone_error *error) {
-  if (info->struct_size < sizeof *info) {
-    return cone_error_set(error, CONE_INVALID_ARGUMENT, "the frame's struct_size is not set");
-  }
   const hal_corrections *c = &problem->corrector.hal;
   const double least = c->flats || c->dark ? 0 : fmax(c->dark_level, 0);
   if (info->open_beam != 0 &&
@@ -192,12 +189,17 @@ cone_status cone_problem_expose(const cone_problem *problem, int64_t index,
   if (!info) {
     return CONE_OK;
   }
-  CONE_TRY(check_info(problem, info, error));
-  if (info->geometry) {
-    CONE_TRY(cone_acquisition_align(&problem->acquisition, info->geometry, info->geometry_view,
-                                    &exposure->aligned, error));
+  cone_frame_info measured = {0};
+  CONE_TRY(cone_hal_copy_in(&measured, sizeof measured, info,
+                            CONE_SIZE_THROUGH(cone_frame_info, open_beam), "cone_frame_info",
+                            error));
+  CONE_TRY(check_info(problem, &measured, error));
+  if (measured.geometry) {
+    CONE_TRY(cone_acquisition_align(&problem->acquisition, measured.geometry,
+                                    measured.geometry_view, &exposure->aligned, error));
   }
-  return describe_view(problem, &exposure->aligned, index, info->open_beam, &exposure->view, error);
+  return describe_view(problem, &exposure->aligned, index, measured.open_beam, &exposure->view,
+                       error);
 }
 
 hal_range cone_problem_reach(const cone_problem *problem, const hal_view *views, int64_t view_count,

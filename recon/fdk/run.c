@@ -138,10 +138,12 @@ cone_status cone_fdk_update(cone_fdk *fdk, const cone_image *projections, const 
 
 cone_status cone_fdk_run(cone_fdk *fdk, const cone_source *source, const cone_sink *sink,
                          cone_error *error) {
-  CONE_TRY(cone_source_check(source, error));
-  CONE_TRY(cone_sink_check(sink, error));
+  cone_input input = {0};
+  cone_output output = {0};
+  CONE_TRY(cone_source_copy_in(source, &input.source, error));
+  CONE_TRY(cone_sink_copy_in(sink, &output.sink, error));
   CONE_TRY(enter(fdk, error));
-  return leave(fdk, run(fdk, &(cone_input){*source, NULL}, &(cone_output){*sink, NULL}, error));
+  return leave(fdk, run(fdk, &input, &output, error));
 }
 
 static cone_status require_streaming(const cone_fdk *fdk, cone_error *error) {
@@ -254,9 +256,9 @@ cone_status cone_fdk_finish(cone_fdk *fdk, const cone_image *volume, cone_error 
 }
 
 cone_status cone_fdk_finish_to_sink(cone_fdk *fdk, const cone_sink *sink, cone_error *error) {
-  CONE_TRY(cone_sink_check(sink, error));
+  cone_output output = {0};
+  CONE_TRY(cone_sink_copy_in(sink, &output.sink, error));
   CONE_TRY(enter(fdk, error));
   const cone_status status = require_streaming(fdk, error);
-  return leave(fdk,
-               status == CONE_OK ? deliver(fdk, &(cone_output){*sink, NULL}, 1, error) : status);
+  return leave(fdk, status == CONE_OK ? deliver(fdk, &output, 1, error) : status);
 }

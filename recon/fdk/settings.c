@@ -68,11 +68,10 @@ static cone_status check(const cone_fdk_settings *s, cone_error *error) {
 
 cone_status cone_settings_take(const cone_fdk_settings *given, cone_fdk_settings *settings,
                                cone_error *error) {
-  if (given && given->struct_size < sizeof *given) {
-    return cone_error_set(error, CONE_INVALID_ARGUMENT,
-                          "the settings were not filled by cone_fdk_default_settings");
-  }
-  *settings = given ? *given : defaults;
+  *settings = defaults;
+  CONE_TRY(cone_hal_copy_in(settings, sizeof *settings, given ? given : &defaults,
+                            CONE_SIZE_THROUGH(cone_fdk_settings, progress), "cone_fdk_settings",
+                            error));
   CONE_TRY(check(settings, error));
   if (!settings->threads) {
     settings->threads = (int32_t)cone_min(cone_hal_processors(), MOST_THREADS);

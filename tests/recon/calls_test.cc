@@ -123,7 +123,7 @@ TEST(Create, BadValuesAreRefusedByName) {
       {[](Scene &s) { s.scan.grid = cone_grid_centred(9, 9, 9, 50); }, "inside the volume"},
       {[](Scene &s) { s.scan.detector.spacing[1] = 0; }, "detector's spacing along index 1 is 0"},
       {[](Scene &s) { s.scan.detector.size[0] = -3; }, "detector's size along index 0 is -3"},
-      {[](Scene &s) { s.settings.struct_size = 0; }, "cone_fdk_default_settings"},
+      {[](Scene &s) { s.settings.struct_size = 0; }, "struct_size of the cone_fdk_settings"},
       {[](Scene &s) { s.settings.cutoff = 0; }, "cut-off is 0"},
       {[](Scene &s) { s.settings.padding = NAN; }, "padding is nan"},
       {[](Scene &s) { s.settings.threads = -1; }, "threads is -1"},

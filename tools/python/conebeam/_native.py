@@ -113,6 +113,8 @@ class cone_fdk_settings(Structure):
         *_each(cone_allocator, "allocator device_allocator"),
         ("logger", cone_logger),
         ("progress", cone_progress),
+        ("rtk_weights", c_int32),
+        ("reserved", c_int32),
     ]
 
 
