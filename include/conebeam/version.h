@@ -5,9 +5,9 @@
 #include "conebeam/export.h"
 
 #define CONE_VERSION_MAJOR 0
-#define CONE_VERSION_MINOR 1
+#define CONE_VERSION_MINOR 2
 #define CONE_VERSION_PATCH 0
-#define CONE_VERSION "0.1.0"
+#define CONE_VERSION "0.2.0"
 
 CONE_BEGIN_DECLARATIONS
 

@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.16)
 project(reconstruct C)
 
-find_package(conebeam 0.1 REQUIRED)
+find_package(conebeam 0.2 REQUIRED)
 
 add_executable(reconstruct reconstruct.c)
 target_link_libraries(reconstruct PRIVATE conebeam::conebeam)
