@@ -119,6 +119,23 @@ CONE_API cone_status cone_geometry_get_orbit(const cone_geometry *geometry,
                                              const cone_detector *detector, cone_orbit *orbit,
                                              cone_error *error);
 
+/* How a default grid lies in the world. */
+typedef enum cone_grid_rule {
+  /* Its third index runs along the rotation axis. The outer voxels' centres enclose the field. */
+  CONE_GRID_ALONG_AXIS = 0,
+  /* The same box along the world's axes, with its height on the one nearest the rotation axis. */
+  CONE_GRID_ALONG_WORLD = 1,
+  /* The field's bounding box along the world's axes, rounded to the nearest whole voxel. This is
+   * the rule of Python's Geometry.field_of_view. */
+  CONE_GRID_BOUNDING_BOX = 2
+} cone_grid_rule;
+
+/* The grid about the field of view, in cubic voxels of orbit->pixel_size. For another voxel size,
+ * change that field first. Fails with CONE_INVALID_ARGUMENT, also if a side would have more than
+ * CONE_MAX_GRID_SIZE voxels, and then leaves *grid alone. Thread-safe. */
+CONE_API cone_status cone_default_grid(const cone_orbit *orbit, cone_grid_rule rule,
+                                       cone_grid *grid, cone_error *error);
+
 CONE_END_DECLARATIONS
 
 #endif

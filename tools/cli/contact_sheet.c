@@ -9,7 +9,6 @@
 #include "conebeam/fdk.h"
 #include "hal/base.h"
 #include "recon/io/files/files.h"
-#include "recon/io/scan/field_grid.h"
 #include "tools/cli/picture.h"
 #include "tools/cli/progress.h"
 
@@ -35,7 +34,7 @@ static cone_status place_slice(const cli_job *job, double height, cone_grid *gri
                           "--sheet-height: %g is outside the field of view, which reaches %g",
                           height, reach);
   }
-  CONE_TRY(cone_io_field_grid(&orbit, 0, grid, error));
+  CONE_TRY(cone_default_grid(&orbit, CONE_GRID_ALONG_AXIS, grid, error));
   const int64_t side = cone_min(grid->size[0], MOST_VOXELS);
   const int64_t size[3] = {side, side, 1};
   for (int index = 0; index < 3; ++index) {

@@ -3,7 +3,6 @@
 
 #include "hal/base.h"
 #include "recon/io/files/files.h"
-#include "recon/io/scan/field_grid.h"
 #include "recon/io/scan/half_fan_test.h"
 #include "tools/cli/job.h"
 
@@ -84,8 +83,8 @@ static cone_status cover_field(void *user, cli_job *job, cone_error *error) {
   }
   CONE_TRY(get_orbit(job, &orbit, error));
   ((options *)cli_job_options(job, &cli_region_group))->field_radius = orbit.field_radius;
-  return cone_io_blame(job->folder, cone_io_field_grid(&orbit, job->grid_given, &job->grid, error),
-                       error);
+  const cone_grid_rule rule = job->grid_given ? CONE_GRID_ALONG_WORLD : CONE_GRID_ALONG_AXIS;
+  return cone_io_blame(job->folder, cone_default_grid(&orbit, rule, &job->grid, error), error);
 }
 
 static cone_status place(void *user, cli_job *job, cone_error *error) {
