@@ -27,7 +27,7 @@ struct Image {
 inline Image LoadImage(const std::string &path) {
   cone_io_image_file file;
   cone_error error = {};
-  cone_status status = cone_io_image_file_open(path.c_str(), &file, &error);
+  cone_status status = cone_io_image_file_open(path.c_str(), nullptr, &file, &error);
   const int64_t *size = file.grid.size;
   Image image = {file.grid, std::vector<float>(size[0] * size[1] * size[2])};
   for (int64_t slice = 0; status == CONE_OK && slice < size[2]; ++slice) {

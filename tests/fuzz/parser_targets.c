@@ -47,7 +47,7 @@ static cone_status read_rectangle(const cone_io_image_file *file, const cone_reg
 
 cone_status fuzz_image(const fuzz_input *input, cone_error *error) {
   cone_io_image_file file;
-  CONE_TRY(cone_io_image_file_open(input->path, &file, error));
+  CONE_TRY(cone_io_image_file_open(input->path, NULL, &file, error));
   const int64_t *size = file.grid.size;
   const cone_region first_view = {.size = {size[0], size[1], 1}};
   const cone_region last_corner = {{size[0] / 2, size[1] / 2, size[2] - 1},

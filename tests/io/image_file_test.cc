@@ -231,7 +231,7 @@ std::string Failure(const std::string &path) {
   testing::internal::CaptureStderr();
   cone_io_image_file file;
   cone_error error = {};
-  cone_status status = cone_io_image_file_open(path.c_str(), &file, &error);
+  cone_status status = cone_io_image_file_open(path.c_str(), nullptr, &file, &error);
   const int64_t *claimed = file.grid.size;
   const int64_t size[2] = {std::min(claimed[0], kColumns), std::min(claimed[1], kRows)};
   std::vector<float> pixels(kViewPixels);
@@ -250,7 +250,8 @@ TEST(ImageFile, EveryStorageGivesAnyRectangleToManyThreads) {
     storage.write(path);
     cone_io_image_file file;
     cone_error error;
-    ASSERT_EQ(cone_io_image_file_open(path.c_str(), &file, &error), CONE_OK) << error.message;
+    ASSERT_EQ(cone_io_image_file_open(path.c_str(), nullptr, &file, &error), CONE_OK)
+        << error.message;
     EXPECT_THAT(file.grid.size, testing::ElementsAre(kColumns, kRows, storage.views)) << path;
     const int64_t last = storage.views - 1;
     std::vector<std::thread> threads;
@@ -337,7 +338,7 @@ TEST(ImageFile, ADamagedHeaderIsReadOrNamed) {
 
 cone_grid GridOf(const std::string &path) {
   cone_io_image_file file;
-  EXPECT_EQ(cone_io_image_file_open(path.c_str(), &file, nullptr), CONE_OK) << path;
+  EXPECT_EQ(cone_io_image_file_open(path.c_str(), nullptr, &file, nullptr), CONE_OK) << path;
   const cone_grid grid = file.grid;
   cone_io_image_file_close(&file);
   return grid;
@@ -410,7 +411,7 @@ TEST(ImageFile, ALargeImageJStackHasOneDirectory) {
                       std::string(reinterpret_cast<const char *>(entries), sizeof entries) +
                       std::string(4, '\0') + description + '\0' + Bytes());
   cone_io_image_file file;
-  ASSERT_EQ(cone_io_image_file_open(path.c_str(), &file, nullptr), CONE_OK);
+  ASSERT_EQ(cone_io_image_file_open(path.c_str(), nullptr, &file, nullptr), CONE_OK);
   ASSERT_EQ(file.grid.size[2], kViews);
   ExpectRectangle(file, {{0, 0, kViews - 1}, {kColumns, kRows, 1}});
   cone_io_image_file_close(&file);
@@ -421,7 +422,7 @@ TEST(ImageFile, ABandNeedsNoOtherRowOfTheFile) {
     const std::string path = MakeScratchFolder() + name;
     WriteWithItk(path);
     cone_io_image_file file;
-    ASSERT_EQ(cone_io_image_file_open(path.c_str(), &file, nullptr), CONE_OK);
+    ASSERT_EQ(cone_io_image_file_open(path.c_str(), nullptr, &file, nullptr), CONE_OK);
     EXPECT_FALSE(file.whole_views);
     const std::string whole = ReadFile(path);
     WriteFile(path, whole.substr(0, whole.size() - sizeof(uint16_t) * kColumns * (kRows - 5)));

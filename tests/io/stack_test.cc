@@ -119,7 +119,8 @@ protected:
     for (const std::string &path : paths_) {
       paths.push_back(path.c_str());
     }
-    return cone_io_stack_open(paths.data(), static_cast<int64_t>(paths.size()), stack_, &error_);
+    return cone_io_stack_open(paths.data(), static_cast<int64_t>(paths.size()), nullptr, stack_,
+                              &error_);
   }
 
   void Open(int64_t columns, int64_t rows, const Floats &pixels,

@@ -167,6 +167,44 @@ TEST_F(Writer, SlabsOfAnyAxisOrderAndProcessGiveTheSameFiles) {
   }
 }
 
+TEST_F(Writer, WhatIsStoredReadsBackInEveryFormat) {
+  SetSize(131, 130, 4);
+  const cone_region box = {{120, 2, 1}, {11, 127, 2}};
+  for (const std::string name : kEveryFormat) {
+    for (int variant = 0; variant < 4; variant++) {
+      SCOPED_TRACE(name + " " + std::to_string(variant));
+      Name(name);
+      output.type = variant == 0 ? CONE_FLOAT32 : CONE_UINT16;
+      output.range[1] = variant == 1 ? 0 : 20000; // clips
+      output.slab_axis = variant == 3 ? 1 : 2;
+      cone_io_writer *writer = Open(CONE_IO_WRITER_NEW);
+      WriteSlab(writer, 0, output.grid.size[output.slab_axis]);
+      cone_io_writer_suspend(writer);
+      writer = Open(CONE_IO_WRITER_RESUME);
+      std::vector<float> expected;
+      for (int64_t index = 0; index < 11 * 127 * 2; index++) {
+        const int64_t b = 2 + index / 11 % 127, c = 1 + index / (11 * 127);
+        expected.push_back(voxels[(c * 130 + b) * 131 + 120 + index % 11]);
+      }
+      std::vector<float> found(expected.size());
+      EXPECT_EQ(cone_io_writer_read_back(writer, &box, found.data(), &error), CONE_OK)
+          << error.message;
+      EXPECT_NEAR(found[0], expected[0], 0.16);
+      cone_io_writer_as_stored(writer, expected.data(), static_cast<int64_t>(expected.size()));
+      EXPECT_TRUE(found == expected);
+
+      EXPECT_TRUE(cone_io_writer_holds(writer, 0, 4));
+      for (const auto &entry : std::filesystem::recursive_directory_iterator(folder)) {
+        if (entry.is_regular_file() && entry.file_size() > 100) {
+          std::filesystem::resize_file(entry, entry.file_size() / 2);
+        }
+      }
+      EXPECT_FALSE(cone_io_writer_holds(writer, 1, 1));
+      cone_io_writer_close(writer);
+    }
+  }
+}
+
 TEST_F(Writer, LargePiecesThatSplitPagesAreRightInAnyOrder) {
   SetSize(601, 503, 2); // a slab's part of a slice is long enough to go to the disk at once
   Name("v.mha");

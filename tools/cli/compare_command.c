@@ -102,7 +102,7 @@ static cone_status add_slice(const cone_io_image_file *files, int64_t slice, flo
 static cone_status measure(const options *given, cone_io_image_file *files, difference *sums,
                            cone_error *error) {
   for (int file = 0; file < FILE_COUNT && given->paths[file]; ++file) {
-    CONE_TRY(cone_io_image_file_open(given->paths[file], &files[file], error));
+    CONE_TRY(cone_io_image_file_open(given->paths[file], NULL, &files[file], error));
   }
   for (int file = 0; file < FILE_COUNT && given->paths[file]; ++file) {
     CONE_TRY(check_grid(&files[file], &files[REFERENCE], error));

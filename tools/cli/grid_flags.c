@@ -47,7 +47,7 @@ static double half_diagonal(const cone_grid *grid, int axis) {
 
 static cone_status copy_grid(const char *path, cone_grid *grid, cone_error *error) {
   cone_io_image_file file;
-  CONE_TRY(cone_io_image_file_open(path, &file, error));
+  CONE_TRY(cone_io_image_file_open(path, NULL, &file, error));
   *grid = file.grid;
   cone_io_image_file_close(&file);
   return CONE_OK;

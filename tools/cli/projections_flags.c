@@ -86,7 +86,7 @@ static cone_status open_listed(cli_job *job, const cone_io_file_list *list, cone
     CONE_TRY(cone_io_check_not_input(job->output, paths, list->count, error));
   }
   cone_io_stack *stack = &job->scan.stack;
-  CONE_TRY(cone_io_stack_open(paths, list->count, stack, error));
+  CONE_TRY(cone_io_stack_open(paths, list->count, NULL, stack, error));
   cli_note(&job->log, "projections: %lld views of %lld x %lld %s, from %s%s%s",
            (long long)stack->view_count, (long long)stack->detector.size[0],
            (long long)stack->detector.size[1], cone_io_type_name(stack->stored_type), paths[0],

@@ -144,7 +144,7 @@ static void set_levels(const options *given, cli_job *job) {
   }
   if (given->open_beam.given) {
     /* A level that the user gives replaces all that a folder had to say about the open beam. */
-    cone_io_drop_flats(corrections);
+    cone_io_scan_drop_flats(&job->scan);
     corrections->logarithm = 1;
   }
   if (given->open_beam.value > 0) {

@@ -135,7 +135,7 @@ static cone_status open_view(watch *scan, int64_t view, double start_time, cone_
       cone_error_set(&cause, CONE_INCOMPLETE, "view %lld has not come", (long long)view + 1);
     } else if (!cli_file_is_at_rest(path, quiet, arrival)) {
       cone_error_set(&cause, CONE_INCOMPLETE, "%s is still being written", path);
-    } else if (cone_io_stack_open((const char *[]){path}, 1, file, &cause) == CONE_OK) {
+    } else if (cone_io_stack_open((const char *[]){path}, 1, NULL, file, &cause) == CONE_OK) {
       const cone_status status = check_alike(scan, file, path, error);
       if (status != CONE_OK) {
         cone_io_stack_close(file);

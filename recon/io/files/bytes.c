@@ -3,14 +3,14 @@
 #include "recon/io/files/bytes.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "hal/os/memory.h"
 #include "recon/io/files/files.h"
 
-cone_status cone_io_load_file(const char *path, int64_t limit, uint8_t **bytes, int64_t *size,
-                              cone_error *error) {
+cone_status cone_io_load_file(const char *path, int64_t limit, const cone_allocator *allocator,
+                              uint8_t **bytes, int64_t *size, cone_error *error) {
   *bytes = NULL;
   int descriptor = -1;
   cone_status status = cone_io_open_file(path, &descriptor, size, error);
@@ -21,15 +21,15 @@ cone_status cone_io_load_file(const char *path, int64_t limit, uint8_t **bytes, 
     status = cone_error_set(error, CONE_INVALID_ARGUMENT,
                             "has %" PRId64 " bytes, and the limit for such a file is %" PRId64,
                             *size, limit);
-  } else if (!(*bytes = malloc((size_t)*size + 1))) {
-    status = cone_io_out_of_memory(error);
+  } else if (!(*bytes = cone_hal_allocate(allocator, (size_t)*size + 1, error))) {
+    status = CONE_OUT_OF_MEMORY;
   } else {
     (*bytes)[*size] = 0;
     status = cone_io_read_at(descriptor, 0, *bytes, *size, error);
   }
   (void)close(descriptor);
   if (status != CONE_OK) {
-    free(*bytes);
+    cone_hal_release(allocator, *bytes);
     *bytes = NULL;
   }
   return status;

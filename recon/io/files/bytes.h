@@ -4,14 +4,15 @@
 
 #include <stdint.h>
 
+#include "conebeam/host.h"
 #include "conebeam/status.h"
 
 CONE_BEGIN_DECLARATIONS
 
-/* Sets *bytes to the whole file and a final NUL, from malloc, or to NULL on failure. A file over
- * `limit` bytes is refused. Errors do not name the file. */
-cone_status cone_io_load_file(const char *path, int64_t limit, uint8_t **bytes, int64_t *size,
-                              cone_error *error);
+/* Sets *bytes to the whole file and a final NUL, from `allocator` (malloc if it is NULL), or to
+ * NULL on failure. A file over `limit` bytes is refused. Errors do not name the file. */
+cone_status cone_io_load_file(const char *path, int64_t limit, const cone_allocator *allocator,
+                              uint8_t **bytes, int64_t *size, cone_error *error);
 
 typedef struct cone_io_cursor {
   const uint8_t *bytes;

@@ -80,6 +80,11 @@ cone_status cone_io_create_file(const char *path, const void *head, int64_t head
   return close_written(file, written, path, error);
 }
 
+/* The index, in an array of `size`, at which row b of slice c of `region` begins. */
+static int64_t row_start(const int64_t size[3], const cone_region *region, int64_t b, int64_t c) {
+  return ((region->first[2] + c) * size[1] + region->first[1] + b) * size[0] + region->first[0];
+}
+
 cone_status cone_io_write_box(const char *path, int64_t offset, const int64_t size[3],
                               int64_t pixel_size, const cone_region *region, const void *pixels,
                               cone_error *error) {
@@ -94,8 +99,7 @@ cone_status cone_io_write_box(const char *path, int64_t offset, const int64_t si
   int written = 1;
   for (int64_t c = 0; c < region->size[2] && written; c++) {
     for (int64_t b = 0; b < region->size[1] && written; b += run_rows, next += run_bytes) {
-      const int64_t row = (region->first[2] + c) * size[1] + region->first[1] + b;
-      const int64_t at = offset + (row * size[0] + region->first[0]) * pixel_size;
+      const int64_t at = offset + row_start(size, region, b, c) * pixel_size;
       written = put(file, at, next, run_bytes);
       if (written && run_bytes >= SHORTEST_EARLY_WRITE) {
         /* Only a hint: the disk starts now, alongside the computing, and not at the final sync. */
@@ -112,13 +116,42 @@ cone_status cone_io_write_file_at(const char *path, int64_t offset, const void *
   return cone_io_write_box(path, offset, row.size, 1, &row, bytes, error);
 }
 
-cone_status cone_io_read_file_at(const char *path, int64_t offset, void *bytes, int64_t size,
-                                 cone_error *error) {
+cone_status cone_io_read_box(const char *path, int64_t offset, const int64_t size[3],
+                             int64_t pixel_size, const cone_region *region, void *pixels,
+                             cone_error *error) {
   int file;
   CONE_TRY(cone_io_blame(path, cone_io_open_file(path, &file, NULL, error), error));
-  const cone_status status = cone_io_read_at(file, offset, bytes, size, error);
+  const int64_t run_rows = region->size[0] == size[0] ? region->size[1] : 1;
+  const int64_t run_bytes = run_rows * region->size[0] * pixel_size;
+  char *next = pixels;
+  cone_status status = CONE_OK;
+  for (int64_t c = 0; c < region->size[2] && status == CONE_OK; c++) {
+    for (int64_t b = 0; b < region->size[1] && status == CONE_OK; b += run_rows) {
+      const int64_t at = offset + row_start(size, region, b, c) * pixel_size;
+      status = cone_io_read_at(file, at, next, run_bytes, error);
+      next += run_bytes;
+    }
+  }
   close(file);
   return cone_io_blame(path, status, error);
+}
+
+cone_status cone_io_read_file_at(const char *path, int64_t offset, void *bytes, int64_t size,
+                                 cone_error *error) {
+  const cone_region row = {.size = {size, 1, 1}};
+  return cone_io_read_box(path, offset, row.size, 1, &row, bytes, error);
+}
+
+int64_t cone_io_length_of(const char *path) {
+  struct stat file;
+  return stat(path, &file) == 0 && S_ISREG(file.st_mode) ? file.st_size : -1;
+}
+
+int cone_io_file_ends_with(const char *path, const void *bytes, int64_t size) {
+  char found[16];
+  const int64_t start = cone_io_length_of(path) - size;
+  return start >= 0 && cone_io_read_file_at(path, start, found, size, NULL) == CONE_OK &&
+         memcmp(found, bytes, size) == 0;
 }
 
 /* Walks a tree without following links. */

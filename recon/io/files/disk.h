@@ -4,8 +4,8 @@
 
 #include <stdint.h>
 
+#include "conebeam/stream.h"
 #include "recon/io/files/files.h"
-#include "recon/io/writers/writer.h"
 
 CONE_BEGIN_DECLARATIONS
 
@@ -28,6 +28,17 @@ cone_status cone_io_create_file(const char *path, const void *head, int64_t head
 cone_status cone_io_write_box(const char *path, int64_t offset, const int64_t size[3],
                               int64_t pixel_size, const cone_region *region, const void *pixels,
                               cone_error *error);
+
+/* The reverse. */
+cone_status cone_io_read_box(const char *path, int64_t offset, const int64_t size[3],
+                             int64_t pixel_size, const cone_region *region, void *pixels,
+                             cone_error *error);
+
+/* The size of a regular file, or -1. */
+int64_t cone_io_length_of(const char *path);
+
+/* Whether the last `size` bytes of a file, at most 16, are these. */
+int cone_io_file_ends_with(const char *path, const void *bytes, int64_t size);
 
 cone_status cone_io_write_file_at(const char *path, int64_t offset, const void *bytes, int64_t size,
                                   cone_error *error);

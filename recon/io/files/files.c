@@ -3,14 +3,18 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "hal/base.h"
+
+#define UNFINISHED "conebeam-unfinished."
+#define MOST_LINKS 40 /* in a row, as in Linux */
 
 cone_status cone_io_open_file(const char *path, int *descriptor, int64_t *size, cone_error *error) {
   /* Without O_NONBLOCK, opening a named pipe would wait for ever. */
@@ -67,46 +71,144 @@ static cone_status cannot_write(const char *path, int cause, cone_error *error) 
   return cone_error_set(error, CONE_IO_ERROR, "%s: cannot be written: %s", path, strerror(cause));
 }
 
-cone_status cone_io_check_writable(const char *path, cone_error *error) {
-  struct stat facts;
-  if (stat(path, &facts) == 0 && !S_ISREG(facts.st_mode)) {
-    return cone_error_set(error, CONE_IO_ERROR, "%s: exists, and is not a regular file", path);
-  }
-  char *folder = NULL;
-  if (asprintf(&folder, "%.*s.", (int)(cone_io_base_name(path) - path), path) < 0) {
-    return cone_io_out_of_memory(error);
-  }
-  const int cause = access(folder, W_OK | X_OK) == 0 ? 0 : errno;
-  free(folder);
-  return cause ? cannot_write(path, cause, error) : CONE_OK;
+void cone_io_folder_of(const char *path, char folder[CONE_IO_PATH_SIZE]) {
+  (void)snprintf(folder, CONE_IO_PATH_SIZE, "%.*s.", (int)(cone_io_base_name(path) - path), path);
 }
 
-static cone_status publish(const char *temporary, const char *path, cone_error *error) {
-  const int descriptor = open(temporary, O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) {
-    return cannot_write(path, errno, error);
+cone_status cone_io_follow_links(const char *path, char target[CONE_IO_PATH_SIZE],
+                                 cone_error *error) {
+  int length = snprintf(target, CONE_IO_PATH_SIZE, "%s", path);
+  for (int links = 0; links <= MOST_LINKS && length < CONE_IO_PATH_SIZE; ++links) {
+    char text[CONE_IO_PATH_SIZE];
+    ssize_t size = readlink(target, text, sizeof text);
+    if (size < 0) {
+      return CONE_OK;
+    }
+    while (size > 1 && text[size - 1] == '/') {
+      --size;
+    }
+    const int kept = text[0] == '/' ? 0 : (int)(cone_io_base_name(target) - target);
+    length = kept + snprintf(target + kept, CONE_IO_PATH_SIZE - kept, "%.*s", (int)size, text);
   }
-  const int cause = fsync(descriptor) == 0 && rename(temporary, path) == 0 ? 0 : errno;
+  return cannot_write(path, length < CONE_IO_PATH_SIZE ? ELOOP : ENAMETOOLONG, error);
+}
+
+cone_status cone_io_inherit_mode(const char *older, const char *newer, cone_error *error) {
+  struct stat facts;
+  if (stat(older, &facts) != 0) {
+    return CONE_OK;
+  }
+  /* Only root may give a file away, and only a member may give it to a group. */
+  (void)(chown(newer, facts.st_uid, facts.st_gid) == 0 || chown(newer, -1, facts.st_gid) == 0);
+  /* File systems without modes, such as FAT, answer in one of these two ways. */
+  return chmod(newer, facts.st_mode & ALLPERMS) == 0 || errno == EPERM || errno == ENOTSUP
+             ? CONE_OK
+             : cannot_write(older, errno, error);
+}
+
+cone_status cone_io_sync_name(const char *path, cone_error *error) {
+  char folder[CONE_IO_PATH_SIZE];
+  cone_io_folder_of(path, folder);
+  const int descriptor = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (descriptor < 0) {
+    return CONE_OK; /* a folder that may be written but not read */
+  }
+  const int cause = fsync(descriptor) == 0 || errno == EINVAL ? 0 : errno;
   close(descriptor);
   return cause ? cannot_write(path, cause, error) : CONE_OK;
 }
 
-cone_status cone_io_replace_file(const char *path, cone_io_file_writer write, const void *user,
-                                 cone_error *error) {
-  CONE_TRY(cone_io_check_writable(path, error));
-  const char *name = cone_io_base_name(path);
-  char *temporary = NULL;
-  if (asprintf(&temporary, "%.*s.%ld.%s", (int)(name - path), path, syscall(SYS_gettid), name) <
-      0) {
-    return cone_io_out_of_memory(error);
+/* The file that a name leads to, and the file beside it in which its next content is made. */
+typedef struct replacement {
+  char target[CONE_IO_PATH_SIZE], unfinished[CONE_IO_PATH_SIZE];
+} replacement;
+
+static cone_status plan_replacement(const char *path, replacement *names, cone_error *error) {
+  CONE_TRY(cone_io_follow_links(path, names->target, error));
+  struct stat facts;
+  if (stat(names->target, &facts) == 0 && !S_ISREG(facts.st_mode)) {
+    return cone_error_set(error, CONE_IO_ERROR, "%s: exists, and is not a regular file", path);
   }
-  cone_status status = cone_io_blame(path, write(temporary, user, error), error);
+  char folder[CONE_IO_PATH_SIZE];
+  cone_io_folder_of(names->target, folder);
+  if (access(folder, W_OK | X_OK) != 0) {
+    return cannot_write(path, errno, error);
+  }
+  /* A long name loses its start, since writers go by the extension. */
+  const char *name = cone_io_base_name(path);
+  name += cone_max((int64_t)(strlen(UNFINISHED) + strlen(name)) - NAME_MAX, 0);
+  const int length = snprintf(names->unfinished, sizeof names->unfinished, "%.*s" UNFINISHED "%s",
+                              (int)strlen(folder) - 1, folder, name);
+  return length < CONE_IO_PATH_SIZE && strlen(cone_io_base_name(names->target)) <= NAME_MAX
+             ? CONE_OK
+             : cannot_write(path, ENAMETOOLONG, error);
+}
+
+cone_status cone_io_check_writable(const char *path, cone_error *error) {
+  replacement names;
+  return plan_replacement(path, &names, error);
+}
+
+/* Makes the file anew and locks it, so that two writers of one name take turns and the leftover of
+ * a killed one is removed. Returns -1, with errno set, on failure. */
+static int create_alone(const char *path) {
+  for (;;) {
+    int descriptor = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    const int is_new = descriptor >= 0;
+    if (!is_new && errno != EEXIST) {
+      return -1;
+    }
+    if (!is_new && (descriptor = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)) < 0) {
+      if (errno == ENOENT) {
+        continue;
+      }
+      return -1;
+    }
+    (void)flock(descriptor, LOCK_EX); /* some cluster file systems have no locks */
+    struct stat held, named;
+    const int is_current =
+        fstat(descriptor, &held) == 0 && stat(path, &named) == 0 && held.st_ino == named.st_ino;
+    if (is_current && is_new) {
+      return descriptor;
+    }
+    const int cause = is_current && unlink(path) != 0 ? errno : 0;
+    close(descriptor);
+    if (cause) {
+      errno = cause;
+      return -1;
+    }
+  }
+}
+
+static cone_status replace(const char *path, cone_io_file_writer write, const void *user, int waits,
+                           cone_error *error) {
+  replacement names;
+  CONE_TRY(plan_replacement(path, &names, error));
+  const int descriptor = create_alone(names.unfinished);
+  if (descriptor < 0) {
+    return cannot_write(path, errno, error);
+  }
+  cone_status status = cone_io_blame(path, write(names.unfinished, user, error), error);
   if (status == CONE_OK) {
-    status = publish(temporary, path, error);
+    status = cone_io_inherit_mode(names.target, names.unfinished, error);
+  }
+  if (status == CONE_OK &&
+      ((waits && fsync(descriptor) != 0) || rename(names.unfinished, names.target) != 0)) {
+    status = cannot_write(path, errno, error);
   }
   if (status != CONE_OK) {
-    unlink(temporary);
+    unlink(names.unfinished);
   }
-  free(temporary);
-  return status;
+  close(descriptor);
+  return status == CONE_OK && waits ? cone_io_sync_name(names.target, error) : status;
+}
+
+cone_status cone_io_replace_file(const char *path, cone_io_file_writer write, const void *user,
+                                 cone_error *error) {
+  return replace(path, write, user, 1, error);
+}
+
+cone_status cone_io_replace_file_lazily(const char *path, cone_io_file_writer write,
+                                        const void *user, cone_error *error) {
+  return replace(path, write, user, 0, error);
 }

@@ -8,6 +8,8 @@
 
 CONE_BEGIN_DECLARATIONS
 
+#define CONE_IO_PATH_SIZE 4096
+
 /* Sets CONE_OUT_OF_MEMORY, and returns it. */
 static inline cone_status cone_io_out_of_memory(cone_error *error) {
   (void)cone_error_set(error, CONE_OUT_OF_MEMORY, "out of memory");
@@ -35,17 +37,36 @@ cone_status cone_io_read_at(int descriptor, int64_t offset, void *bytes, int64_t
 /* What follows the last slash. */
 const char *cone_io_base_name(const char *path);
 
+/* The folder that holds `path`, as a name that ends in a dot. */
+void cone_io_folder_of(const char *path, char folder[CONE_IO_PATH_SIZE]);
+
+/* The name that `path` stands for if it is a symbolic link, or else itself. It need not exist. */
+cone_status cone_io_follow_links(const char *path, char target[CONE_IO_PATH_SIZE],
+                                 cone_error *error);
+
+/* If `older` exists, gives `newer` its mode and, as far as that is allowed, its owner and group. */
+cone_status cone_io_inherit_mode(const char *older, const char *newer, cone_error *error);
+
+/* Waits until the folder that holds `path` is on the disk, which makes a rename last. */
+cone_status cone_io_sync_name(const char *path, cone_error *error);
+
 /* Fails unless a file could be created under this name. */
 cone_status cone_io_check_writable(const char *path, cone_error *error);
 
 /* Whether both names lead to one existing file. */
 int cone_io_same_file(const char *left, const char *right);
 
-/* Has `write` make a hidden file beside `path`, with the same extension, and renames it to `path`
- * once it is on the disk. After a failure, which names `path`, an older file is intact. */
+/* Has `write` fill conebeam-unfinished.NAME beside `path`, and renames that to `path` once it is on
+ * the disk. It follows a link and keeps the mode. After a failure, which names `path`, an older
+ * file is intact. What a kill leaves is removed by the next call for the same name. */
 typedef cone_status (*cone_io_file_writer)(const char *path, const void *user, cone_error *error);
 cone_status cone_io_replace_file(const char *path, cone_io_file_writer write, const void *user,
                                  cone_error *error);
+
+/* The same without waiting for the disk, which may be busy with gigabytes of a volume. The file
+ * survives the end of the process, but not always that of the machine. */
+cone_status cone_io_replace_file_lazily(const char *path, cone_io_file_writer write,
+                                        const void *user, cone_error *error);
 
 CONE_END_DECLARATIONS
 

@@ -11,7 +11,8 @@
 #define OPENING_THREADS 8
 
 typedef struct series {
-  const char *const *given; /* the caller's paths, while it is being opened */
+  const char *const *given;        /* the caller's paths, while it is being opened */
+  const cone_allocator *allocator; /* likewise */
   int64_t count;
   cone_io_image_file *files;
   int64_t *first_views; /* of each file */
@@ -47,7 +48,7 @@ static cone_status read_series(void *user, const cone_region *region, void *pixe
 static cone_status open_one(void *user, int64_t index, int32_t worker, cone_error *error) {
   (void)worker;
   series *all = user;
-  return cone_io_image_file_open(all->given[index], &all->files[index], error);
+  return cone_io_image_file_open(all->given[index], all->allocator, &all->files[index], error);
 }
 
 static int are_alike(const cone_io_image_file *a, const cone_io_image_file *b) {
@@ -91,6 +92,7 @@ static cone_status describe(series *all, cone_io_stack *stack, cone_error *error
   stack->stored_type = first->type;
   stack->open_beam = first->open_beam;
   stack->border = first->border;
+  stack->allocator = first->allocator;
   stack->files = all->paths;
   for (int64_t index = 0; index < all->count; ++index) {
     const cone_io_image_file *file = &all->files[index];
@@ -128,7 +130,8 @@ static cone_status open_series(series *all, cone_io_stack *stack, cone_error *er
   return describe(all, stack, error);
 }
 
-cone_status cone_io_stack_open(const char *const *paths, int64_t count, cone_io_stack *stack,
+cone_status cone_io_stack_open(const char *const *paths, int64_t count,
+                               const cone_allocator *allocator, cone_io_stack *stack,
                                cone_error *error) {
   *stack = (cone_io_stack){0};
   if (count < 1 || count > CONE_MAX_VIEWS) {
@@ -141,6 +144,7 @@ cone_status cone_io_stack_open(const char *const *paths, int64_t count, cone_io_
     return cone_io_out_of_memory(error);
   }
   all->given = paths;
+  all->allocator = allocator;
   all->count = count;
   stack->source =
       (cone_source){.struct_size = sizeof(cone_source), .user = all, .read = read_series};

@@ -11,8 +11,9 @@ CONE_BEGIN_DECLARATIONS
 
 /* Takes the views of each file in turn; the paths are copied. Every header is read now, and a file
  * whose size or type differs from the others' is named. The first file gives the spacing, origin
- * and direction. On failure the stack is left zeroed. */
-cone_status cone_io_stack_open(const char *const *paths, int64_t count, cone_io_stack *stack,
+ * and direction. `allocator` may be NULL. On failure the stack is left zeroed. */
+cone_status cone_io_stack_open(const char *const *paths, int64_t count,
+                               const cone_allocator *allocator, cone_io_stack *stack,
                                cone_error *error);
 
 CONE_END_DECLARATIONS

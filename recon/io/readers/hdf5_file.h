@@ -55,7 +55,8 @@ typedef struct cone_io_hdf5_frames {
 
 /* The stack keeps the file at `path` open. It may have no views. Close it after a failure too. */
 cone_status cone_io_hdf5_open_stack(hid_t group, const char *path,
-                                    const cone_io_hdf5_frames *frames, cone_io_stack *stack,
+                                    const cone_io_hdf5_frames *frames,
+                                    const cone_allocator *allocator, cone_io_stack *stack,
                                     cone_error *error);
 
 #endif

@@ -165,9 +165,10 @@ static cone_status describe(hdf5_stack *state, const cone_io_hdf5_frames *frames
 }
 
 cone_status cone_io_hdf5_open_stack(hid_t group, const char *path,
-                                    const cone_io_hdf5_frames *frames, cone_io_stack *stack,
+                                    const cone_io_hdf5_frames *frames,
+                                    const cone_allocator *allocator, cone_io_stack *stack,
                                     cone_error *error) {
-  *stack = (cone_io_stack){0};
+  *stack = (cone_io_stack){.allocator = *allocator};
   hdf5_stack *state = calloc(1, sizeof *state);
   if (!state) {
     return cone_io_out_of_memory(error);

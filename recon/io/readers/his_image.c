@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "hal/base.h"
+#include "hal/os/memory.h"
 #include "recon/io/files/bytes.h"
 #include "recon/io/files/files.h"
 
@@ -90,11 +91,11 @@ static cone_status read_image(const cone_io_image_file *file, const cone_region 
   const int64_t first_row = region->first[2] * header->size[1] + region->first[1];
   int descriptor = -1;
   CONE_TRY(cone_io_open_file(file->path, &descriptor, NULL, error));
-  uint8_t *band = malloc((size_t)(row_bytes * region->size[1]));
+  uint8_t *band = cone_hal_allocate(&file->allocator, row_bytes * region->size[1], error);
   const cone_status status =
       band ? cone_io_read_at(descriptor, header->data_offset + first_row * row_bytes, band,
                              row_bytes * region->size[1], error)
-           : cone_io_out_of_memory(error);
+           : CONE_OUT_OF_MEMORY;
   (void)close(descriptor);
   uint16_t *out = pixels;
   for (int64_t j = 0; status == CONE_OK && j < region->size[1]; ++j) {
@@ -102,7 +103,7 @@ static cone_status read_image(const cone_io_image_file *file, const cone_region 
       *out++ = intensity(band + j * row_bytes + 2 * (region->first[0] + i));
     }
   }
-  free(band);
+  cone_hal_release(&file->allocator, band);
   return status;
 }
 

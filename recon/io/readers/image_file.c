@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "hal/base.h"
+#include "hal/os/memory.h"
 #include "recon/io/files/file_list.h"
 #include "recon/io/files/files.h"
 #include "recon/io/readers/his_image.h"
@@ -90,8 +91,10 @@ static cone_status open_file(const char *path, cone_io_image_file *file, cone_er
   return check_placement(&file->grid, error);
 }
 
-cone_status cone_io_image_file_open(const char *path, cone_io_image_file *file, cone_error *error) {
+cone_status cone_io_image_file_open(const char *path, const cone_allocator *allocator,
+                                    cone_io_image_file *file, cone_error *error) {
   *file = (cone_io_image_file){
+      .allocator = allocator ? *allocator : (cone_allocator){0},
       .grid = {.size = {1, 1, 1}, .spacing = {1, 1, 1}, .direction = {1, 0, 0, 0, 1, 0, 0, 0, 1}}};
   const cone_status status = open_file(path, file, error);
   if (status != CONE_OK) {
@@ -119,15 +122,15 @@ cone_status cone_io_image_file_read_floats(const cone_io_image_file *file,
     return cone_io_image_file_read(file, region, pixels, error);
   }
   const int64_t count = region->size[0] * region->size[1];
-  void *stored = malloc(count * cone_pixel_size(file->type));
+  void *stored = cone_hal_allocate(&file->allocator, count * cone_pixel_size(file->type), error);
   if (!stored) {
-    return cone_io_out_of_memory(error);
+    return CONE_OUT_OF_MEMORY;
   }
   const cone_status status = cone_io_image_file_read(file, region, stored, error);
   if (status == CONE_OK) {
     cone_io_to_floats(stored, file->type, count, pixels);
   }
-  free(stored);
+  cone_hal_release(&file->allocator, stored);
   return status;
 }
 

@@ -4,6 +4,7 @@
 
 #include <stdint.h>
 
+#include "conebeam/host.h"
 #include "conebeam/image.h"
 #include "conebeam/status.h"
 
@@ -15,6 +16,7 @@ typedef struct cone_io_image_format cone_io_image_format;
 typedef struct cone_io_image_file {
   const cone_io_image_format *format;
   char *path;
+  cone_allocator allocator;
 
   /* The format's `open` sets the rest. It finds a grid of one unit pixel at the origin, and zeros.
    */
@@ -50,8 +52,9 @@ extern const cone_io_image_format cone_io_tiff_format;
 /* The format that the name's extension stands for, or NULL. */
 const cone_io_image_format *cone_io_image_format_of(const char *path);
 
-/* On failure the file is left zeroed. */
-cone_status cone_io_image_file_open(const char *path, cone_io_image_file *file, cone_error *error);
+/* `allocator` may be NULL. On failure the file is left zeroed. */
+cone_status cone_io_image_file_open(const char *path, const cone_allocator *allocator,
+                                    cone_io_image_file *file, cone_error *error);
 
 /* Reads a rectangle of one view (size[2] is 1), packed, in the file's own type. Thread-safe. */
 cone_status cone_io_image_file_read(const cone_io_image_file *file, const cone_region *region,

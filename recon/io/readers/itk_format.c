@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "hal/base.h"
+#include "hal/os/memory.h"
 #include "hal/os/system.h"
 #include "recon/io/files/files.h"
 #include "recon/io/files/scratch.h"
@@ -92,13 +93,13 @@ static cone_status fill_scratch(const cone_io_image_file *file, int scratch, con
     return cone_io_inflate_to_scratch(pixel_path(file), layout->offset,
                                       layout->skip + all_bytes(file), scratch, error);
   }
-  void *pixels = malloc(all_bytes(file));
-  cone_status status = pixels ? cone_io_itk_read(file->path, &state->header, pixels, error)
-                              : cone_io_out_of_memory(error);
+  void *pixels = cone_hal_allocate(&file->allocator, all_bytes(file), error);
+  cone_status status =
+      pixels ? cone_io_itk_read(file->path, &state->header, pixels, error) : CONE_OUT_OF_MEMORY;
   if (status == CONE_OK) {
     status = cone_io_append_scratch(scratch, pixels, all_bytes(file), error);
   }
-  free(pixels);
+  cone_hal_release(&file->allocator, pixels);
   return status;
 }
 
@@ -136,7 +137,7 @@ static cone_status read_packed(const cone_io_image_file *file, const cone_region
   const int raw = layout->encoding == CONE_IO_ENCODING_RAW;
   const int64_t start = raw ? layout->offset : layout->skip;
   const cone_io_packed_view view = {start + region->first[2] * view_bytes(file), file->grid.size[0],
-                                    file->type, layout->swapped};
+                                    file->type, layout->swapped, &file->allocator};
   if (!raw && !file->whole_views) {
     CONE_TRY(unpack_once(file, error));
     return cone_io_read_packed(state->unpacked, &view, region, pixels, error);

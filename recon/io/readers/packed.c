@@ -1,8 +1,7 @@
 #include "recon/io/readers/packed.h"
 
-#include <stdlib.h>
-
 #include "hal/base.h"
+#include "hal/os/memory.h"
 #include "recon/io/files/files.h"
 #include "recon/io/readers/image_file.h"
 
@@ -31,8 +30,8 @@ static cone_status read_columns(int descriptor, const cone_io_packed_view *view,
   const int64_t bytes = cone_pixel_size(view->type);
   const int64_t pitch = view->columns * bytes, width = region->size[0] * bytes;
   const int64_t step = pitch - width > LONGEST_GAP_BYTES ? 1 : CONE_IO_CHUNK_BYTES / pitch;
-  void *chunk = malloc(cone_min(step, region->size[1]) * pitch);
-  cone_status status = chunk ? CONE_OK : cone_io_out_of_memory(error);
+  void *chunk = cone_hal_allocate(view->allocator, cone_min(step, region->size[1]) * pitch, error);
+  cone_status status = chunk ? CONE_OK : CONE_OUT_OF_MEMORY;
   for (int64_t row = 0; status == CONE_OK && row < region->size[1]; row += step) {
     const cone_region part = {.size = {region->size[0], cone_min(step, region->size[1] - row), 1}};
     const int64_t span = (part.size[1] - 1) * pitch + width;
@@ -41,7 +40,7 @@ static cone_status read_columns(int descriptor, const cone_io_packed_view *view,
       cone_io_copy_rectangle(chunk, view->columns, view->type, &part, pixels + row * width);
     }
   }
-  free(chunk);
+  cone_hal_release(view->allocator, chunk);
   return status;
 }
 

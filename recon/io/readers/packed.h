@@ -4,6 +4,7 @@
 
 #include <stdint.h>
 
+#include "conebeam/host.h"
 #include "conebeam/image.h"
 #include "conebeam/status.h"
 
@@ -17,6 +18,7 @@ typedef struct cone_io_packed_view {
   int64_t columns;
   cone_pixel_type type;
   int swapped; /* nonzero if the byte order is not this machine's */
+  const cone_allocator *allocator;
 } cone_io_packed_view;
 
 /* Reads the rectangle of `region`, and little else of the file. */

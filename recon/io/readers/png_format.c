@@ -9,6 +9,7 @@
 #include <png.h>
 
 #include "hal/base.h"
+#include "hal/os/memory.h"
 #include "recon/io/files/files.h"
 #include "recon/io/readers/image_file.h"
 
@@ -75,8 +76,9 @@ static cone_status read_rows(png_reader *reader, const cone_io_image_file *file,
   }
   const int is_interlaced = reader->passes > 1;
   const int64_t pitch = size[0] * bytes, width = region->size[0] * bytes;
-  if (!(reader->rows = calloc(is_interlaced ? size[1] : 1, pitch))) {
-    return cone_io_out_of_memory(reader->error);
+  if (!(reader->rows = cone_hal_allocate_zeros(
+            &file->allocator, (is_interlaced ? size[1] : 1) * pitch, reader->error))) {
+    return CONE_OUT_OF_MEMORY;
   }
   /* The rows after the band are decoded too, because the checksums follow them. */
   for (int pass = 1; pass <= reader->passes; ++pass) {
@@ -119,7 +121,7 @@ static cone_status run_reader(png_reader *reader, const cone_io_image_file *file
   const cone_status status =
       reader->info ? decode(reader, file, region, pixels) : cone_io_out_of_memory(reader->error);
   png_destroy_read_struct(&reader->png, &reader->info, NULL);
-  free(reader->rows);
+  cone_hal_release(&file->allocator, reader->rows);
   (void)fclose(stream);
   return status;
 }

@@ -1,8 +1,6 @@
 #include "recon/io/readers/stack.h"
 
-#include <stdlib.h>
-
-#include "recon/io/files/files.h"
+#include "hal/os/memory.h"
 
 cone_detector cone_io_detector_of(const cone_grid *grid) {
   const double *direction = grid->direction;
@@ -50,8 +48,10 @@ cone_status cone_io_stack_read_floats(const cone_io_stack *stack, const cone_reg
   const cone_source *source = &stack->source;
   const int64_t count = region->size[0] * region->size[1];
   void *stored = NULL;
-  if (source->type != CONE_FLOAT32 && !(stored = malloc(count * cone_pixel_size(source->type)))) {
-    return cone_io_out_of_memory(error);
+  if (source->type != CONE_FLOAT32 &&
+      !(stored =
+            cone_hal_allocate(&stack->allocator, count * cone_pixel_size(source->type), error))) {
+    return CONE_OUT_OF_MEMORY;
   }
   cone_status status = CONE_OK;
   for (int64_t view = 0; status == CONE_OK && view < region->size[2]; ++view) {
@@ -64,7 +64,7 @@ cone_status cone_io_stack_read_floats(const cone_io_stack *stack, const cone_reg
       cone_io_to_floats(stored, source->type, count, floats);
     }
   }
-  free(stored);
+  cone_hal_release(&stack->allocator, stored);
   return status;
 }
 

@@ -4,6 +4,7 @@
 
 #include <stdint.h>
 
+#include "conebeam/host.h"
 #include "conebeam/image.h"
 #include "conebeam/status.h"
 #include "conebeam/stream.h"
@@ -23,6 +24,7 @@ typedef struct cone_io_stack {
   cone_pixel_type stored_type; /* in the files; all but uint16 is delivered as float32 */
   double open_beam; /* the level that rtkfdk assumes for this format; 0 for line integrals */
   int64_t border;   /* pixels at each edge that rtkfdk drops for this format */
+  cone_allocator allocator;  /* for the buffers of reads, and of the steps that wrap it */
   void (*close)(void *user); /* frees source.user */
 } cone_io_stack;
 

@@ -10,6 +10,7 @@
 #include <tiffio.h>
 
 #include "hal/base.h"
+#include "hal/os/memory.h"
 #include "recon/io/files/bytes.h"
 #include "recon/io/files/files.h"
 #include "recon/io/readers/image_file.h"
@@ -357,8 +358,8 @@ static cone_status read_blocks(const tiff_reader *reader, const cone_io_image_fi
                                const cone_region *region, void *pixels, cone_error *error) {
   tiff_blocks blocks = {0};
   CONE_TRY(find_blocks(reader, file, &blocks, error));
-  char *block = malloc(blocks.bytes);
-  cone_status status = block ? CONE_OK : cone_io_out_of_memory(error);
+  char *block = cone_hal_allocate(&file->allocator, blocks.bytes, error);
+  cone_status status = block ? CONE_OK : CONE_OUT_OF_MEMORY;
   const int64_t *first = region->first, *size = region->size;
   for (int64_t top = first[1] - first[1] % blocks.height; top < first[1] + size[1];
        top += blocks.height) {
@@ -368,7 +369,7 @@ static cone_status read_blocks(const tiff_reader *reader, const cone_io_image_fi
                           pixels, error);
     }
   }
-  free(block);
+  cone_hal_release(&file->allocator, block);
   return status;
 }
 
@@ -376,7 +377,7 @@ static cone_status read_stored(const cone_io_image_file *file, const tiff_page *
                                const cone_region *region, void *pixels, cone_error *error) {
   if (page->offset != 0) {
     const cone_io_packed_view view = {page->offset, file->grid.size[0], file->type,
-                                      ((const tiff_file *)file->state)->swapped};
+                                      ((const tiff_file *)file->state)->swapped, &file->allocator};
     int descriptor = -1;
     CONE_TRY(cone_io_open_file(file->path, &descriptor, NULL, error));
     const cone_status status = cone_io_read_packed(descriptor, &view, region, pixels, error);

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "hal/base.h"
+#include "hal/os/memory.h"
 #include "recon/io/files/bytes.h"
 #include "recon/io/files/file_list.h"
 #include "recon/io/files/files.h"
@@ -205,33 +206,33 @@ cone_status cone_io_varian_decode(const cone_io_varian_image *image, int32_t *pi
   return CONE_OK;
 }
 
-/* The caller frees *bytes, after a failure too. */
-static cone_status load(const char *path, uint8_t **bytes, cone_io_varian_image *image,
-                        cone_error *error) {
+/* The caller releases *bytes, after a failure too. */
+static cone_status load(const char *path, const cone_allocator *allocator, uint8_t **bytes,
+                        cone_io_varian_image *image, cone_error *error) {
   int64_t size = 0;
   *image = BLANK;
-  CONE_TRY(cone_io_load_file(path, LARGEST_FILE, bytes, &size, error));
+  CONE_TRY(cone_io_load_file(path, LARGEST_FILE, allocator, bytes, &size, error));
   return cone_io_has_extension(path, ".hnd") ? cone_io_parse_hnd(*bytes, size, image, error)
                                              : cone_io_parse_xim(*bytes, size, image, error);
 }
 
-static cone_status load_properties(const char *path, cone_io_varian_image *image,
-                                   cone_error *error) {
+static cone_status load_properties(const char *path, const cone_allocator *allocator,
+                                   cone_io_varian_image *image, cone_error *error) {
   uint8_t *bytes = NULL;
-  const cone_status status = load(path, &bytes, image, error);
-  free(bytes);
+  const cone_status status = load(path, allocator, &bytes, image, error);
+  cone_hal_release(allocator, bytes);
   image->codes = image->pixels = NULL;
   return status;
 }
 
-cone_status cone_io_varian_properties(const char *path, cone_io_varian_image *image,
-                                      cone_error *error) {
-  return cone_io_blame(path, load_properties(path, image, error), error);
+cone_status cone_io_varian_properties(const char *path, const cone_allocator *allocator,
+                                      cone_io_varian_image *image, cone_error *error) {
+  return cone_io_blame(path, load_properties(path, allocator, image, error), error);
 }
 
 static cone_status open_image(cone_io_image_file *file, cone_error *error) {
   cone_io_varian_image image;
-  CONE_TRY(load_properties(file->path, &image, error));
+  CONE_TRY(load_properties(file->path, &file->allocator, &image, error));
   for (int axis = 0; axis < 2; ++axis) {
     file->grid.size[axis] = image.size[axis];
     file->grid.spacing[axis] = image.spacing[axis] > 0 ? image.spacing[axis] : 1;
@@ -249,9 +250,10 @@ static cone_status read_decoded(const cone_io_image_file *file, const cone_io_va
   if (image->size[0] != file->grid.size[0] || image->size[1] != file->grid.size[1]) {
     return cone_error_set(error, CONE_IO_ERROR, "the file has changed since it was opened");
   }
-  int32_t *view = calloc((size_t)(image->size[0] * image->size[1]), sizeof *view);
+  int32_t *view = cone_hal_allocate_zeros(&file->allocator,
+                                          image->size[0] * image->size[1] * sizeof *view, error);
   if (!view) {
-    return cone_io_out_of_memory(error);
+    return CONE_OUT_OF_MEMORY;
   }
   const cone_status status = cone_io_varian_decode(image, view, error);
   for (int64_t j = 0; status == CONE_OK && j < region->size[1]; ++j) {
@@ -260,7 +262,7 @@ static cone_status read_decoded(const cone_io_image_file *file, const cone_io_va
       *pixels++ = row[i] ? (float)row[i] : NAN;
     }
   }
-  free(view);
+  cone_hal_release(&file->allocator, view);
   return status;
 }
 
@@ -268,11 +270,11 @@ static cone_status read_image(const cone_io_image_file *file, const cone_region 
                               void *pixels, cone_error *error) {
   uint8_t *bytes = NULL;
   cone_io_varian_image image;
-  cone_status status = load(file->path, &bytes, &image, error);
+  cone_status status = load(file->path, &file->allocator, &bytes, &image, error);
   if (status == CONE_OK) {
     status = read_decoded(file, &image, region, pixels, error);
   }
-  free(bytes);
+  cone_hal_release(&file->allocator, bytes);
   return status;
 }
 
@@ -280,7 +282,7 @@ static int is_padding(const char *path) {
   int64_t size = 0;
   cone_io_varian_image image;
   return cone_io_file_size(path, &size, NULL) == CONE_OK && size < LARGEST_PADDING &&
-         load_properties(path, &image, NULL) == CONE_OK && image.size[0] == 0;
+         load_properties(path, NULL, &image, NULL) == CONE_OK && image.size[0] == 0;
 }
 
 static const char *const EXTENSIONS[] = {".hnd", ".xim", NULL};

@@ -32,8 +32,8 @@ cone_status cone_io_varian_decode(const cone_io_varian_image *image, int32_t *pi
                                   cone_error *error);
 
 /* Reads all but the pixels of a file of either kind. Errors name the file. */
-cone_status cone_io_varian_properties(const char *path, cone_io_varian_image *image,
-                                      cone_error *error);
+cone_status cone_io_varian_properties(const char *path, const cone_allocator *allocator,
+                                      cone_io_varian_image *image, cone_error *error);
 
 /* A reading of 0 marks a dead pixel, and is delivered as NaN so that the filter replaces it. */
 extern const cone_io_image_format cone_io_varian_format;

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "hal/base.h"
+#include "hal/os/memory.h"
 #include "recon/io/files/files.h"
 
 enum { SURVEYED_VIEWS = 9, BLOCKS_A_SIDE = 32, BLOCKS = BLOCKS_A_SIDE * BLOCKS_A_SIDE };
@@ -71,8 +72,8 @@ static double air_of_view(const float *view, const int64_t size[2], double *edge
 cone_status cone_io_measure_air_level(const cone_io_stack *stack, cone_io_air *air,
                                       cone_error *error) {
   const int64_t *size = stack->detector.size;
-  float *view = calloc((size_t)(size[0] * size[1]), sizeof *view);
-  cone_status status = view ? CONE_OK : cone_io_out_of_memory(error);
+  float *view = cone_hal_allocate_zeros(&stack->allocator, size[0] * size[1] * sizeof *view, error);
+  cone_status status = view ? CONE_OK : CONE_OUT_OF_MEMORY;
   const int64_t count = cone_min(stack->view_count, SURVEYED_VIEWS);
   double levels[SURVEYED_VIEWS] = {0};
   double edge_excess = 0;
@@ -80,7 +81,7 @@ cone_status cone_io_measure_air_level(const cone_io_stack *stack, cone_io_air *a
     status = cone_io_stack_read_view(stack, k * stack->view_count / count, view, error);
     levels[k] = air_of_view(view, size, &edge_excess);
   }
-  free(view);
+  cone_hal_release(&stack->allocator, view);
   qsort(levels, (size_t)count, sizeof *levels, compare_doubles);
   *air = (cone_io_air){levels[count / 2], edge_excess > 0};
   return status;
@@ -132,8 +133,9 @@ cone_status cone_io_last_view_repeats_first(const cone_io_stack *stack, int *rep
     return CONE_OK;
   }
   const int64_t pixels = stack->detector.size[0] * stack->detector.size[1];
-  float *views = calloc((size_t)(SEAM_VIEWS * pixels), sizeof *views);
-  cone_status status = views ? CONE_OK : cone_io_out_of_memory(error);
+  float *views =
+      cone_hal_allocate_zeros(&stack->allocator, SEAM_VIEWS * pixels * sizeof *views, error);
+  cone_status status = views ? CONE_OK : CONE_OUT_OF_MEMORY;
   const int64_t last = stack->view_count - 1;
   const int64_t reach = cone_max(stack->view_count / REACH_IN_A_TURN, 2);
   const int64_t chosen[SEAM_VIEWS] = {last - reach, last - 2, last - 1, last, 0, 1, 2, reach};
@@ -143,6 +145,6 @@ cone_status cone_io_last_view_repeats_first(const cone_io_stack *stack, int *rep
   *repeats =
       status == CONE_OK && !is_copy(views, pixels, SECOND) &&
       (is_copy(views, pixels, LAST) || seam_is_closed(views, pixels, reach >= LEAST_FINE_REACH));
-  free(views);
+  cone_hal_release(&stack->allocator, views);
   return status;
 }

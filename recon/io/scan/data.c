@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "hal/base.h"
+#include "hal/os/memory.h"
 #include "recon/io/files/file_list.h"
 #include "recon/io/files/files.h"
 #include "recon/io/scan/stack_steps.h"
@@ -12,11 +13,11 @@ void cone_io_scan_close(cone_io_scan *scan) {
   cone_io_stack_close(&scan->stack);
   cone_geometry_destroy(scan->geometry);
   cone_corrections *corrections = &scan->corrections;
-  cone_io_drop_flats(corrections);
-  free((void *)corrections->dark);
-  free((void *)corrections->defects);
-  free((void *)corrections->rings);
-  free((void *)corrections->polynomial);
+  cone_io_scan_drop_flats(scan);
+  cone_io_scan_release(scan, corrections->dark);
+  cone_io_scan_release(scan, corrections->defects);
+  cone_io_scan_release(scan, corrections->rings);
+  cone_io_scan_release(scan, corrections->polynomial);
   cone_io_file_list_free(&scan->metadata_files);
   *scan = (cone_io_scan){0};
 }
@@ -25,10 +26,20 @@ cone_status cone_io_scan_add_file(cone_io_scan *scan, const char *path, cone_err
   return cone_io_file_list_add(&scan->metadata_files, path, error);
 }
 
-void cone_io_drop_flats(cone_corrections *corrections) {
-  free((void *)corrections->open_beams);
-  free((void *)corrections->flats);
-  free((void *)corrections->flat_positions);
+void *cone_io_scan_allocate(const cone_io_scan *scan, int64_t count, size_t size,
+                            cone_error *error) {
+  return cone_hal_allocate_zeros(&scan->allocator, (size_t)count * size, error);
+}
+
+void cone_io_scan_release(const cone_io_scan *scan, const void *array) {
+  cone_hal_release(&scan->allocator, (void *)array);
+}
+
+void cone_io_scan_drop_flats(cone_io_scan *scan) {
+  cone_corrections *corrections = &scan->corrections;
+  cone_io_scan_release(scan, corrections->open_beams);
+  cone_io_scan_release(scan, corrections->flats);
+  cone_io_scan_release(scan, corrections->flat_positions);
   corrections->open_beams = corrections->flat_positions = NULL;
   corrections->flats = NULL;
   corrections->flat_count = 0;

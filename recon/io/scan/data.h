@@ -10,7 +10,8 @@
 
 CONE_BEGIN_DECLARATIONS
 
-/* It owns its stack and its geometry, and each array of its corrections, which come from malloc. */
+/* It owns its stack and its geometry, and each array of its corrections, which come from
+ * `allocator`. */
 typedef struct cone_io_scan {
   cone_io_stack stack;
   cone_geometry *geometry; /* for stack.detector */
@@ -18,6 +19,7 @@ typedef struct cone_io_scan {
   const char *format;               /* static text, such as "Nikon" */
   int centre_known;                 /* zero if the metadata give no offset of the rotation axis */
   cone_io_file_list metadata_files; /* inputs besides stack.files */
+  cone_allocator allocator;         /* zero is malloc */
 } cone_io_scan;
 
 /* Accepts a zeroed scan, and leaves one. */
@@ -26,11 +28,20 @@ void cone_io_scan_close(cone_io_scan *scan);
 /* Adds a copy of `path` to the metadata files. */
 cone_status cone_io_scan_add_file(cone_io_scan *scan, const char *path, cone_error *error);
 
-/* Frees a scan's flats, and the levels of single views, which were relative to them. */
-void cone_io_drop_flats(cone_corrections *corrections);
+/* An array of zeros for the scan's corrections. Returns NULL, and sets CONE_OUT_OF_MEMORY, on
+ * failure. */
+void *cone_io_scan_allocate(const cone_io_scan *scan, int64_t count, size_t size,
+                            cone_error *error);
 
-/* As the steps of steps.h, with the images of the corrections cropped or binned alike. Cropped
- * views also leave the geometry, if it lists them. After a failure the scan can only be closed. */
+/* Releases such an array. Accepts NULL. */
+void cone_io_scan_release(const cone_io_scan *scan, const void *array);
+
+/* Frees a scan's flats, and the levels of single views, which were relative to them. */
+void cone_io_scan_drop_flats(cone_io_scan *scan);
+
+/* As the steps of stack_steps.h, with the images of the corrections cropped or binned alike.
+ * Cropped views also leave the geometry, if it lists them. After a failure the scan can only be
+ * closed. */
 cone_status cone_io_scan_crop(cone_io_scan *scan, const int64_t lower[3], const int64_t upper[3],
                               cone_error *error);
 cone_status cone_io_scan_bin(cone_io_scan *scan, const int64_t factors[3], cone_error *error);

@@ -80,15 +80,15 @@ cone_status cone_io_half_fan_is_needless(const cone_io_scan *scan, int *needless
   if (!(widening > LEAST_WIDENING && widening < MOST_WIDENING) || size[across] <= STRIP_WIDTH) {
     return CONE_OK;
   }
-  float *pixels = calloc((size_t)(size[0] * size[1]), sizeof *pixels);
-  cone_status status = pixels ? CONE_OK : cone_io_out_of_memory(error);
+  float *pixels = cone_io_scan_allocate(scan, size[0] * size[1], sizeof *pixels, error);
+  cone_status status = pixels ? CONE_OK : CONE_OUT_OF_MEMORY;
   int clear = 1;
   for (int64_t k = 0; status == CONE_OK && clear && k < SAMPLED_VIEWS; ++k) {
     const int64_t view = k * stack->view_count / SAMPLED_VIEWS;
     status = cone_io_stack_read_view(stack, view, pixels, error);
     clear = status == CONE_OK && sides_are_clear(scan, view, pixels, across);
   }
-  free(pixels);
+  cone_io_scan_release(scan, pixels);
   *needless = status == CONE_OK && clear;
   return status;
 }

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "hal/os/memory.h"
 #include "recon/io/files/files.h"
 #include "recon/io/parallel.h"
 #include "recon/io/scan/stack_steps.h"
@@ -57,15 +58,15 @@ static cone_status estimate_view(void *user, int64_t view, int32_t worker, cone_
   (void)worker;
   const estimate *work = user;
   const int64_t count = work->stack->detector.size[0] * work->stack->detector.size[1];
-  float *pixels = malloc(count * sizeof *pixels);
-  cone_status status = pixels ? cone_io_stack_read_view(work->stack, view, pixels, error)
-                              : cone_io_out_of_memory(error);
+  float *pixels = cone_hal_allocate(&work->stack->allocator, count * sizeof *pixels, error);
+  cone_status status =
+      pixels ? cone_io_stack_read_view(work->stack, view, pixels, error) : CONE_OUT_OF_MEMORY;
   if (status == CONE_OK && (work->levels[view] = find_level(work->stack, pixels, count)) == 0) {
     status = cone_error_set(error, CONE_INVALID_ARGUMENT,
                             "view %lld has too few like pixels to show the open beam's level",
                             (long long)view);
   }
-  free(pixels);
+  cone_hal_release(&work->stack->allocator, pixels);
   return status;
 }
 

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "hal/base.h"
+#include "hal/os/memory.h"
 #include "recon/io/files/files.h"
 
 #define MAX_MEDIAN_PIXELS 4096
@@ -64,12 +65,12 @@ static void move_origin(cone_detector *detector, double column, double row) {
   detector->origin[1] += detector->direction[2] * u + detector->direction[3] * v;
 }
 
-/* Sets *floats, which the caller frees in any case. */
+/* Sets *floats, which the caller releases in any case. */
 static cone_status read_box(const cone_io_stack *stack, const cone_region *box, float **floats,
                             cone_error *error) {
-  *floats = malloc(box->size[0] * box->size[1] * box->size[2] * sizeof **floats);
-  return *floats ? cone_io_stack_read_floats(stack, box, *floats, error)
-                 : cone_io_out_of_memory(error);
+  *floats = cone_hal_allocate(&stack->allocator,
+                              box->size[0] * box->size[1] * box->size[2] * sizeof **floats, error);
+  return *floats ? cone_io_stack_read_floats(stack, box, *floats, error) : CONE_OUT_OF_MEMORY;
 }
 
 /* What read_box needs for that many whole views. */
@@ -148,7 +149,7 @@ static cone_status read_binned(void *user, const cone_region *region, void *pixe
   if (status == CONE_OK) {
     average_blocks(self, floats, region->size, pixels);
   }
-  free(floats);
+  cone_hal_release(&self->inner.allocator, floats);
   return status;
 }
 
@@ -243,7 +244,7 @@ static cone_status read_filtered(void *user, const cone_region *region, void *pi
             conditional_median(self, floats, box.size, at, values));
     }
   }
-  free(floats);
+  cone_hal_release(&self->inner.allocator, floats);
   return status;
 }
 
@@ -296,7 +297,7 @@ static cone_status read_descattered(void *user, const cone_region *region, void 
       store(self, pixels, row * region->size[0] + column, from[column] - level);
     }
   }
-  free(floats);
+  cone_hal_release(&self->inner.allocator, floats);
   return status;
 }
 

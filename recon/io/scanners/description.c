@@ -43,7 +43,7 @@ cone_status cone_io_description_load(cone_io_description *description, const cha
   uint8_t *bytes = NULL;
   int64_t size = 0;
   CONE_TRY(cone_io_scan_add_file(description->scan, path, error));
-  CONE_TRY(cone_io_blame(path, cone_io_load_file(path, limit, &bytes, &size, error), error));
+  CONE_TRY(cone_io_blame(path, cone_io_load_file(path, limit, NULL, &bytes, &size, error), error));
   *text = (cone_io_span){(const char *)bytes, (int)size};
   return CONE_OK;
 }

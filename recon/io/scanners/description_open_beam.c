@@ -47,7 +47,7 @@ static cone_status take_from_air(cone_io_description *description, cone_error *e
 
 /* With flats, the reader has set description->open_beam to the monitor's reading during them.
  * Otherwise the level goes with its mean reading. */
-static void follow_monitor(cone_io_description *description) {
+static cone_status follow_monitor(cone_io_description *description, cone_error *error) {
   cone_corrections *corrections = &description->scan->corrections;
   const int64_t views = description->scan->stack.view_count;
   double mean = 0;
@@ -56,15 +56,17 @@ static void follow_monitor(cone_io_description *description) {
       cone_io_description_warn(description,
                                "%s: the beam monitor has no reading for view %lld, and is not used",
                                description->path, (long long)view);
-      return;
+      return CONE_OK;
     }
     mean += description->monitor[view] / (double)views;
   }
-  for (int64_t view = 0; !corrections->flats && view < views; ++view) {
-    description->monitor[view] *= corrections->open_beam / mean;
+  double *levels = cone_io_scan_allocate(description->scan, views, sizeof *levels, error);
+  for (int64_t view = 0; levels && view < views; ++view) {
+    levels[view] =
+        description->monitor[view] * (corrections->flats ? 1 : corrections->open_beam / mean);
   }
-  corrections->open_beams = description->monitor;
-  description->monitor = NULL;
+  corrections->open_beams = levels;
+  return levels ? CONE_OK : CONE_OUT_OF_MEMORY;
 }
 
 cone_status cone_io_description_make_open_beam(cone_io_description *description,
@@ -89,7 +91,7 @@ cone_status cone_io_description_make_open_beam(cone_io_description *description,
   }
   if (description->monitor && corrections->logarithm &&
       (!corrections->flats || description->open_beam > 0)) {
-    follow_monitor(description);
+    return follow_monitor(description, error);
   }
   return CONE_OK;
 }

@@ -142,8 +142,8 @@ static cone_status finish(cone_io_description *description, cone_error *error) {
                             description->folder);
     }
     const int64_t count = description->options->growing ? 1 : description->views.count;
-    CONE_TRY(
-        cone_io_stack_open((const char *const *)description->views.paths, count, stack, error));
+    CONE_TRY(cone_io_stack_open((const char *const *)description->views.paths, count,
+                                &description->scan->allocator, stack, error));
   }
   CONE_TRY(check_size(description, error));
   CONE_TRY(cone_io_description_make_geometry(description, error));
@@ -152,7 +152,7 @@ static cone_status finish(cone_io_description *description, cone_error *error) {
 
 cone_status cone_io_folder_open(const char *path, const cone_io_folder_options *options,
                                 cone_io_scan *scan, cone_error *error) {
-  *scan = (cone_io_scan){0};
+  *scan = (cone_io_scan){.allocator = options->allocator};
   cone_io_description description = {.options = options, .scan = scan};
   cone_status status = read_draft(&description, path, error);
   if (status == CONE_OK) {
@@ -167,7 +167,7 @@ cone_status cone_io_folder_open(const char *path, const cone_io_folder_options *
 
 cone_status cone_io_folder_views(const char *path, const cone_io_folder_options *options,
                                  cone_io_file_list *views, cone_error *error) {
-  cone_io_scan scan = {0};
+  cone_io_scan scan = {.allocator = options->allocator};
   cone_io_description description = {.options = options, .scan = &scan};
   const cone_status status = read_draft(&description, path, error);
   *views = (cone_io_file_list){0};

@@ -39,6 +39,7 @@ typedef struct cone_io_folder_options {
   int growing;
   int64_t view_count; /* planned, where nothing else tells */
   cone_logger logger;
+  cone_allocator allocator; /* becomes the scan's */
 } cone_io_folder_options;
 
 /* `path` is a folder, or the metadata file of one scan in it. On failure the scan is left zeroed.

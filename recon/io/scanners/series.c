@@ -33,7 +33,7 @@ static int compare_paths(const void *left, const void *right) {
 static int64_t count_frames(const char *path) {
   cone_io_image_file file;
   const int64_t frames =
-      cone_io_image_file_open(path, &file, NULL) == CONE_OK ? file.grid.size[2] : 0;
+      cone_io_image_file_open(path, NULL, &file, NULL) == CONE_OK ? file.grid.size[2] : 0;
   cone_io_image_file_close(&file);
   return frames;
 }

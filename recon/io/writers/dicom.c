@@ -15,6 +15,7 @@
 
 #define CT_IMAGE_STORAGE "1.2.840.10008.5.1.4.1.1.2"
 #define EXPLICIT_LITTLE_ENDIAN "1.2.840.10008.1.2.1"
+#define PIXEL_DATA 0x7fe00010
 #define IMPLEMENTATION_UID "2.25.143786093412570128846253318903276401817"
 
 /* A decimal string has at most 16 characters. */
@@ -165,7 +166,7 @@ static void put_image(elements *out, const cone_io_target *target) {
   put_decimal(out, 0x00281052, target->intercept); /* RescaleIntercept */
   put_decimal(out, 0x00281053, target->slope);     /* RescaleSlope */
   put_text(out, 0x00281054, "LO", target->hounsfield ? "HU" : "US"); /* RescaleType */
-  put_head(out, 0x7fe00010, "OW", cone_io_slice_bytes(target));      /* PixelData */
+  put_head(out, PIXEL_DATA, "OW", cone_io_slice_bytes(target));
 }
 
 static cone_status create(const cone_io_target *target, cone_error *error) {
@@ -202,6 +203,35 @@ static cone_status write_slice(const cone_io_target *target, const cone_region *
                                error);
 }
 
+/* The pixels end the file, after the head of their element. */
+static int is_whole(const cone_io_target *target, const char *path) {
+  elements expected = {0}, found;
+  put_head(&expected, PIXEL_DATA, "OW", cone_io_slice_bytes(target));
+  const int64_t size = (int64_t)expected.size;
+  const int64_t start = cone_io_length_of(path) - cone_io_slice_bytes(target) - size;
+  return start > 0 && cone_io_read_file_at(path, start, found.bytes, size, NULL) == CONE_OK &&
+         memcmp(found.bytes, expected.bytes, expected.size) == 0;
+}
+
+static int holds_slices(const cone_io_target *target, const cone_region *box) {
+  char path[CONE_IO_PATH_SIZE];
+  return cone_io_make_path(path, NULL, "%s/identity", target->scratch) == CONE_OK &&
+         cone_io_length_of(path) == sizeof(identity) && cone_io_series_holds(target, box, is_whole);
+}
+
+static cone_status read_rectangle(const cone_io_target *target, const cone_region *region,
+                                  void *pixels, cone_error *error) {
+  char path[CONE_IO_PATH_SIZE];
+  CONE_TRY(cone_io_series_path(target, region->first[2], path, error));
+  if (!is_whole(target, path)) {
+    return cone_error_set(error, CONE_IO_ERROR, "%s is missing or cut off", path);
+  }
+  cone_region rectangle = *region;
+  rectangle.first[2] = 0;
+  return cone_io_read_box(path, cone_io_length_of(path) - cone_io_slice_bytes(target),
+                          target->grid.size, sizeof(uint16_t), &rectangle, pixels, error);
+}
+
 /* The largest square slice whose length in bytes fits in 32 bits. */
 enum { LARGEST_SIZE = 46340 };
 
@@ -212,4 +242,6 @@ const cone_io_format cone_io_format_dicom = {.name = "dicom",
                                              .series_suffix = ".dcm",
                                              .whole_slices = 1,
                                              .create = create,
-                                             .write = write_slice};
+                                             .write = write_slice,
+                                             .read = read_rectangle,
+                                             .holds = holds_slices};

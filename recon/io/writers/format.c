@@ -5,10 +5,13 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "hal/base.h"
+#include "hal/os/memory.h"
 #include "hal/os/plain_locale.h"
 #include "recon/io/files/disk.h"
+#include "recon/io/readers/image_file.h"
 
 void cone_io_set_range(cone_io_target *target, double low, double high) {
   target->intercept = low;
@@ -20,6 +23,39 @@ cone_status cone_io_series_path(const cone_io_target *target, int64_t slice,
   const cone_io_series *series = &target->series;
   return cone_io_make_path(path, error, "%s/%s%0*lld%s", target->path, series->prefix,
                            series->digits, (long long)slice, series->suffix);
+}
+
+cone_status cone_io_target_allocate(const cone_io_target *target, int64_t size, void **memory,
+                                    cone_error *error) {
+  *memory = cone_hal_allocate(&target->allocator, size, error);
+  return *memory ? CONE_OK : CONE_OUT_OF_MEMORY;
+}
+
+cone_status cone_io_series_read(const cone_io_target *target, const cone_region *region,
+                                void *pixels, cone_error *error) {
+  char path[CONE_IO_PATH_SIZE];
+  cone_io_image_file file;
+  CONE_TRY(cone_io_series_path(target, region->first[2], path, error));
+  CONE_TRY(cone_io_image_file_open(path, &target->allocator, &file, error));
+  cone_region rectangle = *region;
+  rectangle.first[2] = 0;
+  const cone_status status =
+      file.type == target->type
+          ? cone_io_image_file_read(&file, &rectangle, pixels, error)
+          : cone_error_set(error, CONE_IO_ERROR, "%s is no slice of this volume", path);
+  cone_io_image_file_close(&file);
+  return status;
+}
+
+int cone_io_series_holds(const cone_io_target *target, const cone_region *box,
+                         int (*is_whole)(const cone_io_target *target, const char *path)) {
+  for (int64_t slice = box->first[2]; slice < box->first[2] + box->size[2]; slice++) {
+    char path[CONE_IO_PATH_SIZE];
+    if (cone_io_series_path(target, slice, path, NULL) != CONE_OK || !is_whole(target, path)) {
+      return 0;
+    }
+  }
+  return 1;
 }
 
 static int64_t print(char *text, size_t size, const char *format, va_list arguments) {
@@ -54,4 +90,18 @@ cone_status cone_io_raw_write(const cone_io_target *target, const cone_region *r
                               const void *pixels, cone_error *error) {
   return cone_io_write_box(target->path, target->header_size, target->grid.size,
                            cone_pixel_size(target->type), region, pixels, error);
+}
+
+cone_status cone_io_raw_read(const cone_io_target *target, const cone_region *region, void *pixels,
+                             cone_error *error) {
+  return cone_io_read_box(target->path, target->header_size, target->grid.size,
+                          cone_pixel_size(target->type), region, pixels, error);
+}
+
+int cone_io_raw_holds(const cone_io_target *target, const cone_region *box) {
+  (void)box;
+  char header[CONE_IO_HEADER_SIZE];
+  return cone_io_length_of(target->path) == target->header_size + cone_io_volume_bytes(target) &&
+         cone_io_read_file_at(target->path, 0, header, target->header_size, NULL) == CONE_OK &&
+         memcmp(header, target->header, target->header_size) == 0;
 }

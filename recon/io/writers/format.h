@@ -29,6 +29,7 @@ typedef struct cone_io_target {
   cone_io_series series;
   char header[CONE_IO_HEADER_SIZE]; /* what `describe` put there */
   int64_t header_size;
+  cone_allocator allocator;
 } cone_io_target;
 
 /* Gives whole slices, packed and in the target's pixel type. */
@@ -37,7 +38,8 @@ typedef struct cone_io_slices {
   cone_status (*read)(void *user, int64_t slice, void *pixels, cone_error *error);
 } cone_io_slices;
 
-/* A format has either `write` or `write_all`. The other functions are optional. */
+/* A format has either `write`, `read` and `holds`, or `write_all`. The other functions are
+ * optional. */
 typedef struct cone_io_format {
   const char *name;
   int64_t largest_size; /* along any index; 0 if the format sets no limit */
@@ -57,6 +59,11 @@ typedef struct cone_io_format {
   /* Takes a rectangle of one slice. Many threads and processes call it at once, in any order. */
   cone_status (*write)(const cone_io_target *target, const cone_region *region, const void *pixels,
                        cone_error *error);
+  /* Gives back a rectangle of one slice that `write` took. */
+  cone_status (*read)(const cone_io_target *target, const cone_region *region, void *pixels,
+                      cone_error *error);
+  /* Whether the files of a box that `write` took are there and have their full length. */
+  int (*holds)(const cone_io_target *target, const cone_region *box);
   /* Runs after the last `write`, and again if a run is resumed after it began. */
   cone_status (*finish)(const cone_io_target *target, cone_error *error);
 
@@ -97,9 +104,24 @@ int64_t cone_io_print(char *text, size_t size, const char *format, ...) CONE_PRI
 /* Adds text to the target's header in the same way. */
 void cone_io_add_to_header(cone_io_target *target, const char *format, ...) CONE_PRINTF(2, 3);
 
-/* `create` and `write` of any format that is one file: its header, then the pixels. */
+/* Sets *memory to a buffer of `size` bytes, for cone_hal_release with the target's allocator. */
+cone_status cone_io_target_allocate(const cone_io_target *target, int64_t size, void **memory,
+                                    cone_error *error);
+
+/* `read` of a series whose files the library can read as images. */
+cone_status cone_io_series_read(const cone_io_target *target, const cone_region *region,
+                                void *pixels, cone_error *error);
+
+/* `holds` of a series, given a test of one file. */
+int cone_io_series_holds(const cone_io_target *target, const cone_region *box,
+                         int (*is_whole)(const cone_io_target *target, const char *path));
+
+/* The functions of any format that is one file: its header, then the pixels. */
 cone_status cone_io_raw_create(const cone_io_target *target, cone_error *error);
 cone_status cone_io_raw_write(const cone_io_target *target, const cone_region *region,
                               const void *pixels, cone_error *error);
+cone_status cone_io_raw_read(const cone_io_target *target, const cone_region *region, void *pixels,
+                             cone_error *error);
+int cone_io_raw_holds(const cone_io_target *target, const cone_region *box);
 
 #endif

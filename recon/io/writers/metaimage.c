@@ -65,10 +65,32 @@ static cone_status write_mhd(const cone_io_target *target, const cone_region *re
                            pixels, error);
 }
 
+static cone_status read_mhd(const cone_io_target *target, const cone_region *region, void *pixels,
+                            cone_error *error) {
+  char path[CONE_IO_PATH_SIZE];
+  CONE_TRY(get_data_path(target, path, error));
+  return cone_io_read_box(path, 0, target->grid.size, cone_pixel_size(target->type), region, pixels,
+                          error);
+}
+
+static int holds_mhd(const cone_io_target *target, const cone_region *box) {
+  (void)box;
+  char path[CONE_IO_PATH_SIZE];
+  return get_data_path(target, path, NULL) == CONE_OK &&
+         cone_io_length_of(path) == cone_io_volume_bytes(target) &&
+         cone_io_length_of(target->path) == target->header_size;
+}
+
 const cone_io_format cone_io_format_mha = {.name = "mha",
                                            .describe = describe_mha,
                                            .create = cone_io_raw_create,
-                                           .write = cone_io_raw_write};
+                                           .write = cone_io_raw_write,
+                                           .read = cone_io_raw_read,
+                                           .holds = cone_io_raw_holds};
 
-const cone_io_format cone_io_format_mhd = {
-    .name = "mhd", .describe = describe_mhd, .create = create_mhd, .write = write_mhd};
+const cone_io_format cone_io_format_mhd = {.name = "mhd",
+                                           .describe = describe_mhd,
+                                           .create = create_mhd,
+                                           .write = write_mhd,
+                                           .read = read_mhd,
+                                           .holds = holds_mhd};

@@ -1,12 +1,12 @@
 /* NIfTI-1 in one file, plain or compressed. */
 #include <nifti1_io.h>
 #include <stdint.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <zlib.h>
 
 #include "hal/base.h"
+#include "hal/os/memory.h"
 #include "recon/io/files/disk.h"
 #include "recon/io/writers/format.h"
 
@@ -82,6 +82,44 @@ static cone_status compress_slice(const cone_io_target *target, const cone_regio
   return CONE_OK;
 }
 
+/* The first member begins with the header. */
+static int64_t pixel_offset(const cone_io_target *target, int64_t slice) {
+  return slice == 0 ? target->header_size : 0;
+}
+
+static cone_status inflate_rectangle(const cone_io_target *target, const cone_region *region,
+                                     void *pixels, cone_error *error) {
+  char path[CONE_IO_PATH_SIZE];
+  CONE_TRY(get_member_path(target, region->first[2], path, error));
+  gzFile file = gzopen(path, "rbe");
+  if (!file) {
+    return cone_io_system_error(error, "read", path);
+  }
+  const int64_t pixel_size = cone_pixel_size(target->type), width = region->size[0] * pixel_size;
+  int is_read = 1;
+  for (int64_t row = 0; row < region->size[1] && is_read; row++) {
+    const int64_t first = (region->first[1] + row) * target->grid.size[0] + region->first[0];
+    is_read =
+        gzseek(file, pixel_offset(target, region->first[2]) + first * pixel_size, SEEK_SET) >= 0 &&
+        gzfread((char *)pixels + row * width, width, 1, file) == 1;
+  }
+  (void)gzclose(file);
+  return is_read ? CONE_OK : cone_error_set(error, CONE_IO_ERROR, "%s is cut off or damaged", path);
+}
+
+/* A member ends with the length of its content, modulo 2^32. */
+static int holds_members(const cone_io_target *target, const cone_region *box) {
+  for (int64_t slice = box->first[2]; slice < box->first[2] + box->size[2]; slice++) {
+    const uint32_t length = (uint32_t)(pixel_offset(target, slice) + cone_io_slice_bytes(target));
+    char path[CONE_IO_PATH_SIZE];
+    if (get_member_path(target, slice, path, NULL) != CONE_OK ||
+        !cone_io_file_ends_with(path, &length, sizeof length)) {
+      return 0;
+    }
+  }
+  return 1;
+}
+
 static cone_status append_member(const cone_io_target *target, int64_t slice, int64_t *end,
                                  cone_error *error) {
   char path[CONE_IO_PATH_SIZE];
@@ -90,13 +128,13 @@ static cone_status append_member(const cone_io_target *target, int64_t slice, in
   if (stat(path, &member) != 0) {
     return cone_io_system_error(error, "read", path);
   }
-  void *bytes = malloc(member.st_size);
-  cone_status status = bytes ? cone_io_read_file_at(path, 0, bytes, member.st_size, error)
-                             : cone_io_out_of_memory(error);
+  void *bytes;
+  CONE_TRY(cone_io_target_allocate(target, member.st_size, &bytes, error));
+  cone_status status = cone_io_read_file_at(path, 0, bytes, member.st_size, error);
   if (status == CONE_OK) {
     status = cone_io_write_file_at(target->path, *end, bytes, member.st_size, error);
   }
-  free(bytes);
+  cone_hal_release(&target->allocator, bytes);
   *end += member.st_size;
   return status;
 }
@@ -121,7 +159,9 @@ const cone_io_format cone_io_format_nifti = {.name = "nifti",
                                              .largest_size = INT16_MAX,
                                              .describe = describe,
                                              .create = cone_io_raw_create,
-                                             .write = cone_io_raw_write};
+                                             .write = cone_io_raw_write,
+                                             .read = cone_io_raw_read,
+                                             .holds = cone_io_raw_holds};
 
 const cone_io_format cone_io_format_nifti_gzip = {.name = "nifti-gzip",
                                                   .largest_size = INT16_MAX,
@@ -130,4 +170,6 @@ const cone_io_format cone_io_format_nifti_gzip = {.name = "nifti-gzip",
                                                   .describe = describe,
                                                   .create = create_empty,
                                                   .write = compress_slice,
+                                                  .read = inflate_rectangle,
+                                                  .holds = holds_members,
                                                   .finish = join_members};

@@ -26,5 +26,9 @@ static cone_status describe(cone_io_target *target, cone_error *error) {
   return CONE_OK;
 }
 
-const cone_io_format cone_io_format_nrrd = {
-    .name = "nrrd", .describe = describe, .create = cone_io_raw_create, .write = cone_io_raw_write};
+const cone_io_format cone_io_format_nrrd = {.name = "nrrd",
+                                            .describe = describe,
+                                            .create = cone_io_raw_create,
+                                            .write = cone_io_raw_write,
+                                            .read = cone_io_raw_read,
+                                            .holds = cone_io_raw_holds};

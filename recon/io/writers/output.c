@@ -247,7 +247,7 @@ static void count_needs(cone_io_setup *setup) {
 
 cone_status cone_io_get_setup(const cone_io_output *output, cone_io_setup *setup,
                               cone_error *error) {
-  *setup = (cone_io_setup){.target.grid = output->grid};
+  *setup = (cone_io_setup){.target = {.grid = output->grid, .allocator = output->allocator}};
   CONE_TRY(choose_format(output, setup, error));
   CONE_TRY(place_files(output, setup, error));
   CONE_TRY(check_grid(setup, error));

@@ -3,11 +3,12 @@
  * reads.
  */
 #include <stdarg.h>
-#include <stdlib.h>
 #include <tiffio.h>
 
 #include "hal/base.h"
+#include "hal/os/memory.h"
 #include "recon/io/files/disk.h"
+#include "recon/io/readers/image_file.h"
 #include "recon/io/writers/format.h"
 
 #define DESCRIPTION_VERSION 1
@@ -99,6 +100,20 @@ static cone_status write_slice(const cone_io_target *target, const cone_region *
   return status;
 }
 
+/* The tags follow the pixels, so a file that is cut off does not open. */
+static int is_whole(const cone_io_target *target, const char *path) {
+  cone_io_image_file file;
+  const int opens = cone_io_image_file_open(path, &target->allocator, &file, NULL) == CONE_OK &&
+                    file.type == target->type && file.grid.size[0] == target->grid.size[0] &&
+                    file.grid.size[1] == target->grid.size[1];
+  cone_io_image_file_close(&file);
+  return opens;
+}
+
+static int holds_slices(const cone_io_target *target, const cone_region *box) {
+  return cone_io_series_holds(target, box, is_whole);
+}
+
 static cone_status write_pages(const cone_io_target *target, const cone_io_slices *slices,
                                TIFF *file, char *pixels, cone_error *error) {
   for (int64_t slice = 0; slice < target->grid.size[2]; slice++) {
@@ -116,10 +131,10 @@ static cone_status write_all(const cone_io_target *target, const cone_io_slices 
   if (!file) {
     return cone_io_system_error(error, "create", target->path);
   }
-  char *pixels = malloc(cone_io_slice_bytes(target));
+  char *pixels = cone_hal_allocate(&target->allocator, cone_io_slice_bytes(target), error);
   const cone_status status =
-      pixels ? write_pages(target, slices, file, pixels, error) : cone_io_out_of_memory(error);
-  free(pixels);
+      pixels ? write_pages(target, slices, file, pixels, error) : CONE_OUT_OF_MEMORY;
+  cone_hal_release(&target->allocator, pixels);
   TIFFClose(file);
   return status;
 }
@@ -132,4 +147,6 @@ const cone_io_format cone_io_format_tiff_stack = {.name = "tiff-stack",
                                                   .series_suffix = ".tif",
                                                   .whole_slices = 1,
                                                   .describe = describe,
-                                                  .write = write_slice};
+                                                  .write = write_slice,
+                                                  .read = cone_io_series_read,
+                                                  .holds = holds_slices};

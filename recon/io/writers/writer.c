@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "hal/base.h"
+#include "hal/os/memory.h"
 #include "hal/os/system.h"
 #include "recon/io/files/disk.h"
 #include "recon/io/parallel.h"
@@ -17,16 +18,11 @@
 
 struct cone_io_writer {
   int64_t memory;
+  int32_t slab_axis;
   cone_io_setup setup;
   cone_io_target staging; /* the raw float32 file of a staged volume */
   int lock;               /* -1 unless the folder of unfinished work is this writer's */
 };
-
-/* Sets *memory, which the caller frees, to a buffer of `size` bytes. */
-static cone_status allocate(int64_t size, void **memory, cone_error *error) {
-  *memory = malloc(size);
-  return *memory ? CONE_OK : cone_io_out_of_memory(error);
-}
 
 /* level = round((value - intercept) / slope), within 0 to 65535; NaN becomes 0. */
 static void quantise(const cone_io_target *target, const float *values, int64_t count,
@@ -44,7 +40,8 @@ static cone_status write_directly(const cone_io_setup *setup, const cone_region 
   const int64_t count = region->size[0] * region->size[1];
   void *levels = NULL;
   if (setup->target.type == CONE_UINT16) {
-    CONE_TRY(allocate(count * (int64_t)sizeof(uint16_t), &levels, error));
+    CONE_TRY(
+        cone_io_target_allocate(&setup->target, count * (int64_t)sizeof(uint16_t), &levels, error));
   }
   cone_region slice = *region;
   slice.size[2] = 1;
@@ -57,15 +54,12 @@ static cone_status write_directly(const cone_io_setup *setup, const cone_region 
     }
     status = setup->format->write(&setup->target, &slice, pixels, error);
   }
-  free(levels);
+  cone_hal_release(&setup->target.allocator, levels);
   return status;
 }
 
-static cone_status write_piece(void *user, const cone_region *region, const float *voxels,
-                               cone_error *error) {
-  const cone_io_writer *writer = user;
-  const cone_io_setup *setup = &writer->setup;
-  const int must_span = !setup->staged && setup->format->whole_slices;
+static cone_status check_box(const cone_io_setup *setup, const cone_region *region, int must_span,
+                             cone_error *error) {
   for (int axis = 0; axis < 3; axis++) {
     const int64_t whole = setup->target.grid.size[axis], size = region->size[axis];
     if (region->first[axis] < 0 || size < 1 || region->first[axis] > whole - size ||
@@ -74,12 +68,74 @@ static cone_status write_piece(void *user, const cone_region *region, const floa
                             setup->plan.path);
     }
   }
+  return CONE_OK;
+}
+
+static cone_status write_piece(void *user, const cone_region *region, const float *voxels,
+                               cone_error *error) {
+  const cone_io_writer *writer = user;
+  const cone_io_setup *setup = &writer->setup;
+  const int must_span = !setup->staged && setup->format->whole_slices;
+  CONE_TRY(check_box(setup, region, must_span, error));
   return setup->staged ? cone_io_raw_write(&writer->staging, region, voxels, error)
                        : write_directly(setup, region, voxels, error);
 }
 
 cone_sink cone_io_writer_sink(cone_io_writer *writer) {
   return (cone_sink){.struct_size = sizeof(cone_sink), .user = writer, .write = write_piece};
+}
+
+static float value_of(const cone_io_target *target, uint16_t level) {
+  return (float)(target->intercept + target->slope * level);
+}
+
+cone_status cone_io_writer_read_back(cone_io_writer *writer, const cone_region *region,
+                                     float *voxels, cone_error *error) {
+  const cone_io_setup *setup = &writer->setup;
+  const cone_io_target *target = &setup->target;
+  CONE_TRY(check_box(setup, region, 0, error));
+  if (setup->staged) {
+    return cone_io_raw_read(&writer->staging, region, voxels, error);
+  }
+  const int64_t count = region->size[0] * region->size[1];
+  void *levels = NULL;
+  if (target->type == CONE_UINT16) {
+    CONE_TRY(cone_io_target_allocate(target, count * (int64_t)sizeof(uint16_t), &levels, error));
+  }
+  cone_region slice = *region;
+  slice.size[2] = 1;
+  cone_status status = CONE_OK;
+  for (int64_t c = 0; c < region->size[2] && status == CONE_OK; c++, slice.first[2]++) {
+    float *values = voxels + c * count;
+    status = setup->format->read(target, &slice, levels ? levels : values, error);
+    for (int64_t index = 0; levels && status == CONE_OK && index < count; index++) {
+      values[index] = value_of(target, ((const uint16_t *)levels)[index]);
+    }
+  }
+  cone_hal_release(&target->allocator, levels);
+  return status;
+}
+
+void cone_io_writer_as_stored(const cone_io_writer *writer, float *voxels, int64_t count) {
+  const cone_io_target *target = &writer->setup.target;
+  if (writer->setup.staged || target->type == CONE_FLOAT32) {
+    return;
+  }
+  for (int64_t index = 0; index < count; index++) {
+    uint16_t level;
+    quantise(target, &voxels[index], 1, &level);
+    voxels[index] = value_of(target, level);
+  }
+}
+
+int cone_io_writer_holds(cone_io_writer *writer, int64_t first_slice, int64_t count) {
+  const cone_io_setup *setup = &writer->setup;
+  const int64_t *size = setup->target.grid.size;
+  cone_region box = {.size = {size[0], size[1], size[2]}};
+  box.first[writer->slab_axis] = first_slice;
+  box.size[writer->slab_axis] = count;
+  return setup->staged ? cone_io_raw_holds(&writer->staging, &box)
+                       : setup->format->holds(&setup->target, &box);
 }
 
 static cone_status create_files(const cone_io_setup *setup, cone_error *error) {
@@ -123,6 +179,7 @@ cone_status cone_io_writer_open(const cone_io_output *output, cone_io_writer_mod
     return cone_io_out_of_memory(error);
   }
   opened->memory = output->memory;
+  opened->slab_axis = output->slab_axis;
   opened->lock = -1;
   const cone_status status = start(opened, output, mode, error);
   if (status == CONE_OK) {
@@ -158,7 +215,8 @@ static cone_status read_staged(const cone_io_writer *writer, int64_t slice, void
 static cone_status find_range(cone_io_writer *writer, cone_error *error) {
   const int64_t *size = writer->staging.grid.size;
   float *values, low = INFINITY, high = -INFINITY;
-  CONE_TRY(allocate(cone_io_slice_bytes(&writer->staging), (void **)&values, error));
+  CONE_TRY(cone_io_target_allocate(&writer->setup.target, cone_io_slice_bytes(&writer->staging),
+                                   (void **)&values, error));
   cone_status status = CONE_OK;
   for (int64_t slice = 0; slice < size[2] && status == CONE_OK; slice++) {
     status = read_staged(writer, slice, values, error);
@@ -169,7 +227,7 @@ static cone_status find_range(cone_io_writer *writer, cone_error *error) {
       }
     }
   }
-  free(values);
+  cone_hal_release(&writer->setup.target.allocator, values);
   CONE_TRY(status);
   cone_io_setup *setup = &writer->setup;
   cone_io_set_range(&setup->target, low <= high ? low : 0, high);
@@ -184,12 +242,13 @@ static cone_status give_slice(void *user, int64_t slice, void *pixels, cone_erro
     return read_staged(writer, slice, pixels, error);
   }
   void *values;
-  CONE_TRY(allocate(cone_io_slice_bytes(&writer->staging), &values, error));
+  CONE_TRY(cone_io_target_allocate(&writer->setup.target, cone_io_slice_bytes(&writer->staging),
+                                   &values, error));
   const cone_status status = read_staged(writer, slice, values, error);
   if (status == CONE_OK) {
     quantise(target, values, target->grid.size[0] * target->grid.size[1], pixels);
   }
-  free(values);
+  cone_hal_release(&writer->setup.target.allocator, values);
   return status;
 }
 
@@ -198,13 +257,14 @@ static cone_status convert_slice(void *user, int64_t slice, int32_t worker, cone
   const cone_io_writer *writer = user;
   const cone_io_target *target = &writer->setup.target;
   void *pixels;
-  CONE_TRY(allocate(cone_io_slice_bytes(target), &pixels, error));
+  CONE_TRY(
+      cone_io_target_allocate(&writer->setup.target, cone_io_slice_bytes(target), &pixels, error));
   cone_status status = give_slice(user, slice, pixels, error);
   if (status == CONE_OK) {
     const cone_region region = {{0, 0, slice}, {target->grid.size[0], target->grid.size[1], 1}};
     status = writer->setup.format->write(target, &region, pixels, error);
   }
-  free(pixels);
+  cone_hal_release(&target->allocator, pixels);
   return status;
 }
 

@@ -9,13 +9,13 @@
 
 #include <stdint.h>
 
+#include "conebeam/host.h"
 #include "conebeam/image.h"
 #include "conebeam/status.h"
 #include "conebeam/stream.h"
+#include "recon/io/files/files.h"
 
 CONE_BEGIN_DECLARATIONS
-
-#define CONE_IO_PATH_SIZE 4096
 
 /* What to write. Zero is the default of all but `path` and `grid`. A writer keeps no
  * pointer to it. */
@@ -30,6 +30,7 @@ typedef struct cone_io_output {
   int64_t memory;       /* the most that the writer may hold at commit; 0 for what is free */
   const char *const *inputs; /* files that must not be replaced */
   int64_t input_count;
+  cone_allocator allocator;
 } cone_io_output;
 
 /* What a request comes to. */
@@ -71,6 +72,18 @@ cone_status cone_io_writer_open(const cone_io_output *output, cone_io_writer_mod
 
 /* The sink takes any box of the volume, in any order, from any number of threads. */
 cone_sink cone_io_writer_sink(cone_io_writer *writer);
+
+/* Gives any box of what is stored so far, packed and in the volume's units. Thread-safe. It may
+ * fail for voxels that have not been written. */
+cone_status cone_io_writer_read_back(cone_io_writer *writer, const cone_region *region,
+                                     float *voxels, cone_error *error);
+
+/* Replaces values by what cone_io_writer_read_back would give had they been written. */
+void cone_io_writer_as_stored(const cone_io_writer *writer, float *voxels, int64_t count);
+
+/* Whether the files that should hold these finished slices, along the output's slab axis, are there
+ * with their right sizes. It reads no voxel. */
+int cone_io_writer_holds(cone_io_writer *writer, int64_t first_slice, int64_t count);
 
 /* Returns once the pieces so far would survive a loss of power. */
 cone_status cone_io_writer_sync(cone_io_writer *writer, cone_error *error);

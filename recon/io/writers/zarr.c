@@ -1,10 +1,10 @@
 /* OME-Zarr 0.4, on Zarr 2. Chunks are not compressed, so that a slab can end anywhere in one. Each
  * level after the first is half the size of the one before, down to a single chunk. */
 #include <jansson.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "hal/base.h"
+#include "hal/os/memory.h"
 #include "recon/io/files/disk.h"
 #include "recon/io/writers/format.h"
 
@@ -196,6 +196,58 @@ static cone_status write_piece(const cone_io_target *target, const cone_region *
   return write_rectangle(target, &finest, region, pixels, error);
 }
 
+/* The reverse of write_tile, at the finest level. */
+static cone_status read_tile(const cone_io_target *target, const cone_region *region, char *pixels,
+                             int64_t a, int64_t b, cone_error *error) {
+  const level finest = get_level(target, 0);
+  const int64_t pixel_size = cone_pixel_size(target->type);
+  const int64_t columns =
+      cone_min(CHUNK_SIZE - a % CHUNK_SIZE, region->first[0] + region->size[0] - a);
+  const cone_region rows = {
+      {0, b % CHUNK_SIZE, region->first[2] % CHUNK_SIZE},
+      {finest.chunk[0],
+       cone_min(CHUNK_SIZE - b % CHUNK_SIZE, region->first[1] + region->size[1] - b), 1}};
+  char packed[sizeof(float) * CHUNK_SIZE * CHUNK_SIZE], path[CONE_IO_PATH_SIZE];
+  CONE_TRY(get_chunk_path(target, &finest, (int64_t[]){a, b, region->first[2]}, path, error));
+  CONE_TRY(cone_io_read_box(path, 0, finest.chunk, pixel_size, &rows, packed, error));
+  for (int64_t row = 0; row < rows.size[1]; row++) {
+    const int64_t to = (b - region->first[1] + row) * region->size[0] + a - region->first[0];
+    memcpy(pixels + to * pixel_size, packed + (row * rows.size[0] + a % CHUNK_SIZE) * pixel_size,
+           columns * pixel_size);
+  }
+  return CONE_OK;
+}
+
+static cone_status read_rectangle(const cone_io_target *target, const cone_region *region,
+                                  void *pixels, cone_error *error) {
+  const int64_t *first = region->first;
+  for (int64_t b = first[1]; b < first[1] + region->size[1]; b = cone_round_up(b + 1, CHUNK_SIZE)) {
+    for (int64_t a = first[0]; a < first[0] + region->size[0];
+         a = cone_round_up(a + 1, CHUNK_SIZE)) {
+      CONE_TRY(read_tile(target, region, pixels, a, b, error));
+    }
+  }
+  return CONE_OK;
+}
+
+static int holds_chunks(const cone_io_target *target, const cone_region *box) {
+  const level finest = get_level(target, 0);
+  for (int64_t index = 0; index < finest.chunk_count; index++) {
+    const cone_region chunk = get_chunk(&finest, index);
+    int overlaps = 1;
+    for (int axis = 0; axis < 3; axis++) {
+      overlaps &= chunk.first[axis] < box->first[axis] + box->size[axis] &&
+                  box->first[axis] < chunk.first[axis] + chunk.size[axis];
+    }
+    char path[CONE_IO_PATH_SIZE];
+    if (overlaps && (get_chunk_path(target, &finest, chunk.first, path, NULL) != CONE_OK ||
+                     cone_io_length_of(path) != finest.chunk_bytes)) {
+      return 0;
+    }
+  }
+  return 1;
+}
+
 /* The mean of the 2 x 2 x 2 voxels of a chunk from twice `coarse` on. At an odd edge the last voxel
  * counts twice. */
 static float get_mean(cone_pixel_type type, const void *voxels, const level *fine,
@@ -256,12 +308,10 @@ static cone_status halve_levels(const cone_io_target *target, void *voxels, cone
 }
 
 static cone_status finish(const cone_io_target *target, cone_error *error) {
-  void *voxels = malloc(get_level(target, 0).chunk_bytes);
-  if (!voxels) {
-    return cone_io_out_of_memory(error);
-  }
+  void *voxels;
+  CONE_TRY(cone_io_target_allocate(target, get_level(target, 0).chunk_bytes, &voxels, error));
   const cone_status status = halve_levels(target, voxels, error);
-  free(voxels);
+  cone_hal_release(&target->allocator, voxels);
   return status;
 }
 
@@ -280,4 +330,6 @@ const cone_io_format cone_io_format_zarr = {.name = "zarr",
                                             .disk = all_chunks,
                                             .create = create,
                                             .write = write_piece,
+                                            .read = read_rectangle,
+                                            .holds = holds_chunks,
                                             .finish = finish};
