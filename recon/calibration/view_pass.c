@@ -7,9 +7,6 @@
 #include "hal/os/system.h"
 #include "recon/base/image.h"
 
-/* No step of a pass has enough tasks to keep more threads busy. */
-enum { MOST_THREADS = 16 };
-
 /* The header of an allocation. It is padded so that the memory after it is aligned. */
 typedef struct cone_view_pass_block {
   _Alignas(HAL_HOST_ALIGNMENT) struct cone_view_pass_block *next;
@@ -39,7 +36,7 @@ cone_status cone_view_pass_open(cone_view_pass *pass, const cone_geometry *geome
   pass->columns = detector->size[across];
   pass->rows = detector->size[1 - across];
   const int32_t threads = (int32_t)cone_min(
-      settings->threads ? settings->threads : cone_hal_processors(), MOST_THREADS);
+      settings->threads ? settings->threads : cone_hal_processors(), CONE_VIEW_PASS_THREADS);
   pass->settings.threads = threads;
   if (!settings->host_memory) {
     pass->settings.host_memory = cone_hal_free_memory() / 2;

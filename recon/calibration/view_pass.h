@@ -12,6 +12,9 @@
 
 CONE_BEGIN_DECLARATIONS
 
+/* No step of a pass has enough tasks to keep more threads busy. */
+enum { CONE_VIEW_PASS_THREADS = 16 };
+
 /* What the settings of all passes have in common. */
 typedef struct cone_view_pass_settings {
   const cone_corrections *corrections;
@@ -38,7 +41,7 @@ typedef struct cone_view_batch {
   const cone_view_pass *pass;
   int64_t first, count;
   const float *pixels;
-  float *scratch; /* as large as `pixels`, and free for any use */
+  float *scratch; /* as large as `pixels`; each view's part starts with its readings */
 } cone_view_batch;
 
 /* Checks its arguments. On failure the pass must still be closed. */
