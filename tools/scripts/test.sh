@@ -31,14 +31,17 @@ bazel_tests() {
   sed -n "s/ / ($name) /p" <<< "$cases" >> "$RESULTS"
 }
 
+count() { grep -c "^$1" "$RESULTS" || true; }
+
+# Tests that lack different files of the test data are counted under one reason.
 summarise() {
-  local failed
   announce "summary"
-  grep '^skipped' "$RESULTS" | cut -f2 | sort | uniq -c | sed -E 's/^ *([0-9]+) /\1 skipped: /' || true
   grep '^failed' "$RESULTS" || true
-  failed=$(grep -c '^failed' "$RESULTS") || true
-  echo "$(grep -c '^passed' "$RESULTS") passed, $failed failed"
-  ((failed == 0))
+  sed -n 's/^skipped.*\t//p' "$RESULTS" |
+    sed 's/^set CONEBEAM_TEST_DATA: .*/the test data are missing: set CONEBEAM_TEST_DATA/' |
+    sort | uniq -c | sort -rn | sed -E 's/^ *([0-9]+) /\1 skipped: /'
+  echo "$(count passed) passed, $(count failed) failed, $(count skipped) skipped"
+  (($(count failed) == 0))
 }
 
 command_test() {
