@@ -16,6 +16,7 @@
 #include "conebeam/settings.h"
 #include "conebeam/status.h"
 #include "conebeam/stream.h"
+#include "conebeam/units.h"
 #include "conebeam/version.h"
 
 #endif

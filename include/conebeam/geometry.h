@@ -70,6 +70,10 @@ CONE_API cone_status cone_geometry_from_matrices(const double *matrices, int64_t
                                                  const cone_detector *detector,
                                                  cone_geometry **geometry, cone_error *error);
 
+/* The copy may outlive the original, such as one that a scan owns. */
+CONE_API cone_status cone_geometry_copy(const cone_geometry *original, cone_geometry **geometry,
+                                        cone_error *error);
+
 /* Accepts NULL. A filter keeps no pointer to its geometry. */
 CONE_API void cone_geometry_destroy(cone_geometry *geometry);
 

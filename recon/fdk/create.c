@@ -7,6 +7,7 @@
 #include "recon/base/log.h"
 #include "recon/fdk/fdk.h"
 #include "recon/fdk/settings.h"
+#include "recon/geometry/radians.h"
 
 #define MEBIBYTE (1024.0 * 1024.0)
 
@@ -189,6 +190,9 @@ static cone_status make(const cone_geometry *geometry, const cone_detector *dete
     return CONE_OUT_OF_MEMORY;
   }
   fdk->allocator = settings.allocator;
+  fdk->has_corrections = settings.corrections != NULL;
+  cone_check_radians(geometry, &settings.logger);
+  cone_check_short_scan_gap(settings.short_scan_gap, &settings.logger);
   cone_status status = cone_problem_open(&fdk->problem, geometry, detector, grid, &settings, error);
   if (status == CONE_OK) {
     status = set_up(fdk, allocate, error);

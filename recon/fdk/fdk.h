@@ -14,6 +14,7 @@ struct cone_fdk {
   const cone_engine_calls *calls;
   void *engine; /* one of the two above */
   cone_fdk_report report;
+  int has_corrections; /* without any, the filter checks that it is given line integrals */
 
   int busy;      /* atomic: a call is in progress */
   int cancelled; /* atomic */

@@ -6,6 +6,7 @@
 #include "hal/os/memory.h"
 #include "hal/os/system.h"
 #include "recon/base/image.h"
+#include "recon/base/line_integrals.h"
 #include "recon/base/log.h"
 #include "recon/fdk/fdk.h"
 
@@ -93,6 +94,11 @@ static void warn_of_bad_pixels(const cone_fdk *fdk) {
   }
 }
 
+/* The logger for doubts that the pixels are line integrals, or NULL if the caller has said. */
+static const cone_logger *logger_of_units(const cone_fdk *fdk) {
+  return fdk->has_corrections ? NULL : &fdk->problem.settings.logger;
+}
+
 static cone_status run(cone_fdk *fdk, const cone_input *input, const cone_output *output,
                        cone_error *error) {
   if (fdk->scanning) {
@@ -127,6 +133,7 @@ static cone_status update(cone_fdk *fdk, const cone_image *projections, const co
     return cone_error_set(error, CONE_INVALID_ARGUMENT,
                           "the volume shares memory with the projections");
   }
+  cone_check_line_integrals(projections, logger_of_units(fdk));
   return run(fdk, &input, &output, error);
 }
 
@@ -143,6 +150,7 @@ cone_status cone_fdk_run(cone_fdk *fdk, const cone_source *source, const cone_si
   CONE_TRY(cone_source_copy_in(source, &input.source, error));
   CONE_TRY(cone_sink_copy_in(sink, &output.sink, error));
   CONE_TRY(enter(fdk, error));
+  cone_check_type_of_line_integrals(input.source.type, logger_of_units(fdk));
   return leave(fdk, run(fdk, &input, &output, error));
 }
 
@@ -192,6 +200,9 @@ static cone_status push(cone_fdk *fdk, int64_t view, const cone_image *frame,
   CONE_TRY(require_packed_on_device(frame, "the frame", error));
   CONE_TRY(cone_problem_expose(&fdk->problem, view, info, &exposure, error));
   CONE_TRY(cone_pipeline_adopt(&fdk->pipeline, input.image, error));
+  if (!fdk->scanning) {
+    cone_check_line_integrals(frame, logger_of_units(fdk));
+  }
 
   const double start = cone_hal_now();
   CONE_TRY(ensure_scan(fdk, error));

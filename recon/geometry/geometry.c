@@ -4,6 +4,7 @@
 #include <float.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "hal/base.h"
 #include "hal/os/memory.h"
@@ -195,6 +196,15 @@ cone_status cone_geometry_from_vectors(cone_beam beam, const cone_view_vectors *
           : cone_error_set(error, CONE_INVALID_ARGUMENT,
                            "the place for the detector is NULL, or beam %d is unknown", (int)beam);
   return cone_geometry_end(status, geometry, error);
+}
+
+cone_status cone_geometry_copy(const cone_geometry *original, cone_geometry **geometry,
+                               cone_error *error) {
+  CONE_TRY(cone_geometry_begin(original, original ? original->view_count : 1, geometry, error));
+  cone_geometry_view *views = (*geometry)->views;
+  **geometry = *original;
+  (*geometry)->views = memcpy(views, original->views, (size_t)original->view_count * sizeof *views);
+  return CONE_OK;
 }
 
 void cone_geometry_destroy(cone_geometry *geometry) {
