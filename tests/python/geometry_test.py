@@ -48,7 +48,7 @@ def test_every_parameter_survives_xml(tmp_path, source_to_detector):
     again.write_xml(tmp_path / "second.xml")
     assert again.parallel == (source_to_detector == 0)
     assert again.matrices() == pytest.approx(geometry.matrices(), abs=1e-9)
-    assert "<CollimationUSup>20.0</CollimationUSup>" in (tmp_path / "second.xml").read_text()
+    assert "<CollimationUSup>20</CollimationUSup>" in (tmp_path / "second.xml").read_text()
 
 
 def test_reads_what_rtk_wrote(data):
@@ -80,17 +80,17 @@ def test_a_value_carries_over_to_later_views(tmp_path):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("", "malformed"),
+        ("", "empty"),
         (xml("<Projection>"), "malformed"),
-        (xml(""), "no Projection"),
+        (xml(""), "no <Projection>"),
         (xml("<Projection/>", version=1), "version"),
         (xml("<Projection><GantryAngle>ten</GantryAngle></Projection>"), "GantryAngle.*'ten'"),
         (xml("<Projection><GantryAngle>nan</GantryAngle></Projection>"), "GantryAngle.*'nan'"),
-        (xml(f"<Projection><Matrix>{'1 ' * 12}</Matrix></Projection>"), "view 0: Matrix"),
+        (xml(f"<Projection><Matrix>{'1 ' * 12}</Matrix></Projection>"), "Matrix of view 0"),
         (xml("<RadiusCylindricalDetector>9</RadiusCylindricalDetector>"), "cylindrical"),
-        (xml("<a>" * 64 + "</a>" * 64), "nested more than 64"),
-        (xml(f"<Angle>{'0' * 4096}</Angle>"), "more than 4095 characters"),
-        ('<!DOCTYPE a [<!ENTITY b "c">]>' + xml("<Projection/>"), "no declarations"),
+        (xml("<a>" * 64 + "</a>" * 64), "nested over 64"),
+        (xml(f"<Angle>{'0' * 4096}</Angle>"), "limit of 4095 characters"),
+        ('<!DOCTYPE a [<!ENTITY b "c">]>' + xml("<Projection/>"), "declarations in the DOCTYPE"),
     ],
     ids=lambda value: value[-24:],
 )

@@ -71,7 +71,8 @@ def make_wheel(built: Path, scratch: Path, folder: Path) -> None:
     for source in [package / "pyproject.toml", Path("LICENSE")]:
         write(scratch / source.name, source.read_bytes())
     write(scratch / "VERSION", version().encode())
-    copy_binary(built / "libconebeam.so", scratch / "conebeam/libconebeam.so")
+    for library in ["libconebeam.so", "libconebeam_rtk_xml.so"]:
+        copy_binary(built / package / "conebeam" / library, scratch / "conebeam" / library)
     options = ["--quiet", "--no-index", "--no-deps", "--no-build-isolation", "--no-cache-dir"]
     options.append(f"--config-settings=--build-option=--plat-name={WHEEL_PLATFORM}")
     run(sys.executable, "-m", "pip", "wheel", *options, "--wheel-dir", folder, scratch)

@@ -4,7 +4,7 @@
 package() (
   cd "$ROOT" || exit
   local needs=//tools/package
-  [[ $1 != wheel ]] || needs=//:libconebeam.so
+  [[ $1 != wheel ]] || needs=//tools/python
   bazel build --show_result=0 "$needs" && python -B -m tools.package.package "$@"
 )
 

@@ -1,20 +1,37 @@
 """Cone-beam CT reconstruction with FDK, on NVIDIA GPUs and CPUs.
 
-Lengths are in millimetres and angles in radians. Projections are indexed [view, row, column] and
-volumes [z, y, x]; sizes, spacings and points are given as (x, y, z), as in ITK.
+From a scan in files, with the flags of `conebeam fdk` as keywords; this needs `conebeam[io]`:
+
+    volume = conebeam.reconstruct("scan_folder", rings=True)
+    volume.save("volume.nii.gz")
+
+From arrays:
 
     geometry = conebeam.Geometry.circular(360, source_to_isocentre=600, source_to_detector=900)
     volume = conebeam.fdk(projections, geometry, pixel_size=0.4)
+
+Lengths are in millimetres. Angles are in radians, but in degrees where a keyword stands for a flag.
+Projections are indexed [view, row, column] and volumes [z, y, x]; sizes, spacings and points are
+given as (x, y, z), as in ITK.
 """
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from ._batch import BatchResult, batch
+from ._calibration import Calibration, calibrate, estimate_rings
 from ._devices import Device, devices
 from ._errors import (
+    BatchError,
+    CheckError,
     DeviceError,
     DeviceLostError,
     Error,
+    FileError,
     IncompleteScanWarning,
     InvalidArgumentError,
     InvalidStateError,
+    MissingLibraryError,
     NoDeviceError,
     OutOfDeviceMemoryError,
     OutOfMemoryError,
@@ -22,16 +39,26 @@ from ._errors import (
     UnsupportedError,
 )
 from ._filter import FDK, Report, fdk
+from ._findings import Finding
 from ._geometry import Geometry
 from ._grids import Detector, Grid
 from ._native import library as _library
 from ._phantom import Ellipsoid, Phantom
+from ._progress import Progress
 from ._settings import Corrections, Settings
+from ._volume import Volume
+
+if TYPE_CHECKING:
+    from ._scan import Scan, Views, open_scan, reconstruct
 
 __version__: str = _library.cone_version().decode()
 
 __all__ = [
     "FDK",
+    "BatchError",
+    "BatchResult",
+    "Calibration",
+    "CheckError",
     "Corrections",
     "Detector",
     "Device",
@@ -39,19 +66,44 @@ __all__ = [
     "DeviceLostError",
     "Ellipsoid",
     "Error",
+    "FileError",
+    "Finding",
     "Geometry",
     "Grid",
     "IncompleteScanWarning",
     "InvalidArgumentError",
     "InvalidStateError",
+    "MissingLibraryError",
     "NoDeviceError",
     "OutOfDeviceMemoryError",
     "OutOfMemoryError",
     "Phantom",
+    "Progress",
     "ReconstructionWarning",
     "Report",
+    "Scan",
     "Settings",
     "UnsupportedError",
+    "Views",
+    "Volume",
+    "batch",
+    "calibrate",
     "devices",
+    "estimate_rings",
     "fdk",
+    "open_scan",
+    "reconstruct",
 ]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        """The help of the scans' functions comes from libconebeam_io, so they load on first use."""
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module("._scan", __name__), name)

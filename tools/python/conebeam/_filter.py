@@ -4,27 +4,24 @@ from __future__ import annotations
 
 import ctypes
 import threading
-import warnings
 import weakref
-from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, get_args
 
-from . import _native
+from . import _findings, _native
 from ._arrays import empty_volume, gpu_of, input_image, output_image
-from ._errors import InvalidArgumentError, InvalidStateError, ReconstructionWarning
+from ._errors import InvalidArgumentError, InvalidStateError
+from ._findings import Finding
 from ._geometry import Geometry
 from ._grids import Detector, Grid
-from ._native import call, cone_error, cone_image, fitting, library, text
+from ._host import Host
+from ._native import call, cone_image, fitting, library, text
 from ._settings import Hardware, Precision, Settings, settings_struct
 
 if TYPE_CHECKING:
     from typing import Unpack
 
     from numpy.typing import ArrayLike
-
-_LOG_WARNING = 0
-_CANCEL_INTERVAL_SECONDS = 0.01
 
 
 @dataclass(frozen=True)
@@ -55,65 +52,6 @@ class Report:
     total_seconds: float
 
 
-class _Callbacks:
-    """Takes the library's calls. It holds no reference to the filter, so that is freed at once."""
-
-    def __init__(self, progress: Callable[[float], object] | None) -> None:
-        self.progress = progress
-        self.failure: BaseException | None = None
-        self.warnings: list[str] = []
-
-    def log(self, _user: int, level: int, message: bytes) -> None:
-        if level == _LOG_WARNING:
-            self.warnings.append(text(message))
-
-    def update(self, _user: int, fraction: float) -> bool:
-        try:
-            if self.progress:
-                self.progress(fraction)
-        except BaseException as failure:  # It cannot pass through C, so it cancels the run.
-            self.failure = failure
-        return self.failure is not None
-
-    def deliver(self) -> None:
-        """Raises or warns of what happened during a call."""
-        failure, messages = self.failure, self.warnings
-        self.failure, self.warnings = None, []
-        if failure:
-            raise failure
-        for message in messages:
-            warnings.warn(message, ReconstructionWarning, stacklevel=4)
-
-
-def _interruptibly(work: Callable[[], object], cancel: Callable[[], object]) -> None:
-    """Python handles a signal only on the main thread and outside C, so `work` goes to another."""
-    if threading.current_thread() is not threading.main_thread():
-        work()
-        return
-    started, ended, abandoned = threading.Event(), threading.Event(), threading.Event()
-
-    def work_and_tell() -> None:
-        started.set()
-        try:
-            if not abandoned.is_set():
-                work()
-        finally:
-            ended.set()
-
-    try:
-        threading.Thread(target=work_and_tell, name="conebeam").start()
-        ended.wait()
-    finally:
-        abandoned.set()
-        # The caller's arrays are in use until the work ends, however often Ctrl-C is pressed.
-        while started.is_set() and not ended.is_set():
-            try:
-                cancel()
-                ended.wait(_CANCEL_INTERVAL_SECONDS)
-            except KeyboardInterrupt:
-                continue
-
-
 class FDK:
     """A filter that plans and allocates once, and then reconstructs any number of scans.
 
@@ -132,13 +70,21 @@ class FDK:
         self.detector = geometry._own(detector)
         self.grid = grid or geometry.field_of_view(self.detector)
         self._busy = threading.Lock()
-        self._callbacks = _Callbacks(settings.get("progress"))
+        strict, progress = settings.get("strict", False), settings.get("progress") or False
+        self._host = host = Host(progress, strict=strict)
+        if strict:
+            _findings.refuse(geometry.findings)
+        host.findings += geometry.findings  # They have been told already.
+        corrections = settings.get("corrections")
+        # With no corrections at all, the library makes this check.
+        self._checks_units = corrections is not None and not corrections._takes_logarithm
+        self._is_pushing = False
 
         # The library keeps the struct's two function pointers, which live as long as it does.
         self._settings = settings_struct(settings, len(geometry), self.detector.shape)
-        self._settings.logger.write = _native.LogFunction(self._callbacks.log)
-        if self._callbacks.progress:
-            self._settings.progress.update = _native.ProgressFunction(self._callbacks.update)
+        self._settings.logger.write = _native.LogFunction(host.log)
+        if progress:
+            self._settings.progress.update = _native.ProgressFunction(host.update)
 
         self._handle = _native.address()
         self._destroy = weakref.finalize(self, library.cone_fdk_destroy, self._handle)
@@ -146,7 +92,8 @@ class FDK:
         self._destroy.atexit = False  # type: ignore[misc]
         structs = self.detector._struct(), self.grid._struct(), self._settings
         call("cone_fdk_create", geometry._handle, *structs, self._handle)
-        self._callbacks.deliver()
+        host.deliver()
+        self._findings_of_plan = list(host.findings)
         self._gpu = self.report.device
 
     def _acquire(self) -> None:
@@ -154,19 +101,23 @@ class FDK:
             raise InvalidStateError("the filter is in use by another call")
 
     def _call(self, name: str, *arguments: Any) -> None:
-        error = cone_error()
         self._acquire()
         try:
             if not self._destroy.alive:
                 raise InvalidStateError("the filter is closed")
-            _interruptibly(
-                lambda: getattr(library, name)(self._handle, *arguments, error),
-                lambda: library.cone_fdk_cancel(self._handle),
+            self._host.call(
+                getattr(library, name),
+                self._handle,
+                *arguments,
+                cancel=lambda: library.cone_fdk_cancel(self._handle),
             )
         finally:
             self._busy.release()
-        self._callbacks.deliver()
-        _native.check(error)
+
+    def _begin_scan(self, projections: cone_image) -> None:
+        self._host.findings = list(self._findings_of_plan)
+        if self._checks_units:
+            self._host.add(*_findings.of(library.cone_check_line_integrals, projections))
 
     def _check_gpu(self, array: object, name: str) -> None:
         gpu = gpu_of(array)
@@ -188,6 +139,7 @@ class FDK:
         self._check_gpu(projections, "projections")
         source = input_image(projections, "projections")
         out, volume = self._volume(out, projections)
+        self._begin_scan(source)
         self._call("cone_fdk_update", source, volume)
         return out
 
@@ -213,7 +165,11 @@ class FDK:
             open_beam,
         )
         view = fitting(view, ctypes.c_int64, "view")
-        self._call("cone_fdk_push", view, input_image(frame, "frame"), info)
+        image = input_image(frame, "frame")
+        if not self._is_pushing:
+            self._begin_scan(image)
+        self._call("cone_fdk_push", view, image, info)
+        self._is_pushing = True
 
     def snapshot(self, *, out: Any = None) -> Any:
         """The volume from the frames pushed so far. The scan goes on."""
@@ -224,12 +180,19 @@ class FDK:
     def finish(self, *, out: Any = None) -> Any:
         """The volume from the pushed frames, which ends the scan. It warns if some are missing."""
         out, volume = self._volume(out)
+        self._is_pushing = False
         self._call("cone_fdk_finish", volume)
         return out
 
     def discard(self) -> None:
         """Forgets the pushed frames, so that another scan can begin."""
+        self._is_pushing = False
         self._call("cone_fdk_finish", None)
+
+    @property
+    def findings(self) -> list[Finding]:
+        """What was said about the geometry, the settings and the last scan."""
+        return list(self._host.findings)
 
     @property
     def report(self) -> Report:
@@ -280,9 +243,8 @@ def fdk(
     reconstructed there. See FDK.update for the arrays, and Settings for the other keywords.
     """
     if pixel_size is not None:
-        if detector is not None or geometry.detector is not None:
-            raise InvalidArgumentError("pixel_size cannot be given where there is a detector")
-        detector = Detector(input_image(projections, "projections").size[:2], pixel_size)
+        size = input_image(projections, "projections").size[:2]
+        detector = geometry._own(detector, pixel_size, size)
     gpu = gpu_of(projections) if gpu_of(out) is None else gpu_of(out)
     if gpu is not None and settings.get("device") is None:
         settings["device"] = gpu

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 import weakref
 from collections.abc import Mapping
 from ctypes import c_int64
@@ -12,13 +11,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _rtk_xml
-from ._errors import Error, InvalidArgumentError, UnsupportedError
+from . import _findings
+from ._errors import InvalidArgumentError, UnsupportedError
+from ._findings import Finding
 from ._grids import Detector, Grid
-from ._native import address, call, cone_detector, cone_orbit, fitting, library
+from ._native import (
+    Path,
+    address,
+    c_text,
+    call,
+    cone_detector,
+    cone_grid,
+    cone_orbit,
+    fitting,
+    library,
+    xml_library,
+)
 
-_PARAMETERS, _JAWS = 9, 4
-_MATRIX_TOLERANCE = 1e-3  # RTK's
+_GRID_BOUNDING_BOX = 2
 
 
 def _rows(values: ArrayLike, shapes: list[tuple[int, ...]], name: str) -> NDArray[np.float64]:
@@ -40,10 +50,12 @@ def _per_view(values: ArrayLike, shape: tuple[int, ...], name: str) -> NDArray[n
 class Geometry:
     """The views of a scan. It never changes. Make one with any of the class methods.
 
-    `detector` is the detector that vectors or matrices came with, and otherwise None.
+    `detector` is the detector that vectors or matrices came with, and otherwise None. `findings`
+    holds the warnings that making it gave, such as for angles that look like degrees.
     """
 
     detector: Detector | None
+    findings: tuple[Finding, ...] = ()
     _handle: address
 
     def __init__(self) -> None:
@@ -55,16 +67,6 @@ class Geometry:
         geometry._handle, geometry.detector = handle, detector
         weakref.finalize(geometry, library.cone_geometry_destroy, handle).atexit = False  # type: ignore[misc]
         return geometry
-
-    @classmethod
-    def _from_table(cls, table: NDArray[np.float64]) -> Geometry:
-        views = np.ascontiguousarray(table[:, :_PARAMETERS])
-        jaws = np.ascontiguousarray(table[:, _PARAMETERS:])
-        handle = address()
-        call(
-            "cone_geometry_from_parameters", views.ctypes.data, jaws.ctypes.data, len(table), handle
-        )
-        return cls._adopt(handle, None)
 
     @classmethod
     def from_parameters(
@@ -94,9 +96,15 @@ class Geometry:
             _per_view(in_plane_angle, (views,), "in_plane_angle"),
             _per_view(source_offset, (views, 2), "source_offset"),
             _per_view(projection_offset, (views, 2), "projection_offset"),
-            _per_view(no_jaws if collimation is None else collimation, (views, 4), "collimation"),
         ]
-        return cls._from_table(np.column_stack(columns))
+        table, handle = np.ascontiguousarray(np.column_stack(columns)), address()
+        jaws = _per_view(no_jaws if collimation is None else collimation, (views, 4), "collimation")
+        jaws = np.ascontiguousarray(jaws)
+        call("cone_geometry_from_parameters", table.ctypes.data, jaws.ctypes.data, views, handle)
+        geometry = cls._adopt(handle, None)
+        geometry.findings = _findings.of(library.cone_check_radians, handle)
+        _findings.warn(geometry.findings)
+        return geometry
 
     @classmethod
     def circular(
@@ -124,7 +132,7 @@ class Geometry:
             handle,
             made,
         )
-        return cls._adopt(handle, Detector(made.size, made.spacing, made.origin, made.direction))
+        return cls._adopt(handle, Detector._from_struct(made))
 
     @classmethod
     def from_astra(cls, geometry: Mapping[str, Any]) -> Geometry:
@@ -149,31 +157,15 @@ class Geometry:
         return cls._adopt(handle, detector)
 
     @classmethod
-    def read_xml(cls, path: str | os.PathLike[str]) -> Geometry:
+    def read_xml(cls, path: Path) -> Geometry:
         """Reads one of RTK's geometry files."""
-        try:
-            table, matrices = _rtk_xml.read(path)
-            geometry = cls._from_table(table)
-            wrong = np.argwhere(abs(geometry.matrices() - matrices) > _MATRIX_TOLERANCE)
-            if len(wrong):
-                raise InvalidArgumentError(f"view {wrong[0, 0]}: Matrix contradicts the parameters")
-        except Error as error:
-            raise type(error)(f"{os.fspath(path)}: {error}") from None
-        return geometry
+        handle = address()
+        call("cone_geometry_read_rtk_xml", c_text(path), handle, of=xml_library)
+        return cls._adopt(handle, None)
 
-    def write_xml(self, path: str | os.PathLike[str]) -> None:
+    def write_xml(self, path: Path) -> None:
         """Writes a geometry file that RTK reads. It does not record the detector's pixels."""
-        table = np.empty((len(self), _PARAMETERS + _JAWS))
-        for view, row in enumerate(table):
-            jaws = row[_PARAMETERS:]
-            call(
-                "cone_geometry_get_parameters",
-                self._handle,
-                view,
-                row.ctypes.data,
-                jaws.ctypes.data,
-            )
-        _rtk_xml.write(path, table, self.matrices())
+        call("cone_geometry_write_rtk_xml", c_text(path), self._handle, of=xml_library)
 
     def __len__(self) -> int:
         return int(library.cone_geometry_view_count(self._handle))
@@ -192,7 +184,17 @@ class Geometry:
         """Whether the beam is parallel."""
         return bool(library.cone_geometry_beam(self._handle))
 
-    def _own(self, detector: Detector | None) -> Detector:
+    def _own(
+        self,
+        detector: Detector | None,
+        pixel_size: ArrayLike | None = None,
+        size: ArrayLike = (),
+    ) -> Detector:
+        """The detector that is given, this geometry's, or a centred one of `size` pixels."""
+        if pixel_size is not None:
+            if detector is not None or self.detector is not None:
+                raise InvalidArgumentError("pixel_size cannot be given where there is a detector")
+            return Detector(size, pixel_size)
         detector = detector or self.detector
         if detector is None:
             raise InvalidArgumentError("this geometry knows nothing of pixels: give a detector")
@@ -222,12 +224,12 @@ class Geometry:
         """
         orbit = cone_orbit()
         call("cone_geometry_get_orbit", self._handle, self._own(detector)._struct(), orbit)
-        spacing = orbit.pixel_size if voxel_size is None else voxel_size
-        if not 0 < spacing < math.inf:
-            raise InvalidArgumentError(f"voxel_size must be positive and finite, not {spacing}")
-        axis = np.array(orbit.axis)
-        centre = np.array(orbit.field_centre) + axis * (orbit.field_bottom + orbit.field_top) / 2
-        extent = 2 * orbit.field_radius * np.sqrt(np.maximum(1 - axis**2, 0))
-        extent += (orbit.field_top - orbit.field_bottom) * abs(axis)
-        size = np.maximum(np.rint(extent / spacing), 1).astype(np.int64)
-        return Grid(size, spacing, centre - (size - 1) * spacing / 2)
+        if voxel_size is not None:
+            if not 0 < voxel_size < math.inf:
+                raise InvalidArgumentError(
+                    f"voxel_size must be positive and finite, not {voxel_size}"
+                )
+            orbit.pixel_size = voxel_size
+        grid = cone_grid()
+        call("cone_default_grid", orbit, _GRID_BOUNDING_BOX, grid)
+        return Grid._from_struct(grid)

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from ctypes import c_int64
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ._errors import InvalidArgumentError
 from ._native import cone_detector, cone_grid, fitting
+
+_Kind = TypeVar("_Kind", bound="_Lattice")
 
 
 def numbers(values: ArrayLike, shape: tuple[int, ...], name: str) -> tuple[Any, ...]:
@@ -45,6 +47,14 @@ class _Lattice:
             origin = np.reshape(turn, (axes, axes)) @ ((1 - np.array(counts)) * steps / 2)
         first = numbers(origin, (axes,), "origin")
         vars(self).update(size=counts, spacing=steps, origin=first, direction=turn)
+
+    @classmethod
+    def _from_struct(cls: type[_Kind], struct: cone_detector | cone_grid) -> _Kind:
+        lattice = cls.__new__(cls)
+        lattice._fill(
+            len(struct.size), struct.size, struct.spacing, struct.origin, struct.direction
+        )
+        return lattice
 
     @property
     def shape(self) -> tuple[int, ...]:

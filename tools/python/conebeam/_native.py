@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-import warnings
 from ctypes import POINTER, Structure, c_char, c_char_p, c_double, c_int32, c_int64, c_size_t
 from typing import Any
 
@@ -156,37 +155,117 @@ class cone_device_info(Structure):
     ]
 
 
+class cone_region(Structure):
+    _fields_ = _each(c_int64 * 3, "first size")
+
+
+ReadFunction = ctypes.CFUNCTYPE(enum, address, POINTER(cone_region), address, address)
+
+
+class cone_source(Structure):
+    _fields_ = [
+        ("struct_size", c_size_t),
+        ("user", address),
+        ("type", enum),
+        ("serial", c_int32),
+        ("read", ReadFunction),
+    ]
+
+
+_PASS_OVER_VIEWS = [
+    ("threads", c_int32),
+    ("host_memory", c_int64),
+    ("allocator", cone_allocator),
+    ("progress", cone_progress),
+]
+
+
+class cone_calibration_settings(Structure):
+    _fields_ = [
+        ("struct_size", c_size_t),
+        ("corrections", POINTER(cone_corrections)),
+        *_each(c_int32, "find_tilt find_direction"),
+        *_PASS_OVER_VIEWS,
+    ]
+
+
+class cone_calibration(Structure):
+    _fields_ = [
+        ("struct_size", c_size_t),
+        *_each(c_double, "offset tilt"),
+        *_each(c_int32, "reversed offset_found tilt_found direction_found"),
+        *_each(c_double, "offset_error tilt_error direction_ratio agreement"),
+        ("axis_pixel", c_double * 2),
+        ("across", c_int32),
+    ]
+
+
+class cone_ring_settings(Structure):
+    _fields_ = [
+        ("struct_size", c_size_t),
+        ("corrections", POINTER(cone_corrections)),
+        ("window", c_int32),
+        *_PASS_OVER_VIEWS,
+    ]
+
+
+Prototypes = dict[str, tuple[Any, list[Any]]]
+
+
+def fallible(functions: dict[str, list[Any]]) -> Prototypes:
+    """For functions that return a status, from their arguments less the error that comes last."""
+    return {name: (enum, [*each, POINTER(cone_error)]) for name, each in functions.items()}
+
+
+def load(folder: str, name: str, prototypes: Prototypes) -> ctypes.CDLL:
+    """A CDLL releases the GIL for the length of each call."""
+    loaded = ctypes.CDLL(os.path.join(folder, name))
+    for function, (result, arguments) in prototypes.items():
+        getattr(loaded, function).restype = result
+        getattr(loaded, function).argtypes = arguments
+    return loaded
+
+
 _detector, _grid, _image = POINTER(cone_detector), POINTER(cone_grid), POINTER(cone_image)
 _settings, _made = POINTER(cone_fdk_settings), POINTER(address)
+_scan = [address, _detector, POINTER(cone_source)]
 
-# The arguments of the functions that return a status, less the error that each takes last.
 _FALLIBLE: dict[str, list[Any]] = {
+    "cone_calibrate": [*_scan, POINTER(cone_calibration_settings), POINTER(cone_calibration)],
+    "cone_calibration_apply": [POINTER(cone_calibration), address, _detector, _made],
+    "cone_default_grid": [POINTER(cone_orbit), enum, _grid],
     "cone_device_count": [POINTER(c_int32)],
     "cone_device_get_info_sized": [c_int32, POINTER(cone_device_info), c_size_t],
+    "cone_estimate_rings": [*_scan, POINTER(cone_ring_settings), address],
     "cone_fdk_create": [address, _detector, _grid, _settings, _made],
     "cone_fdk_finish": [address, _image],
     "cone_fdk_get_report_sized": [address, POINTER(cone_fdk_report), c_size_t],
     "cone_fdk_push": [address, c_int64, _image, POINTER(cone_frame_info)],
     "cone_fdk_snapshot": [address, _image],
     "cone_fdk_update": [address, _image, _image],
+    "cone_geometry_copy": [address, _made],
     "cone_geometry_from_matrices": [address, c_int64, _detector, _made],
     "cone_geometry_from_parameters": [address, address, c_int64, _made],
     "cone_geometry_from_vectors": [enum, address, c_int64, c_int64, c_int64, _made, _detector],
     "cone_geometry_get_matrix": [address, c_int64, _detector, address],
     "cone_geometry_get_orbit": [address, _detector, POINTER(cone_orbit)],
-    "cone_geometry_get_parameters": [address, c_int64, address, address],
     "cone_geometry_get_vectors": [address, c_int64, _detector, address],
     "cone_phantom_draw": [address, c_int64, _grid, _image],
     "cone_phantom_project": [address, c_int64, address, _detector, c_int64, _image],
 }
 
 # The result and the arguments of every function that the package calls.
-PROTOTYPES: dict[str, tuple[Any, list[Any]]] = {
-    **{name: (enum, [*arguments, POINTER(cone_error)]) for name, arguments in _FALLIBLE.items()},
+PROTOTYPES: Prototypes = {
+    **fallible(_FALLIBLE),
+    "cone_check_line_integrals": (None, [_image, POINTER(cone_logger)]),
+    "cone_check_radians": (None, [address, POINTER(cone_logger)]),
+    "cone_default_calibration_settings_sized": (None, [address, c_size_t]),
     "cone_default_corrections_sized": (None, [POINTER(cone_corrections), c_size_t]),
+    "cone_default_ring_settings_sized": (None, [address, c_size_t]),
     "cone_fdk_cancel": (None, [address]),
     "cone_fdk_default_settings_sized": (None, [_settings, c_size_t]),
     "cone_fdk_destroy": (None, [address]),
+    "cone_finding_code": (ctypes.c_int, [c_char_p, c_char_p]),
     "cone_geometry_beam": (enum, [address]),
     "cone_geometry_destroy": (None, [address]),
     "cone_geometry_view_count": (c_int64, [address]),
@@ -194,15 +273,36 @@ PROTOTYPES: dict[str, tuple[Any, list[Any]]] = {
     "cone_version": (c_char_p, []),
 }
 
-# A CDLL releases the GIL for the length of each call.
-library = ctypes.CDLL(os.path.join(os.path.dirname(__file__), "libconebeam.so"))
-for _name, (_result, _arguments) in PROTOTYPES.items():
-    getattr(library, _name).restype = _result
-    getattr(library, _name).argtypes = _arguments
+# RTK's geometry files have a library of their own, since the core must not link an XML parser.
+XML_PROTOTYPES = fallible(
+    {
+        "cone_geometry_read_rtk_xml": [c_char_p, _made],
+        "cone_geometry_write_rtk_xml": [c_char_p, address],
+    }
+)
+
+library = load(os.path.dirname(__file__), "libconebeam.so", PROTOTYPES)
+xml_library = load(os.path.dirname(__file__), "libconebeam_rtk_xml.so", XML_PROTOTYPES)
+
+Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+_FINDING_CODE_SIZE = 32
 
 
 def text(characters: bytes) -> str:
-    return characters.decode(errors="replace")
+    return characters.decode(errors="backslashreplace")
+
+
+def c_text(value: Path) -> bytes:
+    """Refuses what C would silently cut short."""
+    encoded = os.fsencode(value)
+    if b"\0" in encoded:
+        raise _errors.InvalidArgumentError(f"{value!r} holds a null character")
+    return encoded
+
+
+def finding_code(message: bytes) -> str | None:
+    code = ctypes.create_string_buffer(_FINDING_CODE_SIZE)
+    return code.value.decode() if library.cone_finding_code(message, code) else None
 
 
 def fitting(value: int, kind: Any, name: str) -> int:
@@ -212,16 +312,22 @@ def fitting(value: int, kind: Any, name: str) -> int:
     return value
 
 
+def exception_for(error: cone_error) -> _errors.Error:
+    if code := finding_code(error.message):
+        refusal = _errors.CheckError(text(error.message))
+        refusal.code = code
+        return refusal
+    return _errors.exception_for(error.status, text(error.message))
+
+
 def check(error: cone_error) -> None:
     """Raises what a call left in `error`, which started as zeros."""
-    if error.status == _errors.INCOMPLETE:
-        warnings.warn(text(error.message), _errors.IncompleteScanWarning, stacklevel=4)
-    elif error.status:
-        raise _errors.BY_STATUS.get(error.status, _errors.Error)(text(error.message))
+    if error.status:
+        raise exception_for(error)
 
 
-def call(name: str, *arguments: Any) -> None:
+def call(name: str, *arguments: Any, of: ctypes.CDLL = library) -> None:
     """Calls a function that returns a status, and raises its failure."""
     error = cone_error()
-    if getattr(library, name)(*arguments, error):
+    if getattr(of, name)(*arguments, error):
         check(error)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, TypedDict, get_args
+from typing import Any, Literal, TypedDict, cast, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ._errors import InvalidArgumentError
+from ._host import ProgressChoice
 from ._native import cone_corrections, cone_fdk_settings, fitting, library
 
 # Each in the order of its C enum.
@@ -54,8 +54,42 @@ class Corrections:
     rings: ArrayLike | None = None
     polynomial: ArrayLike | None = None
 
+    @classmethod
+    def _from_struct(
+        cls, struct: cone_corrections, views: int, image: tuple[int, ...]
+    ) -> Corrections:
+        def copy(field: str, kind: Any, shape: tuple[int, ...]) -> Any:
+            pointer = ctypes.cast(getattr(struct, field), ctypes.POINTER(kind))
+            return np.ctypeslib.as_array(pointer, shape).copy() if pointer else None
+
+        fields: dict[str, Any] = {}
+        if struct.logarithm:
+            flats = copy("flats", ctypes.c_float, (struct.flat_count, *image))
+            fields["dark"] = (
+                copy("dark", ctypes.c_float, image) if struct.dark else struct.dark_level
+            )
+            fields["open_beam"] = copy("open_beams", ctypes.c_double, (views,))
+            if flats is not None:
+                fields["flats"] = flats
+                fields["flat_positions"] = copy("flat_positions", ctypes.c_double, (views,))
+                fields["flat_level"] = struct.open_beam if struct.open_beams else None
+            elif not struct.open_beams:
+                fields["open_beam"] = struct.open_beam
+        if struct.polynomial_terms:
+            fields["polynomial"] = copy("polynomial", ctypes.c_double, (struct.polynomial_terms,))
+        return cls(
+            defects=copy("defects", ctypes.c_uint8, image) != 0 if struct.defects else None,
+            outlier_threshold=struct.outlier_threshold,
+            rings=copy("rings", ctypes.c_float, image),
+            **fields,
+        )
+
+    @property
+    def _takes_logarithm(self) -> bool:
+        return self.open_beam is not None or self.flats is not None
+
     def _check_combination(self) -> None:
-        if self.dark is not None and self.open_beam is None and self.flats is None:
+        if self.dark is not None and not self._takes_logarithm:
             raise InvalidArgumentError("dark needs open_beam or flats")
         if self.flats is None and self.flat_positions is not None:
             raise InvalidArgumentError("flat_positions needs flats")
@@ -78,7 +112,7 @@ class Corrections:
             struct.arrays.append(array)
             setattr(struct, field, array.ctypes.data)
 
-        struct.logarithm = self.open_beam is not None or self.flats is not None
+        struct.logarithm = self._takes_logarithm
         if self.dark is not None and np.ndim(self.dark) == 0:
             struct.dark_level = self.dark
         else:
@@ -115,6 +149,7 @@ class Settings(TypedDict, total=False):
     padding: float
     displaced_detector: bool
     short_scan_gap: float
+    rtk_weights: bool
     water: float
     mask_field_of_view: bool
     hardware: Hardware
@@ -127,11 +162,12 @@ class Settings(TypedDict, total=False):
     threads: int
     host_memory: int
     device_memory: int
-    progress: Callable[[float], object] | None
+    progress: ProgressChoice
+    strict: bool
 
 
 def settings_struct(settings: Settings, views: int, image: tuple[int, ...]) -> cone_fdk_settings:
-    """All of the settings but `progress`, which is the filter's to call."""
+    """All of the settings but `progress` and `strict`, which the filter acts on."""
     struct = cone_fdk_settings()
     library.cone_fdk_default_settings_sized(struct, ctypes.sizeof(struct))
     kinds: dict[str, Any] = {field[0]: field[1] for field in struct._fields_}
@@ -139,7 +175,7 @@ def settings_struct(settings: Settings, views: int, image: tuple[int, ...]) -> c
     for name, value in settings.items():
         if name not in Settings.__annotations__:
             raise TypeError(f"{name!r} is none of {', '.join(Settings.__annotations__)}")
-        if value is None or name == "progress":
+        if value is None or name in ("progress", "strict"):
             continue
         if name == "corrections":
             value = ctypes.pointer(value._struct(views, image))
@@ -150,6 +186,18 @@ def settings_struct(settings: Settings, views: int, image: tuple[int, ...]) -> c
                 raise InvalidArgumentError(f"{name} must be one of {_CHOICES[name]}, not {value!r}")
             value = _CHOICES[name].index(value)
         elif kinds[name] is not ctypes.c_double:
-            value = fitting(value, kinds[name], name)
+            value = fitting(int(value) if isinstance(value, np.bool_) else value, kinds[name], name)
         setattr(struct, name, value)
     return struct
+
+
+def settings_from_struct(struct: cone_fdk_settings) -> Settings:
+    """The numbers and the choices in which the struct differs from the defaults."""
+    defaults = settings_struct({}, 0, ())
+    settings: Any = {}
+    for name in Settings.__annotations__:
+        value = getattr(struct, name, None)
+        if isinstance(value, int | float | bytes) and value != getattr(defaults, name):
+            value = value.decode() if isinstance(value, bytes) else value
+            settings[name] = _CHOICES[name][value] if name in _CHOICES else value
+    return cast(Settings, settings)
