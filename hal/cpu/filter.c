@@ -7,9 +7,9 @@
 
 #include "hal/base.h"
 #include "hal/cpu/device.h"
-#include "hal/cpu/projector.h"
+#include "hal/cpu/backprojector.h"
 #include "hal/cpu/ramp.h"
-#include "hal/cpu/variants.h"
+#include "hal/cpu/simd/variants.h"
 #include "hal/os/memory.h"
 
 typedef struct cpu_filter {

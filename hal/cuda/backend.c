@@ -1,8 +1,8 @@
 /* The CUDA back end's table, and its fences, which are the driver's events. */
 #include "hal/base.h"
-#include "hal/cuda/context.h"
-#include "hal/cuda/filter.h"
-#include "hal/cuda/projector.h"
+#include "hal/cuda/driver/context.h"
+#include "hal/cuda/filter/filter.h"
+#include "hal/cuda/backproject/backprojector.h"
 
 static cone_status fence_create(hal_device *device, hal_fence **fence, cone_error *error) {
   hal_cuda_device *cuda = cone_hal_cuda_device(device);

@@ -108,7 +108,7 @@ class Reference:
 
 
 def tile_of(kernel: str) -> tuple[int, int, int] | None:
-    """The voxels that a CUDA kernel skips together, as in hal/cuda/projector_kernels.h."""
+    """The voxels that a CUDA kernel skips together, as in hal/cuda/backproject/kernels.h."""
     if kernel == "tensor":
         return 16, 128, 8
     if kernel.startswith("tile"):

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "hal/correct.h"
-#include "hal/cuda/filter_rows.cuh"
-#include "hal/cuda/projector_kernels.h"
+#include "hal/cuda/filter/rows.cuh"
+#include "hal/cuda/backproject/kernels.h"
 #include "tests/support/fake_cuda/state.h"
 
 namespace fake_cuda {

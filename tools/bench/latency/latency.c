@@ -13,7 +13,7 @@
 
 #include "conebeam/conebeam.h"
 #include "hal/base.h"
-#include "hal/cuda/driver.h"
+#include "hal/cuda/driver/driver.h"
 #include "hal/os/system.h"
 
 enum { CANCELS = 10 };

@@ -1,0 +1,190 @@
+#include "hal/cpu/backprojector.h"
+
+#include <string.h>
+
+#include "hal/base.h"
+#include "hal/correct.h"
+#include "hal/cpu/simd/variants.h"
+#include "hal/os/memory.h"
+
+/* Each batch reads and writes the whole slab once, which costs as much as a few views. */
+enum { BATCH_VIEWS = 64 };
+
+/* What one lane of one thread does in 40 ms on the general path. */
+#define UPDATES_A_LANE 2e6
+
+cone_status cone_hal_cpu_advise(const hal_device *device, const hal_projector_setup *setup,
+                                hal_advice *advice, cone_error *error) {
+  const cpu_variant *variant = NULL;
+  CONE_TRY(cone_hal_cpu_find_variant(setup->kernel, &variant, error));
+  *advice = (hal_advice){.kernel = variant->name,
+                         .precision = CONE_PRECISION_SINGLE,
+                         .slab_alignment = CPU_TILE_Z,
+                         .batch_views = BATCH_VIEWS,
+                         .updates_per_call =
+                             UPDATES_A_LANE * variant->kernels()->lanes * device->options.threads};
+  return CONE_OK;
+}
+
+static size_t store_bytes(const hal_projector_setup *setup) {
+  const cpu_layout layout = cone_hal_cpu_layout(setup->columns, (hal_range){0, setup->max_rows});
+  return (size_t)(layout.view_pitch * setup->max_views) * sizeof(float);
+}
+
+static size_t sums_bytes(const hal_device *device) {
+  return (size_t)device->options.threads * CPU_TILE_VOXELS * sizeof(float);
+}
+
+hal_needs cone_hal_cpu_projector_needs(const hal_device *device, const hal_projector_setup *setup,
+                                       const hal_advice *advice) {
+  (void)advice;
+  return (hal_needs){(int64_t)(sizeof(cpu_projector) + store_bytes(setup) + sums_bytes(device)), 0};
+}
+
+cone_status cone_hal_cpu_projector_create(hal_device *device, const hal_projector_setup *setup,
+                                          const hal_advice *advice, hal_projector **projector,
+                                          cone_error *error) {
+  *projector = NULL;
+  const cpu_variant *variant = NULL;
+  CONE_TRY(cone_hal_cpu_find_variant(advice->kernel, &variant, error));
+  const cone_allocator *allocator = &device->options.allocator;
+  cpu_projector *made = cone_hal_allocate(allocator, sizeof *made, error);
+  if (!made) {
+    return CONE_OUT_OF_MEMORY;
+  }
+  *made = (cpu_projector){.device = (cpu_device *)device,
+                          .kernels = variant->kernels(),
+                          .fastest = variant->fastest,
+                          .size = {setup->size[0], setup->size[1], setup->size[2]},
+                          .store.layout.columns = setup->columns};
+  if (!(made->store.memory = cone_hal_allocate(allocator, store_bytes(setup), error)) ||
+      !(made->sums = cone_hal_allocate(allocator, sums_bytes(device), error))) {
+    cone_hal_cpu_projector_destroy((hal_projector *)made);
+    return CONE_OUT_OF_MEMORY;
+  }
+  *projector = (hal_projector *)made;
+  return CONE_OK;
+}
+
+void cone_hal_cpu_projector_destroy(hal_projector *projector) {
+  cpu_projector *self = (cpu_projector *)projector;
+  if (self) {
+    const cone_allocator *allocator = &self->device->base.options.allocator;
+    cone_hal_release(allocator, self->sums);
+    cone_hal_release(allocator, self->store.memory);
+    cone_hal_release(allocator, self);
+  }
+}
+
+cone_status cone_hal_cpu_load(hal_projector *projector, const hal_batch *batch, const float *plain,
+                              cone_error *error) {
+  cpu_projector *self = (cpu_projector *)projector;
+  return cone_hal_cpu_store_load(&self->store, self->device, batch, plain, error);
+}
+
+typedef struct slab_job {
+  const cpu_projector *projector;
+  const hal_slab *slab;
+  const hal_batch *batch; /* to add */
+  const hal_field *field; /* to mask */
+} slab_job;
+
+/* The tiles that a slab meets are numbered along x, then y, then z, so that those in work at one
+ * time share a few rows of the views. */
+static int64_t count_tiles(const hal_slab *slab) {
+  const int64_t layers = cone_divide_up(slab->slices.first + slab->slices.count, CPU_TILE_Z) -
+                         slab->slices.first / CPU_TILE_Z;
+  return cone_divide_up(slab->size[0], CPU_TILE_X) * cone_divide_up(slab->size[1], CPU_TILE_Y) *
+         layers;
+}
+
+static cpu_tile find_tile(const slab_job *job, int64_t index, int32_t worker) {
+  const cpu_projector *self = job->projector;
+  const hal_slab *slab = job->slab;
+  const int64_t across = cone_divide_up(slab->size[0], CPU_TILE_X);
+  const int64_t down = cone_divide_up(slab->size[1], CPU_TILE_Y);
+  const int64_t x = index % across * CPU_TILE_X;
+  const int64_t y = index / across % down * CPU_TILE_Y;
+  const int64_t z = (index / across / down + slab->slices.first / CPU_TILE_Z) * CPU_TILE_Z;
+  const int thin = self->size[2] <= CPU_THIN_SLICES;
+  const int64_t depth = cone_round_up(self->size[2] - z, thin ? 1 : self->kernels->lanes);
+  const int64_t first = cone_max(slab->slices.first - z, 0);
+  const int64_t end = cone_min(slab->slices.first + slab->slices.count - z, CPU_TILE_Z);
+  return (cpu_tile){.first = {(int32_t)x, (int32_t)y, (int32_t)z},
+                    .size = {(int32_t)cone_min(slab->size[0] - x, CPU_TILE_X),
+                             (int32_t)cone_min(slab->size[1] - y, CPU_TILE_Y),
+                             (int32_t)cone_min(depth, CPU_TILE_Z)},
+                    .slices = {(int32_t)first, (int32_t)(end - first)},
+                    .thin = thin,
+                    .sums = self->sums + (int64_t)worker * CPU_TILE_VOXELS};
+}
+
+/* The first view from `view` on that the tile does not miss, or the number of views. */
+static int32_t next_view(const slab_job *job, const cpu_tile *tile, int32_t view,
+                         cpu_footprint *footprint) {
+  const cpu_projector *self = job->projector;
+  for (; view < job->batch->view_count; ++view) {
+    cone_hal_cpu_footprint(tile, &job->batch->views[view], &self->store.layout,
+                           self->kernels->lanes, self->fastest, footprint);
+    if (footprint->path != CPU_MISSED) {
+      break;
+    }
+  }
+  return view;
+}
+
+static cone_status backproject_tile(void *user, int64_t index, int32_t worker, cone_error *error) {
+  const slab_job *job = user;
+  const cpu_projector *self = job->projector;
+  const cpu_store *store = &self->store;
+  const int32_t view_count = job->batch->view_count;
+  CONE_TRY(cone_hal_cpu_poll(self->device, error));
+  const cpu_tile tile = find_tile(job, index, worker);
+  memset(tile.sums, 0, CPU_TILE_VOXELS * sizeof *tile.sums);
+  cpu_footprint coming;
+  for (int32_t view = next_view(job, &tile, 0, &coming); view < view_count;) {
+    const cpu_footprint footprint = coming;
+    const float *const pixels = cone_hal_cpu_view(store, view);
+    view = next_view(job, &tile, view + 1, &coming);
+    const cpu_window next = view < view_count
+                                ? cone_hal_cpu_window(store, view, coming.columns, coming.rows)
+                                : (cpu_window){NULL, 0, 0};
+    self->kernels->add_view(&tile, &store->layout, &footprint, pixels, next);
+    CONE_TRY(cone_hal_cpu_poll(self->device, error));
+  }
+  self->kernels->write_tile(&tile, job->slab);
+  return CONE_OK;
+}
+
+cone_status cone_hal_cpu_backproject(hal_projector *projector, const hal_batch *batch,
+                                     const hal_slab *slab, cone_error *error) {
+  const cpu_projector *self = (cpu_projector *)projector;
+  slab_job job = {self, slab, batch, NULL};
+  return cone_hal_pool_run(self->device->pool, count_tiles(slab), backproject_tile, &job, error);
+}
+
+static cone_status mask_tile(void *user, int64_t index, int32_t worker, cone_error *error) {
+  const slab_job *job = user;
+  const hal_slab *slab = job->slab;
+  CONE_TRY(cone_hal_cpu_poll(job->projector->device, error));
+  const cpu_tile tile = find_tile(job, index, worker);
+  const int32_t first = tile.first[2] + tile.slices.first;
+  for (int32_t z = first; z < first + tile.slices.count; ++z) {
+    float *const slice = slab->data + (z - slab->slices.first) * slab->stride[2];
+    for (int32_t y = tile.first[1]; y < tile.first[1] + tile.size[1]; ++y) {
+      for (int32_t x = tile.first[0]; x < tile.first[0] + tile.size[0]; ++x) {
+        if (!job->field || !cone_hal_in_field(job->field, x, y, z)) {
+          slice[x * slab->stride[0] + y * slab->stride[1]] = slab->background;
+        }
+      }
+    }
+  }
+  return CONE_OK;
+}
+
+cone_status cone_hal_cpu_mask(hal_projector *projector, const hal_field *field,
+                              const hal_slab *slab, cone_error *error) {
+  const cpu_projector *self = (cpu_projector *)projector;
+  slab_job job = {self, slab, NULL, field};
+  return cone_hal_pool_run(self->device->pool, count_tiles(slab), mask_tile, &job, error);
+}

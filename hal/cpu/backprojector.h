@@ -1,0 +1,20 @@
+/* The CPU's backprojection stage, which its filter stage writes into. */
+#ifndef HAL_CPU_BACKPROJECTOR_H
+#define HAL_CPU_BACKPROJECTOR_H
+
+#include <stdint.h>
+
+#include "hal/cpu/device.h"
+#include "hal/cpu/simd/kernels.h"
+#include "hal/cpu/store.h"
+
+typedef struct cpu_projector {
+  cpu_device *device;
+  const cpu_kernels *kernels;
+  cpu_path fastest;
+  int32_t size[3]; /* of the whole volume */
+  cpu_store store;
+  float *sums; /* a tile for each worker */
+} cpu_projector;
+
+#endif

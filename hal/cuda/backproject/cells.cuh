@@ -1,0 +1,43 @@
+// The cells that the tile kernels read: pixels, rearranged so that interpolation takes few steps.
+//
+// A kernel gets a coordinate's fraction f cheapest as a constant plus f, by masking its bits. The
+// cells allow for that constant.
+#ifndef HAL_CUDA_BACKPROJECT_CELLS_CUH
+#define HAL_CUDA_BACKPROJECT_CELLS_CUH
+
+#include "hal/cuda/backproject/window.cuh"
+
+constexpr float kFloatBase = 128;
+
+// (a, b) such that a + b (kFloatBase + fv) interpolates between a pixel and the one below.
+DEVICE_INLINE float2 make_float_pair(float pixel, float below) {
+  const float step = below - pixel;
+  return {fmaf(-kFloatBase, step, pixel), step};
+}
+
+// (a, b) such that a + b fv does so.
+DEVICE_INLINE __half2 make_half_pair(float pixel, float below) {
+  return __floats2half2_rn(pixel, below - pixel);
+}
+
+// (a, c) and (b, d) such that bilinear = (a + b U) + (c + d U) V, with U = 1 + fu and V = 1 + fv.
+DEVICE_INLINE uint2 make_half_quad(float pixel, float right, float below, float diagonal) {
+  constexpr float kMiddle = 1.5f;
+  const auto rounded = [](float value) { return __half2float(__float2half_rn(value)); };
+  float d = rounded((diagonal - below) - (right - pixel));
+  float b = rounded((right + diagonal - pixel - below) / 2 - kMiddle * d);
+  float c = rounded((below + diagonal - pixel - right) / 2 - kMiddle * d);
+  float a = 0;
+  // The coefficients are larger than the pixels, and so are their rounding errors. Each in turn
+  // takes up what it can of the error that is left at the middle of the cell.
+  const auto missing = [&] {
+    return (pixel + right + below + diagonal) / 4 - a - kMiddle * (b + c + kMiddle * d);
+  };
+  a = rounded(missing());
+  b = rounded(b + missing() * (1 / kMiddle));
+  c = rounded(c + missing() * (1 / kMiddle));
+  d += missing() * (1 / (kMiddle * kMiddle));
+  return {as_bits(__floats2half2_rn(a, c)), as_bits(__floats2half2_rn(b, d))};
+}
+
+#endif

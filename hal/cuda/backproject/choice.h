@@ -1,0 +1,49 @@
+/* The backprojection kernels, and which of them can do a job. All of this is pure host code. */
+#ifndef HAL_CUDA_BACKPROJECT_CHOICE_H
+#define HAL_CUDA_BACKPROJECT_CHOICE_H
+
+#include <stdint.h>
+
+#include "hal/cuda/backproject/kernels.h"
+#include "hal/cuda/backproject/reach.h"
+#include "hal/hal.h"
+
+CONE_BEGIN_DECLARATIONS
+
+typedef enum hal_cuda_module_id {
+  HAL_CUDA_GENERAL_MODULE,
+  HAL_CUDA_TILE_MODULE,
+  HAL_CUDA_TENSOR_MODULE
+} hal_cuda_module_id;
+
+typedef struct hal_cuda_variant {
+  const char *name;     /* for cone_fdk_settings.kernel */
+  const char *function; /* in its module */
+  hal_cuda_module_id module;
+  cone_precision precision;
+  hal_cuda_tiling tiling;
+  double rate; /* updates in a clock of one multiprocessor, as measured at compute capability 9.0 */
+  /* NULL, or says which of its own conditions a reach fails, if any. */
+  const char *(*objection)(const hal_cuda_reach *reach, const hal_cuda_tiling *tiling);
+} hal_cuda_variant;
+
+/* Whether a kernel can backproject some views, and with how much shared memory. */
+typedef struct hal_cuda_fit {
+  const char *objection; /* NULL if it can */
+  int32_t window_rows;
+  int32_t shared_bytes;
+} hal_cuda_fit;
+
+/* The kernel that takes any views, in either format. */
+const hal_cuda_variant *cone_hal_cuda_general_variant(void);
+
+/* The kernel that cone_hal_cuda_advise chose. */
+const hal_cuda_variant *cone_hal_cuda_advised_variant(const hal_advice *advice);
+
+/* Looks at the setup's sizes and views. What fits all the views fits any of them. */
+hal_cuda_fit cone_hal_cuda_fit(const hal_cuda_variant *variant, const cone_device_info *device,
+                               const hal_projector_setup *setup);
+
+CONE_END_DECLARATIONS
+
+#endif

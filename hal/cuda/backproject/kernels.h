@@ -1,0 +1,109 @@
+/* What the host and the backprojection kernels agree on: their parameters and their tiles. */
+#ifndef HAL_CUDA_BACKPROJECT_KERNELS_H
+#define HAL_CUDA_BACKPROJECT_KERNELS_H
+
+#include <stdint.h>
+
+#include "hal/cuda/layout.h"
+#include "hal/work.h"
+
+enum {
+  HAL_CUDA_LAUNCH_VIEWS = 128, /* the most views in one launch */
+  HAL_CUDA_BLOCK_THREADS = 256,
+  HAL_CUDA_CHUNK_BYTES = 16, /* what a thread copies to shared memory at once */
+  HAL_CUDA_ENTRY_BYTES = 64, /* shared memory that describes one view to a block */
+  HAL_CUDA_HALF_REACH = 32,  /* pixels either side of the origin, in the binary16 tile kernels */
+  HAL_CUDA_HALF_RUN = 8,     /* and the slices that they step to from one exact point */
+  HAL_CUDA_PATCH_SIDE = 4,   /* a warp's voxels along x and along y, in the tensor kernel */
+  HAL_CUDA_PATCH_PIXELS = 8, /* and the pixels of a row that it reads */
+  HAL_CUDA_RECORDS_BYTES = 12544 /* that kernel's scratch */
+};
+
+/* What a kernel reads. Cell (i + 1, j + 1) is for the points between pixel (i, j) and the next. */
+typedef enum hal_cuda_element {
+  HAL_CUDA_PIXELS,      /* the filtered views themselves */
+  HAL_CUDA_FLOAT_PAIRS, /* cells of two floats, made from a pixel and the one below */
+  HAL_CUDA_HALF_PAIRS,  /* the same in binary16 */
+  HAL_CUDA_HALF_QUADS   /* cells of four binary16, made from 2 x 2 pixels */
+} hal_cuda_element;
+
+/* How a kernel divides its work. A block takes a tile of voxels, and copies the window of each view
+ * that the tile projects into to shared memory. It works on one stage of windows while the next
+ * arrives. */
+typedef struct hal_cuda_tiling {
+  int32_t tile[3];
+  hal_cuda_element element;
+  int32_t element_bytes;
+  int32_t chunks, rows; /* of the largest window */
+  int32_t pitch;        /* bytes between its rows, chosen to spread a warp's reads over the banks */
+  int32_t stage_views;
+  int32_t scratch_bytes; /* other shared memory */
+  /* No point nearer than `inset` to the sides of the tile is projected. The elements that are read
+   * for a point start at most `left`, `right` and `up_down` from it. */
+  float inset, left, right, up_down;
+} hal_cuda_tiling;
+
+/* The last five members, for each way to read a window. A patch's centre is within a pixel of the
+ * middle of its pixels, and within half a row of the middle of its three rows. */
+#define HAL_CUDA_ONE_CELL 0, 0, 0, 0, 0
+#define HAL_CUDA_TWO_CELLS 0, 0, 0, 1, 0
+#define HAL_CUDA_PATCHES HAL_CUDA_RECORDS_BYTES, 1.5f, 4.5f, 4.5f, 1.5f
+
+/* clang-format off */
+/*  tile           element      and its bytes  chunks rows pitch views */
+#define HAL_CUDA_GENERAL_TILING \
+  {{16, 16, 8},  HAL_CUDA_PIXELS,      0,      0,     0,   0,    0,    HAL_CUDA_ONE_CELL}
+#define HAL_CUDA_FLOAT_TILING \
+  {{16, 16, 32}, HAL_CUDA_FLOAT_PAIRS, 8,      17,    56,  320,  2,    HAL_CUDA_TWO_CELLS}
+#define HAL_CUDA_FLOAT_COARSE_TILING \
+  {{16, 16, 16}, HAL_CUDA_FLOAT_PAIRS, 8,      36,    63,  576,  1,    HAL_CUDA_TWO_CELLS}
+#define HAL_CUDA_HALF_TILING \
+  {{16, 16, 32}, HAL_CUDA_HALF_QUADS,  8,      16,    56,  320,  2,    HAL_CUDA_ONE_CELL}
+#define HAL_CUDA_HALF_COARSE_TILING \
+  {{16, 16, 32}, HAL_CUDA_HALF_PAIRS,  4,      17,    105, 320,  1,    HAL_CUDA_TWO_CELLS}
+#define HAL_CUDA_TENSOR_TILING \
+  {{16, 8, 128}, HAL_CUDA_PIXELS,      2,      5,     175, 80,   2,    HAL_CUDA_PATCHES}
+/* clang-format on */
+
+/* More than any kernel's error in a coordinate, in pixels. Windows are wider by this. */
+#define HAL_CUDA_WINDOW_SLACK 0.03125f
+
+/* The views of a launch, as images of a kernel's elements. */
+typedef struct hal_cuda_images {
+  void *data;
+  int32_t chunks; /* in a row, with zeros after the last column */
+  int32_t rows;   /* of each image; one follows another with no gap */
+} hal_cuda_images;
+
+/* Every cone_backproject_ kernel. Block (a, b, c) takes tile (a, b, c + the slab's first). */
+typedef struct hal_cuda_backproject_parameters {
+  hal_cuda_layout filtered;
+  const hal_view *views; /* filtered.view_count of them */
+  hal_slab slab;
+  hal_cuda_images images; /* the general kernel uses neither of these */
+  int32_t window_rows;    /* that shared memory has room for */
+} hal_cuda_backproject_parameters;
+
+/* cone_pack_cells. A thread makes a cell in each of some rows of view blockIdx.z. */
+enum { HAL_CUDA_PACK_THREADS = 128, HAL_CUDA_PACK_ROWS = 8 };
+
+typedef struct hal_cuda_pack_parameters {
+  hal_cuda_layout filtered;
+  hal_cuda_images cells;
+  hal_cuda_element element;
+} hal_cuda_pack_parameters;
+
+/* cone_load_batch, and before it cone_load_peak if the layout has a peak. */
+typedef struct hal_cuda_load_parameters {
+  hal_cuda_layout filtered;
+  const float *plain; /* packed, and indexed (column, row of the band, view) */
+} hal_cuda_load_parameters;
+
+/* cone_mask_field */
+typedef struct hal_cuda_mask_parameters {
+  hal_field field;
+  hal_slab slab;
+  int32_t everything; /* nonzero: there is no field, and every voxel is outside */
+} hal_cuda_mask_parameters;
+
+#endif
