@@ -7,6 +7,7 @@
 #include <itkImageFileReader.h>
 #include <itkImageFileWriter.h>
 #include <itkMetaImageIOFactory.h>
+#include <itkOutputWindow.h>
 #include <itkStreamingImageFilter.h>
 
 #include "conebeam/testing/matchers.h"
@@ -180,6 +181,84 @@ TEST_F(ItkFilter, ReadsCountsWhoseRegionDoesNotStartAtZero) {
   mixed->SetSettings(settings);
   mixed->Update();
   EXPECT_THAT(FromItk(mixed->GetOutput()), IsNearVolume(Expected(), kRounding));
+}
+
+TEST_F(ItkFilter, SetsTheWeights) {
+  cone_grid place = StackPlace(detector);
+  place.origin[0] += 30;
+  filter->SetInput(1, ToItk(projections, place));
+  filter->InPlaceOff();
+  const cone_testing::Image half_fan = Updated();
+  filter->DisplacedDetectorOff();
+  EXPECT_THAT(Updated(), testing::Not(IsNearVolume(half_fan, 0.05)));
+  filter->RTKWeightsOn();
+  filter->SetAngularGapThreshold(1);
+  EXPECT_EQ(filter->GetSettings().rtk_weights, 1);
+  EXPECT_EQ(filter->GetSettings().short_scan_gap, 1);
+}
+
+class ItkFindings : public ItkFilter {
+protected:
+  struct Window : itk::OutputWindow {
+    void DisplayText(const char *text) override { lines.emplace_back(text); }
+
+    std::vector<std::string> lines;
+  };
+
+  ItkFindings() {
+    window->UnRegister();
+    itk::OutputWindow::SetInstance(window);
+    filter->InPlaceOff();
+  }
+
+  ~ItkFindings() override { itk::OutputWindow::SetInstance(nullptr); }
+
+  void GiveReadings() {
+    cone_testing::Image readings = projections;
+    for (float &value : readings.values) {
+      value = 50000 * std::exp(-value);
+    }
+    filter->SetInput(1, ToItk(readings, StackPlace(detector)));
+  }
+
+  const itk::SmartPointer<Window> window = new Window;
+};
+
+TEST_F(ItkFindings, EachWarningReachesTheOutputWindowOnceWithItsCode) {
+  GiveReadings();
+  auto streamer = itk::StreamingImageFilter<Image, Image>::New();
+  streamer->SetInput(filter->GetOutput());
+  streamer->SetNumberOfStreamDivisions(3);
+  streamer->Update();
+  ASSERT_EQ(filter->GetFindings().size(), 1U);
+  EXPECT_EQ(filter->GetFindings()[0].code, "no-logarithm");
+  EXPECT_THAT(window->lines, testing::ElementsAre(HasSubstr("[no-logarithm]")));
+
+  filter->SetInput(1, ToItk(projections, StackPlace(detector)));
+  streamer->Update();
+  EXPECT_TRUE(filter->GetFindings().empty());
+}
+
+TEST_F(ItkFindings, AWarningFromTheRunReachesTheHostsLogger) {
+  std::string log;
+  settings.logger = {&log, [](void *user, cone_log_level, const char *message) {
+                       *static_cast<std::string *>(user) += message;
+                     }};
+  filter->SetSettings(settings);
+  projections.values[48 * 18 + 24] = std::numeric_limits<float>::quiet_NaN();
+  filter->SetInput(1, ToItk(projections, StackPlace(detector)));
+  filter->Update();
+  EXPECT_THAT(log, HasSubstr("NaN"));
+  EXPECT_EQ(filter->GetFindings().size(), 1U);
+  EXPECT_TRUE(window->lines.empty());
+}
+
+TEST_F(ItkFindings, StrictFailsAtAWarningEveryTime) {
+  filter->StrictOn();
+  EXPECT_EQ(Failure(), "nothing was thrown");
+  GiveReadings();
+  EXPECT_THAT(Failure(), HasSubstr("[no-logarithm]"));
+  EXPECT_THAT(Failure(), HasSubstr("[no-logarithm]"));
 }
 
 // The getters of rtk::ThreeDCircularProjectionGeometry that FromRTK calls.

@@ -12,14 +12,19 @@
 #include <algorithm>
 #include <exception>
 #include <memory>
+#include <optional>
 #include <type_traits>
+#include <utility>
+#include <vector>
 
 #include <itkImage.h>
 #include <itkImageAlgorithm.h>
 #include <itkInPlaceImageFilter.h>
 
 #include "conebeam/fdk.h"
+#include "conebeam/itk/findings.h"
 #include "conebeam/itk/geometry.h"
+#include "conebeam/units.h"
 
 namespace conebeam {
 
@@ -86,6 +91,34 @@ public:
 
   void SetHannCutFrequencyY(double cutoff) { Change(m_Settings.axial_hann, std::min(cutoff, 1.0)); }
 
+  /* Whether a shifted detector is weighted as a half-fan scan. On by default. */
+  void SetDisplacedDetector(bool on) { Change(m_Settings.displaced_detector, int32_t{on}); }
+
+  bool GetDisplacedDetector() const { return m_Settings.displaced_detector != 0; }
+
+  itkBooleanMacro(DisplacedDetector);
+
+  /* As on RTK's Parker filter: a gap of this many radians makes a short scan. */
+  void SetAngularGapThreshold(double gap) { Change(m_Settings.short_scan_gap, gap); }
+
+  double GetAngularGapThreshold() const { return m_Settings.short_scan_gap; }
+
+  /* Weights the views as RTK does, also where that gives wrong values. Off by default. */
+  void SetRTKWeights(bool on) { Change(m_Settings.rtk_weights, int32_t{on}); }
+
+  bool GetRTKWeights() const { return m_Settings.rtk_weights != 0; }
+
+  itkBooleanMacro(RTKWeights);
+
+  /* Makes Update() fail at a warning about the scan. Off by default. */
+  itkSetMacro(Strict, bool);
+  itkGetConstMacro(Strict, bool);
+  itkBooleanMacro(Strict);
+
+  /* What was said since the filter or its inputs last changed, also by an update that failed. Each
+   * warning also goes to the settings' logger, or without one to ITK's output window. */
+  const std::vector<Finding> &GetFindings() const { return m_Log.GetFindings(); }
+
   /* Where the last region was computed, and how long it took. */
   itkGetConstReferenceMacro(Report, cone_fdk_report);
 
@@ -103,6 +136,11 @@ protected:
 
   /* The two inputs are not meant to occupy the same space. */
   void VerifyInputInformation() const override {}
+
+  void GenerateOutputInformation() override {
+    Superclass::GenerateOutputInformation();
+    m_Log.Clear();
+  }
 
   void GenerateInputRequestedRegion() override {
     if (!m_Geometry || !GetProjections()) {
@@ -133,6 +171,7 @@ protected:
     Superclass::PrintSelf(stream, indent);
     stream << indent << "Hardware: " << m_Hardware << '\n';
     stream << indent << "Device: " << m_Device << '\n';
+    stream << indent << "Strict: " << m_Strict << '\n';
   }
 
 private:
@@ -224,6 +263,36 @@ private:
     }
   }
 
+  static constexpr std::optional<cone_pixel_type> TypeOfProjections() {
+    using Pixel = typename TProjections::PixelType;
+    constexpr std::pair<bool, cone_pixel_type> types[] = {
+        {std::is_same_v<Pixel, float>, CONE_FLOAT32},
+        {std::is_same_v<Pixel, double>, CONE_FLOAT64},
+        {std::is_same_v<Pixel, uint8_t>, CONE_UINT8},
+        {std::is_same_v<Pixel, uint16_t>, CONE_UINT16},
+        {std::is_same_v<Pixel, int16_t>, CONE_INT16},
+        {std::is_same_v<Pixel, uint32_t>, CONE_UINT32},
+        {std::is_same_v<Pixel, int32_t>, CONE_INT32}};
+    for (const auto &[matches, type] : types) {
+      if (matches) {
+        return type;
+      }
+    }
+    return std::nullopt;
+  }
+
+  /* Of a cone_source the library could check only the type. */
+  void CheckLineIntegrals(const cone_logger &logger) const {
+    if (constexpr auto type = TypeOfProjections(); type) {
+      const auto size = GetProjections()->GetBufferedRegion().GetSize();
+      const cone_image image =
+          cone_image_packed(const_cast<TProjections *>(GetProjections())->GetBufferPointer(), *type,
+                            static_cast<int64_t>(size[0]), static_cast<int64_t>(size[1]),
+                            static_cast<int64_t>(size[2]));
+      cone_check_line_integrals(&image, &logger);
+    }
+  }
+
   FilterHandle CreateFilter() {
     const Geometry::Handle geometry = m_Geometry->GetHandle();
     VerifyInputData(cone_geometry_view_count(geometry.get()));
@@ -233,12 +302,21 @@ private:
     settings.hardware = m_Hardware;
     settings.device = m_Device;
     settings.progress = {this, Progress};
+    settings.logger = m_Log.MakeLogger(*this, m_Settings.logger);
+    cone_corrections none;
+    if (!settings.corrections) {
+      CheckLineIntegrals(settings.logger);
+      cone_default_corrections(&none);
+      settings.corrections = &none;
+    }
     cone_fdk *filter = nullptr;
     cone_error error;
     if (cone_fdk_create(geometry.get(), &detector, &grid, &settings, &filter, &error) != CONE_OK) {
       itkExceptionMacro(<< error.message);
     }
-    return FilterHandle(filter, cone_fdk_destroy);
+    FilterHandle handle(filter, cone_fdk_destroy);
+    m_Log.Verify(m_Strict);
+    return handle;
   }
 
   void Run(cone_fdk *filter) {
@@ -265,6 +343,7 @@ private:
     if (status != CONE_OK) {
       itkExceptionMacro(<< error.message);
     }
+    m_Log.Verify(m_Strict);
   }
 
   const cone_hardware m_Hardware;
@@ -272,6 +351,8 @@ private:
   Geometry::ConstPointer m_Geometry;
   cone_fdk_settings m_Settings{};
   cone_fdk_report m_Report{};
+  bool m_Strict = false;
+  FindingLog m_Log;
   std::exception_ptr m_ObserverFailure;
 };
 
