@@ -13,8 +13,8 @@
 #include "tests/cli/fixture.h"
 
 extern "C" {
-#include "tools/cli/messages.h"
-#include "tools/cli/progress.h"
+#include "tools/cli/terminal/messages.h"
+#include "tools/cli/terminal/progress.h"
 }
 
 namespace conebeam::test {

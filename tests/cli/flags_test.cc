@@ -10,8 +10,8 @@
 #include "tests/cli/fixture.h"
 
 extern "C" {
+#include "recon/io/pictures/preview.h"
 #include "tools/cli/job.h"
-#include "tools/cli/preview.h"
 }
 
 namespace conebeam::test {

@@ -8,9 +8,9 @@
 #include "recon/io/readers/image_file.h"
 #include "recon/io/scanners/folder.h"
 #include "recon/io/text/view_lists.h"
+#include "recon/job/journal.h"
 #include "tests/fuzz/fuzzer.h"
-#include "tools/cli/batch_list.h"
-#include "tools/cli/journal.h"
+#include "tools/cli/commands/batch_list.h"
 
 /* A few bytes may rightly unpack to a large image, which would only take time. */
 enum { MOST_PIXELS_READ = 1 << 16, JOURNAL_SLICES = 8 };

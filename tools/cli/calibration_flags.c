@@ -6,10 +6,10 @@
 #include "conebeam/rings.h"
 #include "hal/base.h"
 #include "recon/io/files/files.h"
+#include "recon/io/text/json.h"
 #include "tools/cli/estimates.h"
-#include "tools/cli/interrupt.h"
-#include "tools/cli/json.h"
-#include "tools/cli/progress.h"
+#include "tools/cli/terminal/interrupt.h"
+#include "tools/cli/terminal/progress.h"
 
 #define DEGREES (180 / CONE_PI)
 

@@ -1,6 +1,6 @@
 #include "tools/cli/estimates.h"
 
-#include "tools/cli/run.h"
+#include "recon/job/run.h"
 
 int cli_makes_estimates(const cli_job *job) {
   return !job->ranks || job->ranks->place.rank == 0;

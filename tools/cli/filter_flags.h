@@ -4,7 +4,7 @@
 #define TOOLS_CLI_FILTER_FLAGS_H
 
 #include "conebeam/settings.h"
-#include "tools/cli/flags.h"
+#include "tools/cli/flags/parser.h"
 
 #define CLI_HARDWARE_WORDS "auto|cpu|cuda|reference"
 #define CLI_PRECISION_WORDS "mixed|single"

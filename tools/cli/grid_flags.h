@@ -3,7 +3,7 @@
 #define TOOLS_CLI_GRID_FLAGS_H
 
 #include "conebeam/image.h"
-#include "tools/cli/flags.h"
+#include "tools/cli/flags/parser.h"
 
 typedef struct cli_grid_options {
   cli_list size, dimension, spacing, origin, direction;

@@ -12,8 +12,8 @@
 #include "conebeam/settings.h"
 #include "recon/io/files/file_list.h"
 #include "recon/io/scan/data.h"
-#include "tools/cli/flags.h"
-#include "tools/cli/messages.h"
+#include "tools/cli/flags/parser.h"
+#include "tools/cli/terminal/messages.h"
 
 /* Within a stage, the groups take their turns in the order of the table in job.c. */
 typedef enum cli_stage {

@@ -2,9 +2,9 @@
 #include <string.h>
 
 #include "conebeam/version.h"
-#include "tools/cli/commands.h"
-#include "tools/cli/interrupt.h"
-#include "tools/cli/messages.h"
+#include "tools/cli/commands/commands.h"
+#include "tools/cli/terminal/interrupt.h"
+#include "tools/cli/terminal/messages.h"
 
 typedef struct command {
   const char *name;

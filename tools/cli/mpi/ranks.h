@@ -3,7 +3,7 @@
 #ifndef TOOLS_CLI_MPI_RANKS_H
 #define TOOLS_CLI_MPI_RANKS_H
 
-#include "tools/cli/run.h"
+#include "recon/job/run.h"
 
 /* MPI must have been initialised with MPI_THREAD_SERIALIZED at least. */
 cli_ranks cli_mpi_ranks(void);

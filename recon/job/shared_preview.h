@@ -1,0 +1,26 @@
+/* The preview of a volume that several processes make, at once or one after another. Each keeps
+ * what it has seen in a file among the unfinished work. All calls accept NULL, for no preview. */
+#ifndef RECON_JOB_SHARED_PREVIEW_H
+#define RECON_JOB_SHARED_PREVIEW_H
+
+#include "conebeam/image.h"
+#include "conebeam/status.h"
+
+typedef struct cli_shared_preview cli_shared_preview;
+
+/* `folder` must outlive the preview. */
+cone_status cli_shared_preview_create(const cone_grid *grid, const char *folder,
+                                      cli_shared_preview **preview, cone_error *error);
+
+/* These two are thread-safe. */
+void cli_shared_preview_add(cli_shared_preview *preview, const cone_region *region,
+                            const float *voxels);
+cone_status cli_shared_preview_save(cli_shared_preview *preview, cone_error *error);
+
+/* Writes the picture of all that any process has saved. */
+cone_status cli_shared_preview_write(cli_shared_preview *preview, const char *path,
+                                     cone_error *error);
+
+void cli_shared_preview_destroy(cli_shared_preview *preview);
+
+#endif
