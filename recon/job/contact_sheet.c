@@ -1,5 +1,4 @@
-#include "recon/job/contact_sheet.h"
-
+/* A PNG of one slice, reconstructed with the axis at each of a range of offsets. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,9 +7,10 @@
 #include "conebeam/calibration.h"
 #include "conebeam/fdk.h"
 #include "hal/base.h"
+#include "hal/os/memory.h"
 #include "recon/io/files/files.h"
 #include "recon/io/pictures/picture.h"
-#include "tools/cli/terminal/progress.h"
+#include "recon/io/scan/scan.h"
 
 /* Voxels keep their native size, or a fraction of a pixel would not show. So a wide field is cut to
  * its middle, and a narrow one is enlarged. */
@@ -18,21 +18,27 @@ enum { MOST_VOXELS = 1024, LEAST_SIDE = 256, GAP = 4 };
 
 enum { GLYPH_WIDTH = 3, GLYPH_HEIGHT = 5, DOT = 3, LABEL_HEIGHT = (GLYPH_HEIGHT + 2) * DOT };
 
+typedef struct layout {
+  const char *path;
+  int64_t count; /* of tiles; the middle one has the scan's own geometry */
+  double step;   /* pixels from one to the next */
+  double middle; /* the label of the middle tile */
+} layout;
+
 typedef struct slices {
   cone_grid grid;
   cone_fdk_settings settings;
   float *voxels; /* one slice after the other */
 } slices;
 
-static cone_status place_slice(const cli_job *job, double height, cone_grid *grid,
-                               cone_error *error) {
+static cone_status place_slice(cone_scan *scan, double height, cone_grid *grid, cone_error *error) {
   cone_orbit orbit;
-  CONE_TRY(cone_geometry_get_orbit(job->scan.geometry, &job->scan.stack.detector, &orbit, error));
+  CONE_TRY(cone_geometry_get_orbit(scan->data.geometry, &scan->data.stack.detector, &orbit, error));
   const double reach = (orbit.field_top - orbit.field_bottom) / 2;
   if (fabs(height) > reach) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT,
-                          "--sheet-height: %g is outside the field of view, which reaches %g",
-                          height, reach);
+                          "a height of %g is outside the field of view, which reaches %g", height,
+                          reach);
   }
   CONE_TRY(cone_default_grid(&orbit, CONE_GRID_ALONG_AXIS, grid, error));
   const int64_t side = cone_min(grid->size[0], MOST_VOXELS);
@@ -58,17 +64,17 @@ static cone_status keep_piece(void *user, const cone_region *region, const float
   return CONE_OK;
 }
 
-static double offset_of(const cli_sheet *sheet, int64_t tile) {
+static double offset_of(const layout *sheet, int64_t tile) {
   return sheet->step * ((double)tile - (double)(sheet->count - 1) / 2);
 }
 
-static cone_status reconstruct(const cli_job *job, double offset, slices *slice,
-                               cone_error *error) {
-  const cone_io_stack *stack = &job->scan.stack;
+static cone_status reconstruct(cone_scan *scan, double offset, slices *slice, cone_error *error) {
+  const cone_io_stack *stack = &scan->data.stack;
   const cone_calibration change = {.struct_size = sizeof change, .offset = offset};
   const cone_sink sink = {.struct_size = sizeof sink, .user = slice, .write = keep_piece};
   cone_geometry *geometry;
-  CONE_TRY(cone_calibration_apply(&change, job->scan.geometry, &stack->detector, &geometry, error));
+  CONE_TRY(
+      cone_calibration_apply(&change, scan->data.geometry, &stack->detector, &geometry, error));
   cone_fdk *filter;
   cone_status status =
       cone_fdk_create(geometry, &stack->detector, &slice->grid, &slice->settings, &filter, error);
@@ -80,19 +86,19 @@ static cone_status reconstruct(const cli_job *job, double offset, slices *slice,
   return status;
 }
 
-static cone_status reconstruct_all(const cli_job *job, const cli_sheet *sheet, const slices *all,
+static cone_status reconstruct_all(cone_scan *scan, const layout *sheet, const slices *all,
                                    cone_error *error) {
-  cli_progress bar;
-  cli_progress_start(&bar, "contact sheet");
+  const cone_io_stage stage = {&scan->host, "contact sheet"};
   cone_status status = CONE_OK;
   for (int64_t tile = 0; status == CONE_OK && tile < sheet->count; ++tile) {
     slices one = {all->grid, all->settings,
                   all->voxels + tile * all->grid.size[0] * all->grid.size[1]};
-    cli_progress_update(&bar, (double)tile / (double)sheet->count);
-    status = reconstruct(job, offset_of(sheet, tile), &one, error);
+    status = cone_io_stage_update(&stage, (double)tile / (double)sheet->count, error);
+    if (status == CONE_OK) {
+      status = reconstruct(scan, offset_of(sheet, tile), &one, error);
+    }
   }
-  cli_progress_finish(&bar);
-  return status;
+  return cone_io_stage_end(&stage, status);
 }
 
 /* Each octal digit of a glyph is a row of three dots, from the top. */
@@ -118,14 +124,14 @@ static void paint_label(double value, uint8_t *corner, int64_t stride, int64_t r
   }
 }
 
-static cone_status paint(const cli_sheet *sheet, const slices *all, cone_error *error) {
+static cone_status paint(const layout *sheet, const slices *all, cone_error *error) {
   const int64_t voxels = all->grid.size[0], zoom = cone_divide_up(LEAST_SIDE, voxels);
   const int64_t side = voxels * zoom, columns = (int64_t)ceil(sqrt((double)sheet->count));
   const int64_t width = columns * (side + GAP) - GAP;
   const int64_t height = cone_divide_up(sheet->count, columns) * (side + LABEL_HEIGHT);
-  cli_window window;
-  CONE_TRY(cli_find_window(all->voxels + sheet->count / 2 * voxels * voxels, voxels * voxels,
-                           &window, error));
+  cone_io_grey_window window;
+  CONE_TRY(cone_io_find_window(all->voxels + sheet->count / 2 * voxels * voxels, voxels * voxels,
+                               &window, error));
   uint8_t *pixels = calloc(width, height);
   if (!pixels) {
     return cone_io_out_of_memory(error);
@@ -138,31 +144,41 @@ static cone_status paint(const cli_sheet *sheet, const slices *all, cone_error *
     for (int64_t y = 0; y < side; ++y) {
       for (int64_t x = 0; x < side; ++x) {
         corner[(LABEL_HEIGHT + y) * width + x] =
-            cli_grey(window, slice[(voxels - 1 - y / zoom) * voxels + x / zoom]);
+            cone_io_grey(window, slice[(voxels - 1 - y / zoom) * voxels + x / zoom]);
       }
     }
   }
-  const cone_status status = cli_write_picture(sheet->path, pixels, width, height, error);
+  const cone_status status = cone_io_write_picture(sheet->path, pixels, width, height, error);
   free(pixels);
   return status;
 }
 
-cone_status cli_write_contact_sheet(const cli_job *job, const cli_sheet *sheet, cone_error *error) {
-  slices all = {.settings = job->settings};
-  CONE_TRY(place_slice(job, sheet->height, &all.grid, error));
+cone_status cone_scan_write_sheet(cone_scan *scan, const char *path, int32_t count, double step,
+                                  double height, cone_error *error) {
+  CONE_TRY(cone_scan_check_output(scan, path, error));
+  if (count < 1 || count > CONE_MAX_SHEET_TILES || !(step > 0 && isfinite(step + height))) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT,
+                          "a sheet takes 1 to %d tiles, a positive step and a finite height",
+                          CONE_MAX_SHEET_TILES);
+  }
+  CONE_TRY(cone_scan_prepare(scan, error));
+  const layout sheet = {path, count, step, scan->calibration.offset};
+  slices all = {.settings = scan->settings};
+  CONE_TRY(place_slice(scan, height, &all.grid, error));
   /* Half-fan weights hide double edges, so an outer tile that got them alone would look the best.
    */
   cone_fdk_report middle;
-  CONE_TRY(cone_fdk_plan(job->scan.geometry, &job->scan.stack.detector, &all.grid, &job->settings,
-                         &middle, error));
+  CONE_TRY(cone_fdk_plan(scan->data.geometry, &scan->data.stack.detector, &all.grid,
+                         &scan->settings, &middle, error));
   all.settings.displaced_detector = middle.displaced_detector;
-  if (!(all.voxels = calloc(sheet->count * all.grid.size[0] * all.grid.size[1], sizeof(float)))) {
-    return cone_io_out_of_memory(error);
+  const int64_t voxels = count * all.grid.size[0] * all.grid.size[1];
+  if (!(all.voxels = cone_hal_allocate(&scan->data.allocator, voxels * sizeof(float), error))) {
+    return CONE_OUT_OF_MEMORY;
   }
-  cone_status status = reconstruct_all(job, sheet, &all, error);
+  cone_status status = reconstruct_all(scan, &sheet, &all, error);
   if (status == CONE_OK) {
-    status = paint(sheet, &all, error);
+    status = paint(&sheet, &all, error);
   }
-  free(all.voxels);
+  cone_hal_release(&scan->data.allocator, all.voxels);
   return status;
 }

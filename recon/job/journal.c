@@ -24,21 +24,21 @@
 /* The state of a slice, which is one letter in the file. */
 enum { WAITING = '-', WRITTEN = 'w', FLUSHING = 'f', ON_DISK = 'd' };
 
-struct cli_journal {
+struct cone_journal {
   pthread_mutex_t mutex;
   char path[CONE_IO_PATH_SIZE];
-  cli_fingerprint job;
+  cone_fingerprint job;
   char boot[64];
   cone_io_writer *writer;
   double flush_time;
   int is_flushing;
   int64_t slab_slices;
-  int64_t next_slice; /* where dealing goes on */
+  int64_t next_slice; /* where the search for the next slab starts */
   int64_t slice_count;
   char slices[];
 };
 
-static void read_boot(cli_journal *journal) {
+static void read_boot(cone_journal *journal) {
   FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
   if (file) {
     if (fscanf(file, "%63s", journal->boot) != 1) {
@@ -48,9 +48,9 @@ static void read_boot(cli_journal *journal) {
   }
 }
 
-cone_status cli_journal_create(const char *folder, const cli_fingerprint *job, int64_t slice_count,
-                               cli_journal **journal, cone_error *error) {
-  cli_journal *made = *journal = calloc(1, sizeof *made + slice_count + 1);
+cone_status cone_journal_create(const char *folder, const cone_fingerprint *job,
+                                int64_t slice_count, cone_journal **journal, cone_error *error) {
+  cone_journal *made = *journal = calloc(1, sizeof *made + slice_count + 1);
   if (!made) {
     return cone_io_out_of_memory(error);
   }
@@ -59,15 +59,17 @@ cone_status cli_journal_create(const char *folder, const cli_fingerprint *job, i
   made->slice_count = slice_count;
   memset(made->slices, WAITING, slice_count);
   read_boot(made);
-  return cone_io_make_path(made->path, error, "%s/journal.json", folder);
+  return folder ? cone_io_make_path(made->path, error, "%s/journal.json", folder) : CONE_OK;
 }
 
-static cone_status take_over(cli_journal *journal, json_t *file, cone_error *error) {
+static cone_status take_over(cone_journal *journal, const cone_fingerprint *older, json_t *file,
+                             cone_error *error) {
   const char *job, *boot, *slices;
   if (json_unpack(file, "{s:s, s:s, s:s}", "job", &job, "boot", &boot, "slices", &slices) != 0) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT, "%s is damaged", journal->path);
   }
-  if (strcmp(job, journal->job.text) != 0 || (int64_t)strlen(slices) != journal->slice_count) {
+  if ((strcmp(job, journal->job.text) != 0 && strcmp(job, older->text) != 0) ||
+      (int64_t)strlen(slices) != journal->slice_count) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT,
                           "the inputs or the settings are not those of the unfinished run");
   }
@@ -82,31 +84,46 @@ static cone_status take_over(cli_journal *journal, json_t *file, cone_error *err
   return CONE_OK;
 }
 
-cone_status cli_journal_load(cli_journal *journal, cone_error *error) {
+cone_status cone_journal_load(cone_journal *journal, const cone_fingerprint *older,
+                              cone_error *error) {
   if (access(journal->path, F_OK) != 0) {
     return CONE_OK;
   }
   json_t *file;
-  CONE_TRY(cli_json_load(journal->path, JOURNAL_VERSION, JOURNAL_MEBIBYTES, &file, error));
-  const cone_status status = take_over(journal, file, error);
+  CONE_TRY(cone_json_load(journal->path, JOURNAL_VERSION, JOURNAL_MEBIBYTES, &file, error));
+  const cone_status status = take_over(journal, older, file, error);
   json_decref(file);
   return status;
 }
 
-static cone_status save(const cli_journal *journal, cone_error *error) {
-  return cli_json_save(journal->path,
-                       json_pack("{s:i, s:s, s:s, s:s}", "version", JOURNAL_VERSION, "job",
-                                 journal->job.text, "boot", journal->boot, "slices",
-                                 journal->slices),
-                       error);
+int cone_journal_is_finished(const cone_journal *journal, int64_t slice) {
+  return journal->slices[slice] != WAITING;
 }
 
-static int64_t slab_size(const cli_journal *journal, int64_t first) {
+void cone_journal_forget(cone_journal *journal, int64_t slice) {
+  journal->slices[slice] = WAITING;
+}
+
+static cone_status save(const cone_journal *journal, cone_error *error) {
+  if (!journal->path[0]) {
+    return CONE_OK;
+  }
+  char *text;
+  CONE_TRY(
+      cone_json_dump(json_pack("{s:i, s:s, s:s, s:s}", "version", JOURNAL_VERSION, "job",
+                               journal->job.text, "boot", journal->boot, "slices", journal->slices),
+                     CONE_JSON_TO_KEEP, &text, error));
+  const cone_status status = cone_json_save(journal->path, text, error);
+  free(text);
+  return status;
+}
+
+static int64_t slab_size(const cone_journal *journal, int64_t first) {
   return cone_min(journal->slab_slices, journal->slice_count - first);
 }
 
-cone_status cli_journal_start(cli_journal *journal, int64_t slab_slices, cone_io_writer *writer,
-                              cone_error *error) {
+cone_status cone_journal_start(cone_journal *journal, int64_t slab_slices, cone_io_writer *writer,
+                               cone_error *error) {
   journal->slab_slices = slab_slices;
   journal->writer = writer;
   journal->next_slice = 0;
@@ -120,7 +137,7 @@ cone_status cli_journal_start(cli_journal *journal, int64_t slab_slices, cone_io
   return save(journal, error);
 }
 
-int64_t cli_journal_deal(cli_journal *journal) {
+int64_t cone_journal_next_slab(cone_journal *journal) {
   pthread_mutex_lock(&journal->mutex);
   int64_t slab = -1;
   for (; slab < 0 && journal->next_slice < journal->slice_count;
@@ -133,20 +150,20 @@ int64_t cli_journal_deal(cli_journal *journal) {
   return slab;
 }
 
-void cli_journal_stop(cli_journal *journal) {
+void cone_journal_stop(cone_journal *journal) {
   pthread_mutex_lock(&journal->mutex);
   journal->next_slice = journal->slice_count;
   pthread_mutex_unlock(&journal->mutex);
 }
 
-static void change_states(cli_journal *journal, char from, char to) {
+static void change_states(cone_journal *journal, char from, char to) {
   for (char *slice = journal->slices; (slice = strchr(slice, from));) {
     *slice = to;
   }
 }
 
-/* Lets go of the mutex meanwhile, so that other filters are dealt their slabs. */
-static cone_status flush(cli_journal *journal, cone_error *error) {
+/* Lets go of the mutex meanwhile, so that other workers get their slabs. */
+static cone_status flush(cone_journal *journal, cone_error *error) {
   journal->is_flushing = 1;
   change_states(journal, WRITTEN, FLUSHING);
   pthread_mutex_unlock(&journal->mutex);
@@ -159,20 +176,21 @@ static cone_status flush(cli_journal *journal, cone_error *error) {
   return status == CONE_OK ? saved : status;
 }
 
-cone_status cli_journal_finish(cli_journal *journal, int64_t slab, int on_disk, cone_error *error) {
+cone_status cone_journal_finish(cone_journal *journal, int64_t slab, int on_disk,
+                                cone_error *error) {
   pthread_mutex_lock(&journal->mutex);
   const int64_t first = slab * journal->slab_slices;
   memset(journal->slices + first, on_disk ? ON_DISK : WRITTEN, slab_size(journal, first));
   cone_status status = save(journal, error);
-  if (status == CONE_OK && !on_disk && !journal->is_flushing && strchr(journal->slices, WAITING) &&
-      cone_hal_now() - journal->flush_time > FLUSH_SECONDS) {
+  if (status == CONE_OK && journal->writer && !on_disk && !journal->is_flushing &&
+      strchr(journal->slices, WAITING) && cone_hal_now() - journal->flush_time > FLUSH_SECONDS) {
     status = flush(journal, error);
   }
   pthread_mutex_unlock(&journal->mutex);
   return status;
 }
 
-int64_t cli_journal_finished_slices(cli_journal *journal) {
+int64_t cone_journal_finished_slices(cone_journal *journal) {
   pthread_mutex_lock(&journal->mutex);
   int64_t count = 0;
   for (int64_t slice = 0; slice < journal->slice_count; slice++) {
@@ -182,7 +200,7 @@ int64_t cli_journal_finished_slices(cli_journal *journal) {
   return count;
 }
 
-void cli_journal_destroy(cli_journal *journal) {
+void cone_journal_destroy(cone_journal *journal) {
   if (journal) {
     pthread_mutex_destroy(&journal->mutex);
     free(journal);

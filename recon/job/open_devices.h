@@ -1,12 +1,22 @@
-/* Devices that stay open from one filter to the next. */
+/* Devices that stay open from one filter to the next, since opening one takes a good part of a
+ * second. One thread at a time may use a set. */
 #ifndef RECON_JOB_OPEN_DEVICES_H
 #define RECON_JOB_OPEN_DEVICES_H
 
-#include <stdint.h>
+#include "conebeam/fdk.h"
+#include "recon/job/resources.h"
 
-/* Keeps a device open until cli_let_devices_cool, since opening one takes a good part of a second.
- * Nothing comes of a failure. Calls must not overlap. */
-void cli_keep_device_warm(int32_t device);
-void cli_let_devices_cool(void);
+/* A zeroed set is empty. */
+typedef struct cone_open_devices {
+  int count;
+  int32_t indices[CONE_MAX_WORKERS];
+  cone_fdk *filters[CONE_MAX_WORKERS]; /* a device stays open while it has one, however small */
+} cone_open_devices;
+
+/* Does nothing for a negative index, and ignores a failure. */
+void cone_open_devices_add(cone_open_devices *devices, int32_t device);
+
+/* Leaves an empty set. */
+void cone_open_devices_close(cone_open_devices *devices);
 
 #endif

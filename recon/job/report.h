@@ -1,27 +1,31 @@
-/* What is told of a run: lines for the user, and the JSON report that docs/output.md describes. */
+/* What is told of a run: lines for the log, and the JSON report that docs/output.md describes. */
 #ifndef RECON_JOB_REPORT_H
 #define RECON_JOB_REPORT_H
 
-#include "recon/job/run.h"
+#include "recon/job/job.h"
 
-/* Says, under --verbose, where a filter will run. */
-void cli_describe_filter(const cli_log *log, const cone_fdk_report *report);
+/* Logs where a worker will run, as a detail. */
+void cone_log_plan(const cone_logger *logger, const cone_fdk_report *report);
 
-/* One element of run->filter_reports. */
-json_t *cli_report_filter(const cli_filter *filter, int rank);
+/* One element of job->worker_reports. */
+json_t *cone_report_worker(const cone_worker *worker, int rank);
 
-/* Warns of bad pixels, states the range of 16-bit values, and gives the times under --verbose. */
-void cli_describe_run(const cli_run *run);
+json_t *cone_report_corrections(const cone_corrections *corrections);
+
+/* Warns once of the bad pixels that all workers met. */
+void cone_job_warn_of_pixels(const cone_job *job);
+
+/* Logs the range of 16-bit values, and the times. */
+void cone_job_log_result(const cone_job *job);
 
 /* Fails if the report, under a name that the user did not give, would replace some other file. */
-cone_status cli_check_report_name(const cli_run *run, cone_error *error);
+cone_status cone_job_check_report_name(const cone_job *job, cone_error *error);
 
-cone_status cli_write_report(const cli_run *run, cone_error *error);
+/* Sets job->report, and writes it if it has a path. */
+cone_status cone_job_write_report(cone_job *job, cone_error *error);
 
-/* Whether the report shows that the volume was made by this very job, and is unchanged since. */
-int cli_report_is_current(const cli_run *run);
-
-/* What the report says of the corrections. */
-json_t *cli_report_corrections(const cone_corrections *corrections);
+/* Whether the report shows that the volume was made by this very job, and is unchanged since. If
+ * so, sets *warnings to the number that it lists. */
+int cone_job_is_current(const cone_job *job, int32_t *warnings);
 
 #endif

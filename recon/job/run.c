@@ -1,6 +1,9 @@
+/* Running a job. In order: take over unfinished work, create the workers, open the destination,
+ * make the slabs (again on the CPU if a GPU fails), check the inputs, and give the volume its name.
+ *
+ * All ranks go through these steps together. Rank 0 keeps the journal and commits.
+ */
 #define _GNU_SOURCE
-
-#include "recon/job/run.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -8,366 +11,221 @@
 
 #include "hal/base.h"
 #include "hal/os/system.h"
-#include "recon/io/files/disk.h"
-#include "recon/io/live/live_scan.h"
-#include "recon/job/open_devices.h"
+#include "recon/base/log.h"
+#include "recon/job/job.h"
 #include "recon/job/report.h"
-#include "tools/cli/format_flags.h"
-#include "tools/cli/terminal/interrupt.h"
 
-static cone_status agree_alone(cone_status status, cone_error *error) {
-  (void)error;
-  return status;
+static int is_first(const cone_job *job) {
+  return cone_io_is_first(job->host);
 }
 
-static int64_t least_alone(int64_t value) {
-  return value;
+static cone_status agree(cone_job *job, cone_status status, cone_error *error) {
+  return cone_io_agree(job->host, status, error);
 }
 
-static void broadcast_alone(void *bytes, int64_t size) {
-  (void)bytes, (void)size;
-}
-
-static void gather_alone(json_t *array) {
-  (void)array;
-}
-
-static int64_t deal_from_journal(void *journal) {
-  return cli_journal_deal(journal);
-}
-
-static cone_status finish_in_journal(void *journal, int64_t slab, cone_error *error) {
-  return cli_journal_finish(journal, slab, 0, error);
-}
-
-static cone_status make_slabs_alone(cli_run *run, cone_error *error) {
-  return cli_run_filters(run, &(cli_dealer){run->journal, deal_from_journal, finish_in_journal},
-                         error);
-}
-
-const cli_ranks cli_one_rank = {.place = {.count = 1, .node_count = 1},
-                                .agree = agree_alone,
-                                .least = least_alone,
-                                .broadcast = broadcast_alone,
-                                .gather = gather_alone,
-                                .make_slabs = make_slabs_alone};
-
-static int is_first(const cli_run *run) {
-  return run->ranks->place.rank == 0;
-}
-
-static const cli_run_options *get_options(const cli_run *run) {
-  return cli_job_options(run->job, &cli_run_group);
-}
-
-static int64_t count_slices(const cli_run *run) {
-  return run->job->grid.size[run->output.slab_axis];
-}
-
-static cone_status list_inputs(cli_run *run, cone_error *error) {
-  const cone_io_scan *scan = &run->job->scan;
-  for (int64_t index = 0; index < scan->metadata_files.count; index++) {
-    CONE_TRY(cone_io_file_list_add(&run->inputs, scan->metadata_files.paths[index], error));
+/* Sets *slab_slices to what this process asks for, or to 0 if its one worker is free to choose. */
+static cone_status plan_slabs(cone_job *job, cone_hardware hardware, int64_t *slab_slices,
+                              cone_error *error) {
+  cone_resources *resources = &job->workers.resources;
+  CONE_TRY(cone_share_resources(job->scan, hardware, job->output.memory, job->plan.write_memory,
+                                resources, error));
+  const int total = job->host->ranks.count * resources->worker_count;
+  *slab_slices = job->scan->settings.slab_slices;
+  if (job->scan->live && total == 1 && *slab_slices == 0) {
+    cone_workers_stream_if_possible(&job->workers);
   }
-  for (int64_t index = 0; index < scan->stack.file_count; index++) {
-    CONE_TRY(cone_io_file_list_add(&run->inputs, scan->stack.files[index], error));
-  }
-  run->output.inputs = (const char *const *)run->inputs.paths;
-  run->output.input_count = run->inputs.count;
-  run->fingerprint = cli_fingerprint_job(run->job, &run->inputs);
-  return CONE_OK;
-}
-
-/* The report and the preview. Inside a series' folder they would be lost when that is replaced. */
-static cone_status check_side_file(const cli_run *run, const char *path, cone_error *error) {
-  if (!path) {
-    return CONE_OK;
-  }
-  const size_t length = strlen(run->plan.path);
-  if (strncmp(path, run->plan.path, length) == 0 && (path[length] == '/' || !path[length])) {
-    return cone_error_set(error, CONE_INVALID_ARGUMENT, "%s would be written over the volume %s",
-                          path, run->plan.path);
-  }
-  CONE_TRY(cone_io_check_not_input(path, run->output.inputs, run->output.input_count, error));
-  return cone_io_check_writable(path, error);
-}
-
-/* A name that no format goes by is refused before any file is read. */
-static cone_status check_name(cli_run *run, cone_error *error) {
-  cone_io_output output = cli_job_output(run->job);
-  output.grid = cone_grid_centred(1, 1, 1, 1);
-  const cone_status status = output.path ? cone_io_output_get_plan(&output, &run->plan, error)
-                                         : cli_require("output", 0, error);
-  run->job->bad_usage = status != CONE_OK;
-  return status;
-}
-
-static cone_status check_watch(cli_run *run, cone_error *error) {
-  const cli_run_options *options = get_options(run);
-  if (run->job->growing && (options->resume || options->in_batch || run->ranks->place.count > 1)) {
-    run->job->bad_usage = 1;
-    return cone_error_set(error, CONE_UNSUPPORTED,
-                          "--watch does not go with --resume, a batch or several ranks");
-  }
-  return CONE_OK;
-}
-
-static cone_status begin(cli_run *run, cone_error *error) {
-  cli_job *job = run->job;
-  CONE_TRY(check_watch(run, error));
-  CONE_TRY(check_name(run, error));
-  /* An old output among the projections would otherwise be reported as surplus views. */
-  CONE_TRY(cli_job_load_until(job, CLI_STAGE_OPEN, error));
-  CONE_TRY(cli_job_check_not_input(job, run->plan.path, error));
-  CONE_TRY(cli_job_load_until(job, CLI_STAGE_GRID, error));
-  run->output = cli_job_output(job);
-  run->output.memory = cli_memory_budget(job, &run->ranks->place);
-  run->output.slab_axis = 2; /* until a filter tells; it needs the least disk and the most memory */
-  CONE_TRY(list_inputs(run, error));
-  CONE_TRY(cone_io_output_get_plan(&run->output, &run->plan, error));
-  const cli_format_options *format = cli_job_options(job, &cli_format_group);
-  CONE_TRY(format->report ? cone_io_make_path(run->report_path, error, "%s", format->report)
-                          : cone_io_make_path(run->report_path, error, "%s.json", run->plan.path));
-  return CONE_OK;
-}
-
-cone_status cli_run_begin(cli_run *run, cli_job *job, const cli_ranks *ranks, cone_error *error) {
-  *run = (cli_run){.job = job,
-                   .ranks = ranks,
-                   .filters.job = job,
-                   .filter_reports = json_array(),
-                   .start_time = cone_hal_now()};
-  CONE_TRY(ranks->agree(begin(run, error), error));
-  /* Ranks that saw different files would each make their part of another volume. */
-  const int64_t mine = (int64_t)(strtoull(run->fingerprint.text, NULL, 16) / 2);
-  const int64_t least = ranks->least(mine), most = -ranks->least(-mine);
-  if (least != most) {
-    return cone_error_set(error, CONE_INVALID_ARGUMENT,
-                          "the ranks do not all have the same arguments and input files");
-  }
-  return CONE_OK;
-}
-
-static cone_status check_outputs(const cli_run *run, cone_error *error) {
-  CONE_TRY(cone_io_output_check(&run->output, error));
-  CONE_TRY(check_side_file(run, run->report_path, error));
-  CONE_TRY(cli_check_report_name(run, error));
-  return check_side_file(run, run->job->preview, error);
-}
-
-cone_status cli_run_load(cli_run *run, cone_error *error) {
-  CONE_TRY(run->ranks->agree(is_first(run) ? check_outputs(run, error) : CONE_OK, error));
-  run->job->ranks = run->ranks;
-  const cone_status status = cli_job_load(run->job, error);
-  CONE_TRY(run->job->failure_is_agreed ? status : run->ranks->agree(status, error));
-  run->output.grid = run->job->grid;
-  run->load_seconds = cone_hal_now() - run->start_time;
-  return CONE_OK;
-}
-
-static cone_status create_journal(cli_run *run, cone_error *error) {
-  cli_journal_destroy(run->journal);
-  return cli_journal_create(run->plan.partial, &run->fingerprint, count_slices(run), &run->journal,
-                            error);
-}
-
-/* Leaves the writer NULL if there is nothing to go on from. */
-static cone_status resume(cli_run *run, cone_error *error) {
-  CONE_TRY(create_journal(run, error));
-  CONE_TRY(cli_journal_load(run->journal, error));
-  run->resumed_slices = cli_journal_finished_slices(run->journal);
-  if (run->resumed_slices > 0) {
-    CONE_TRY(cone_io_writer_open(&run->output, CONE_IO_WRITER_RESUME, &run->writer, error));
-    cli_say(&run->job->log, "resuming %s: %lld of %lld slices are finished", run->plan.path,
-            (long long)run->resumed_slices, (long long)count_slices(run));
-  }
-  return CONE_OK;
-}
-
-static cone_status open_as_first(cli_run *run, cone_error *error) {
-  const cli_run_options *options = get_options(run);
-  const cone_status status = options->resume || options->in_batch ? resume(run, error) : CONE_OK;
-  if (status != CONE_OK && !options->in_batch) {
-    return cone_error_set(error, status, "cannot resume %s: %s; leave out --resume to start again",
-                          run->plan.path, error->message);
-  }
-  if (run->writer) {
-    return CONE_OK;
-  }
-  run->resumed_slices = 0;
-  CONE_TRY(create_journal(run, error));
-  return cone_io_writer_open(&run->output, CONE_IO_WRITER_NEW, &run->writer, error);
-}
-
-static cone_status join(cli_run *run, cone_error *error) {
-  if (!is_first(run)) {
-    CONE_TRY(cone_io_writer_open(&run->output, CONE_IO_WRITER_JOIN, &run->writer, error));
-  }
-  return run->job->preview
-             ? cli_shared_preview_create(&run->job->grid, run->plan.partial, &run->preview, error)
+  return total > 1 && *slab_slices == 0
+             ? cone_workers_plan(&job->workers, total, slab_slices, error)
              : CONE_OK;
 }
 
-static cone_status open_output(cli_run *run, cone_error *error) {
-  cli_catch_interrupts();
-  run->output.slab_axis = run->filters.list[0].report.slab_axis;
-  CONE_TRY(run->ranks->agree(is_first(run) ? open_as_first(run, error) : CONE_OK, error));
-  return run->ranks->agree(join(run, error), error);
-}
-
-/* Sets *slab_slices to what this process asks for, or to 0 if its one filter is free to choose. */
-static cone_status plan_slabs(cli_run *run, cone_hardware hardware, int64_t *slab_slices,
-                              cone_error *error) {
-  const cli_place *place = &run->ranks->place;
-  cli_resources *resources = &run->filters.resources;
-  CONE_TRY(cli_share_resources(run->job, place, hardware, run->output.memory,
-                               run->plan.write_memory, resources, error));
-  const int total = place->count * resources->filter_count;
-  *slab_slices = cli_integer_or(get_options(run)->slab_slices, run->job->settings.slab_slices);
-  if (run->job->growing && total == 1 && *slab_slices == 0) {
-    cli_filters_stream_if_possible(&run->filters);
-  }
-  return total > 1 && *slab_slices == 0 ? cli_filters_plan(&run->filters, total, slab_slices, error)
-                                        : CONE_OK;
-}
-
-static cone_status create_filters(cli_run *run, cone_hardware hardware, cone_error *error) {
-  const cli_ranks *ranks = run->ranks;
+static cone_status create_workers(cone_job *job, cone_hardware hardware, cone_error *error) {
   int64_t slab_slices = 0;
-  CONE_TRY(ranks->agree(plan_slabs(run, hardware, &slab_slices, error), error));
-  slab_slices = ranks->least(slab_slices);
-  CONE_TRY(ranks->agree(cli_filters_create(&run->filters, slab_slices, error), error));
-  for (int index = 0; index < run->filters.resources.filter_count; index++) {
-    const cone_fdk_report *report = &run->filters.list[index].report;
-    cli_describe_filter(&run->job->log, report);
-    if (get_options(run)->in_batch) {
-      cli_keep_device_warm(report->device);
+  CONE_TRY(agree(job, plan_slabs(job, hardware, &slab_slices, error), error));
+  slab_slices = cone_io_least(job->host, slab_slices);
+  CONE_TRY(agree(job, cone_workers_create(&job->workers, slab_slices, error), error));
+  for (int index = 0; index < job->workers.resources.worker_count; index++) {
+    const cone_fdk_report *report = &job->workers.list[index].report;
+    cone_log_plan(&job->host->logger, report);
+    if (job->batch_devices) {
+      cone_open_devices_add(job->batch_devices, report->device);
     }
   }
   return CONE_OK;
 }
 
-cone_status cli_run_filters(cli_run *run, const cli_dealer *dealer, cone_error *error) {
-  const int64_t finished = run->journal ? cli_journal_finished_slices(run->journal) : 0;
-  const cli_destination destination = {cone_io_writer_sink(run->writer), run->preview,
-                                       (double)finished / (double)count_slices(run)};
-  const cone_status status = cli_filters_run(&run->filters, dealer, &destination, error);
-  for (int index = 0; index < run->filters.resources.filter_count; index++) {
-    json_array_append_new(run->filter_reports,
-                          cli_report_filter(&run->filters.list[index], run->ranks->place.rank));
+static cone_status open_as_first(cone_job *job, cone_error *error) {
+  if (job->writer) {
+    return CONE_OK;
   }
-  return status;
+  CONE_TRY(cone_job_reset_journal(job, error));
+  return job->settings.volume
+             ? CONE_OK
+             : cone_io_writer_open(&job->output, CONE_IO_WRITER_NEW, &job->writer, error);
 }
 
-/* Plans, and deals out all the slabs that are not finished. */
-static cone_status make_round(cli_run *run, cone_hardware hardware, int *gpu_failed,
+static cone_status join(cone_job *job, cone_error *error) {
+  if (!is_first(job)) {
+    CONE_TRY(cone_io_writer_open(&job->output, CONE_IO_WRITER_JOIN, &job->writer, error));
+  }
+  if (!job->scan->options->preview.given) {
+    return CONE_OK;
+  }
+  CONE_TRY(cone_shared_preview_create(&job->output.grid, job->writer ? job->plan.partial : NULL,
+                                      &job->preview, error));
+  return cone_job_preview_resumed_slices(job, error);
+}
+
+/* This follows the workers, so that a job that cannot start drops no earlier run's work. */
+static cone_status open_destination(cone_job *job, cone_error *error) {
+  job->output.slab_axis = job->workers.list[0].report.slab_axis;
+  CONE_TRY(agree(job, is_first(job) ? open_as_first(job, error) : CONE_OK, error));
+  job->has_destination = 1;
+  return agree(job, join(job, error), error);
+}
+
+/* Plans, and makes all the slabs that are not finished. */
+static cone_status make_round(cone_job *job, cone_hardware hardware, int *gpu_failed,
                               cone_error *error) {
-  const cli_ranks *ranks = run->ranks;
-  CONE_TRY(create_filters(run, hardware, error));
-  if (!run->writer) {
-    CONE_TRY(open_output(run, error));
+  CONE_TRY(create_workers(job, hardware, error));
+  if (!job->has_destination) {
+    CONE_TRY(open_destination(job, error));
   }
-  const int64_t slab_slices = run->filters.list[0].report.slab_slices;
-  CONE_TRY(ranks->agree(
-      is_first(run) ? cli_journal_start(run->journal, slab_slices, run->writer, error) : CONE_OK,
-      error));
-  const cone_status status = ranks->make_slabs(run, error);
-  *gpu_failed = cli_cpu_may_take_over(&run->filters, status);
-  return ranks->agree(*gpu_failed ? CONE_OK : status, error);
+  const int64_t slab_slices = job->workers.list[0].report.slab_slices;
+  CONE_TRY(agree(job,
+                 is_first(job) ? cone_journal_start(job->journal, slab_slices, job->writer, error)
+                               : CONE_OK,
+                 error));
+  const cone_status status = cone_job_make_slabs(job, error);
+  *gpu_failed = cone_cpu_may_take_over(&job->workers, status);
+  return agree(job, *gpu_failed ? CONE_OK : status, error);
 }
 
-static cone_status make_volume(cli_run *run, cone_error *error) {
-  cone_hardware hardware = run->job->settings.hardware;
+static cone_status make_volume(cone_job *job, cone_error *error) {
+  cone_hardware hardware = job->scan->settings.hardware;
   for (;;) {
     int gpu_failed = 0;
-    const cone_status status = make_round(run, hardware, &gpu_failed, error);
-    cli_filters_destroy(&run->filters);
+    const cone_status status = make_round(job, hardware, &gpu_failed, error);
+    cone_workers_destroy(&job->workers);
     CONE_TRY(status);
-    if (run->ranks->agree(gpu_failed ? error->status : CONE_OK, error) == CONE_OK) {
+    if (agree(job, gpu_failed ? error->status : CONE_OK, error) == CONE_OK) {
       return CONE_OK;
     }
-    cli_warn(&run->job->log, "a GPU failed, so the CPU takes over its work: %s", error->message);
+    cone_log(&job->host->logger, CONE_LOG_WARNING,
+             "a GPU failed, so the CPU takes over its work: %s", error->message);
     if (gpu_failed) {
       hardware = CONE_HARDWARE_CPU;
-      cli_let_devices_cool();
+      cone_open_devices_close(job->workers.devices);
     }
   }
 }
 
-static cone_status commit(cli_run *run, cone_error *error) {
-  const double start = cone_hal_now();
-  CONE_TRY(cli_check_interrupt(error));
-  if (cli_journal_finished_slices(run->journal) != count_slices(run)) {
-    return cone_error_set(error, CONE_INCOMPLETE, "some slabs of %s were not made", run->plan.path);
+/* Appends the reports of the other ranks' workers to those of rank 0. */
+static cone_status gather_reports(cone_job *job, cone_error *error) {
+  const cone_ranks *ranks = &job->host->ranks;
+  cone_status status = CONE_OK;
+  for (int32_t rank = 1; rank < ranks->count && status == CONE_OK; rank++) {
+    char *text = rank == ranks->rank ? json_dumps(job->worker_reports, JSON_COMPACT) : NULL;
+    int64_t size = text ? (int64_t)strlen(text) : 0;
+    ranks->broadcast(ranks->user, rank, &size, sizeof size);
+    text = text ? text : malloc(size + 1);
+    if ((status = agree(job, text ? CONE_OK : cone_io_out_of_memory(error), error)) == CONE_OK) {
+      ranks->broadcast(ranks->user, rank, text, size);
+      json_t *more = is_first(job) ? json_loadb(text, size, 0, NULL) : NULL;
+      json_array_extend(job->worker_reports, more);
+      json_decref(more);
+    }
+    free(text);
   }
-  if (run->job->growing) {
-    cone_io_file_list_free(&run->inputs);
-    run->output.input_count = 0;
-    CONE_TRY(cli_watch_confirm(run->job, &run->inputs, error));
-    CONE_TRY(list_inputs(run, error));
-    CONE_TRY(cone_io_check_not_input(run->plan.path, run->output.inputs, run->output.input_count,
-                                     error));
-  }
-  CONE_TRY(cone_io_writer_commit(run->writer, run->range, error));
-  run->is_committed = 1;
-  unlink(run->report_path); /* it is of the older volume */
-  run->commit_seconds = cone_hal_now() - start;
-  CONE_TRY(cli_shared_preview_write(run->preview, run->job->preview, error));
-  cli_describe_run(run);
-  return cli_write_report(run, error);
+  return status;
 }
 
-cone_status cli_run_reconstruct(cli_run *run, cone_error *error) {
+static cone_status commit(cone_job *job, cone_error *error) {
+  CONE_TRY(cone_io_check_cancel(job->host, error));
+  if (cone_journal_finished_slices(job->journal) != cone_job_slice_count(job)) {
+    return cone_error_set(error, CONE_INCOMPLETE, "some slabs of %s were not made", job->plan.path);
+  }
+  CONE_TRY(cone_scan_confirm(job->scan, error));
+  if (job->scan->live) {
+    CONE_TRY(cone_job_list_inputs(job, error));
+  }
+  cone_job_warn_of_pixels(job);
   const double start = cone_hal_now();
-  CONE_TRY(make_volume(run, error));
-  run->compute_seconds = cone_hal_now() - start;
-  run->ranks->gather(run->filter_reports);
-  return run->ranks->agree(is_first(run) ? commit(run, error) : CONE_OK, error);
+  if (job->writer) {
+    CONE_TRY(cone_io_writer_commit(job->writer, job->range, error));
+    job->is_committed = 1;
+    unlink(job->report_path); /* it is of the older volume */
+  }
+  job->commit_seconds = cone_hal_now() - start;
+  CONE_TRY(cone_shared_preview_write(job->preview, job->scan->options->preview.text, error));
+  cone_job_log_result(job);
+  return cone_job_write_report(job, error);
 }
 
-void cli_run_end(cli_run *run, cone_status status, cone_error *error) {
+static cone_status reconstruct(cone_job *job, cone_error *error) {
+  const double start = cone_hal_now();
+  CONE_TRY(agree(job, is_first(job) ? cone_job_resume(job, error) : CONE_OK, error));
+  CONE_TRY(make_volume(job, error));
+  job->compute_seconds = cone_hal_now() - start;
+  CONE_TRY(gather_reports(job, error));
+  return agree(job, is_first(job) ? commit(job, error) : CONE_OK, error);
+}
+
+/* Keeps the work of a run that failed if it can be resumed, and then says so in the error. */
+static void close_writer(cone_job *job, cone_status status, cone_error *error) {
   /* Mending a bad input changes the job, and so do the files that are still to come. */
-  const int can_resume = run->writer && run->journal && !run->is_committed &&
-                         status != CONE_INVALID_ARGUMENT && !run->job->growing;
-  const int64_t finished = can_resume ? cli_journal_finished_slices(run->journal) : 0;
+  const int is_void = (status == CONE_INVALID_ARGUMENT && job->has_destination) || job->scan->live;
+  const int can_resume = job->writer && job->journal && !job->is_committed && !is_void;
+  const int64_t finished = can_resume ? cone_journal_finished_slices(job->journal) : 0;
   if (finished > 0) {
-    cone_io_writer_suspend(run->writer);
-    cone_error_set(error, status, "%s; %lld of %lld slices are kept in %s for --resume",
-                   error->message, (long long)finished, (long long)count_slices(run),
-                   run->plan.partial);
+    cone_io_writer_suspend(job->writer);
+    cone_error_set(error, status, "%s; %lld of %lld slices are kept in %s for `resume`",
+                   error->message, (long long)finished, (long long)cone_job_slice_count(job),
+                   job->plan.partial);
   } else {
-    cone_io_writer_close(run->writer);
+    cone_io_writer_close(job->writer);
   }
-  cli_shared_preview_destroy(run->preview);
-  cli_journal_destroy(run->journal);
-  cone_io_file_list_free(&run->inputs);
-  json_decref(run->filter_reports);
+  job->writer = NULL;
 }
 
-cone_status cli_job_run_on(cli_job *job, const cli_ranks *ranks, cone_error *error) {
-  cli_run run;
-  cone_status status = cli_run_begin(&run, job, ranks, error);
-  if (status == CONE_OK) {
-    status = cli_run_load(&run, error);
-  }
-  if (status == CONE_OK) {
-    status = cli_run_reconstruct(&run, error);
-  }
-  cli_run_end(&run, status, error);
-  cli_let_devices_cool();
+static cone_status run_once(cone_job *job, cone_error *error) {
+  cone_open_devices devices = {0};
+  job->workers = (cone_workers){.scan = job->scan,
+                                .devices = job->batch_devices ? job->batch_devices : &devices};
+  job->worker_reports = json_array();
+  const cone_status status = reconstruct(job, error);
+  close_writer(job, status, error);
+  cone_shared_preview_destroy(job->preview);
+  cone_journal_destroy(job->journal);
+  json_decref(job->worker_reports);
+  cone_open_devices_close(&devices);
+  job->preview = NULL;
+  job->journal = NULL;
+  job->has_destination = 0;
+  job->workers.devices = NULL;
   return status;
 }
 
-cone_status cli_job_run(cli_job *job, cone_error *error) {
-  cone_status status = cli_job_run_on(job, &cli_one_rank, error);
-  while (status == CONE_INVALID_STATE && cli_watch_was_misled(job)) {
-    /* Calibration may have used those files too, so the job begins again from its arguments. */
-    const int argc = job->argc;
-    char **argv = job->argv;
-    cli_job_free(job);
-    CONE_TRY(cli_job_parse(job, &cli_fdk_usage, NULL, argc, argv, error));
-    cli_warn(&job->log, "%s; reading the scan again", error->message);
-    status = cli_job_run_on(job, &cli_one_rank, error);
+/* Estimates may have used the stale files too, so the scan is opened anew. */
+static cone_status run_again(cone_job *job, cone_error *error) {
+  cone_io_host_forget(job->host);
+  cone_log(&job->host->logger, CONE_LOG_WARNING, "%s; reading the scan again", error->message);
+  CONE_TRY(cone_scan_start(job->scan, error));
+  CONE_TRY(cone_job_list_inputs(job, error));
+  CONE_TRY(cone_job_prepare(job, error));
+  return run_once(job, error);
+}
+
+cone_status cone_job_run(cone_job *job, cone_error *error) {
+  if (!job || job->has_run) {
+    return cone_error_set(error, job ? CONE_INVALID_STATE : CONE_INVALID_ARGUMENT,
+                          "the job is NULL, or has run before");
   }
-  return status;
+  job->has_run = 1;
+  cone_error own = {0}; /* the steps read it, and the caller's may be NULL */
+  cone_status status = run_once(job, &own);
+  while (status == CONE_INVALID_STATE && cone_io_live_scan_read_stale_file(job->scan->live)) {
+    status = run_again(job, &own);
+  }
+  return status == CONE_OK ? CONE_OK : cone_error_set(error, status, "%s", own.message);
 }

@@ -14,27 +14,30 @@
 
 #define PREFIX "preview."
 
-struct cli_shared_preview {
+struct cone_shared_preview {
   pthread_mutex_t mutex;
-  cli_preview *preview;
+  cone_io_preview *preview;
   float *samples;
   int64_t bytes;
   const char *folder;
   char path[CONE_IO_PATH_SIZE];
 };
 
-cone_status cli_shared_preview_create(const cone_grid *grid, const char *folder,
-                                      cli_shared_preview **preview, cone_error *error) {
-  cli_shared_preview *made = *preview = calloc(1, sizeof *made);
+cone_status cone_shared_preview_create(const cone_grid *grid, const char *folder,
+                                       cone_shared_preview **preview, cone_error *error) {
+  cone_shared_preview *made = *preview = calloc(1, sizeof *made);
   if (!made) {
     return cone_io_out_of_memory(error);
   }
   pthread_mutex_init(&made->mutex, NULL);
   made->folder = folder;
-  CONE_TRY(cli_preview_create(grid, &made->preview, error));
+  CONE_TRY(cone_io_preview_create(grid, &made->preview, error));
   int64_t count;
-  made->samples = cli_preview_samples(made->preview, &count);
+  made->samples = cone_io_preview_samples(made->preview, &count);
   made->bytes = count * (int64_t)sizeof(float);
+  if (!folder) {
+    return CONE_OK;
+  }
   CONE_TRY(cone_io_make_path(made->path, error, "%s/" PREFIX "XXXXXX", folder));
   const int file = mkstemp(made->path);
   if (file < 0) {
@@ -44,18 +47,18 @@ cone_status cli_shared_preview_create(const cone_grid *grid, const char *folder,
   return CONE_OK;
 }
 
-void cli_shared_preview_add(cli_shared_preview *preview, const cone_region *region,
-                            const float *voxels) {
+void cone_shared_preview_add(cone_shared_preview *preview, const cone_region *region,
+                             const float *voxels) {
   if (preview) {
     pthread_mutex_lock(&preview->mutex);
-    cli_preview_add(preview->preview, region, voxels);
+    cone_io_preview_add(preview->preview, region, voxels);
     pthread_mutex_unlock(&preview->mutex);
   }
 }
 
 /* A sample only ever goes from zero to its value, so a write that is cut short does no harm. */
-cone_status cli_shared_preview_save(cli_shared_preview *preview, cone_error *error) {
-  if (!preview) {
+cone_status cone_shared_preview_save(cone_shared_preview *preview, cone_error *error) {
+  if (!preview || !preview->folder) {
     return CONE_OK;
   }
   pthread_mutex_lock(&preview->mutex);
@@ -66,7 +69,7 @@ cone_status cli_shared_preview_save(cli_shared_preview *preview, cone_error *err
 }
 
 /* A file that is too short is of a process that finished no slab. */
-static void merge(cli_shared_preview *preview, const char *path, float *saved) {
+static void merge(cone_shared_preview *preview, const char *path, float *saved) {
   if (strncmp(cone_io_base_name(path), PREFIX, strlen(PREFIX)) != 0 ||
       cone_io_read_file_at(path, 0, saved, preview->bytes, NULL) != CONE_OK) {
     return;
@@ -76,10 +79,10 @@ static void merge(cli_shared_preview *preview, const char *path, float *saved) {
   }
 }
 
-cone_status cli_shared_preview_write(cli_shared_preview *preview, const char *path,
-                                     cone_error *error) {
-  if (!preview) {
-    return CONE_OK;
+cone_status cone_shared_preview_write(cone_shared_preview *preview, const char *path,
+                                      cone_error *error) {
+  if (!preview || !preview->folder) {
+    return preview ? cone_io_preview_write(preview->preview, path, error) : CONE_OK;
   }
   cone_io_file_list files = {0};
   float *saved = malloc(preview->bytes);
@@ -90,12 +93,12 @@ cone_status cli_shared_preview_write(cli_shared_preview *preview, const char *pa
   }
   cone_io_file_list_free(&files);
   free(saved);
-  return status == CONE_OK ? cli_preview_write(preview->preview, path, error) : status;
+  return status == CONE_OK ? cone_io_preview_write(preview->preview, path, error) : status;
 }
 
-void cli_shared_preview_destroy(cli_shared_preview *preview) {
+void cone_shared_preview_destroy(cone_shared_preview *preview) {
   if (preview) {
-    cli_preview_destroy(preview->preview);
+    cone_io_preview_destroy(preview->preview);
     pthread_mutex_destroy(&preview->mutex);
     free(preview);
   }

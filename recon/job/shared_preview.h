@@ -6,21 +6,21 @@
 #include "conebeam/image.h"
 #include "conebeam/status.h"
 
-typedef struct cli_shared_preview cli_shared_preview;
+typedef struct cone_shared_preview cone_shared_preview;
 
-/* `folder` must outlive the preview. */
-cone_status cli_shared_preview_create(const cone_grid *grid, const char *folder,
-                                      cli_shared_preview **preview, cone_error *error);
+/* `folder` must outlive the preview. It is NULL for a volume in memory, which one process makes. */
+cone_status cone_shared_preview_create(const cone_grid *grid, const char *folder,
+                                       cone_shared_preview **preview, cone_error *error);
 
 /* These two are thread-safe. */
-void cli_shared_preview_add(cli_shared_preview *preview, const cone_region *region,
-                            const float *voxels);
-cone_status cli_shared_preview_save(cli_shared_preview *preview, cone_error *error);
+void cone_shared_preview_add(cone_shared_preview *preview, const cone_region *region,
+                             const float *voxels);
+cone_status cone_shared_preview_save(cone_shared_preview *preview, cone_error *error);
 
 /* Writes the picture of all that any process has saved. */
-cone_status cli_shared_preview_write(cli_shared_preview *preview, const char *path,
-                                     cone_error *error);
+cone_status cone_shared_preview_write(cone_shared_preview *preview, const char *path,
+                                      cone_error *error);
 
-void cli_shared_preview_destroy(cli_shared_preview *preview);
+void cone_shared_preview_destroy(cone_shared_preview *preview);
 
 #endif

@@ -153,8 +153,9 @@ TEST_F(Command, PixelsThatAreNotFiniteAreCountedOnce) {
   stack.values[12 * 32 + 16] = NAN;
   stack.values[36 * 32 + 9] = INFINITY;
   Save("p.mha", stack, CONE_FLOAT32);
-  EXPECT_THAT(Run(kFdk + "-r p.mha -o v.mha").errors,
-              testing::MatchesRegex("conebeam: warning: [^\n]*replaced[^\n]*: 2\n"));
+  EXPECT_THAT(
+      Run(kFdk + "-r p.mha -o v.mha").errors,
+      testing::MatchesRegex("conebeam: warning: [^\n]*replaced[^\n]*: 2 .replaced-pixels.\n"));
   Run("conebeam compare v.mha v.mha"); // which refuses voxels that are not finite
 }
 
@@ -255,8 +256,7 @@ void ShowProgress(int screen) {
   cli_progress_update(&bar, 0);
   bar.start_time -= 100;
   cli_progress_update(&bar, 0.25);
-  const cli_log log = {};
-  cli_say(&log, "news");
+  cli_print_line("", "news");
   cli_progress_finish(&bar);
   dup2(saved, STDERR_FILENO);
   close(saved);

@@ -11,7 +11,8 @@
 
 extern "C" {
 #include "recon/io/pictures/preview.h"
-#include "tools/cli/job.h"
+#include "tools/cli/commands/scan_command.h"
+#include "tools/cli/terminal/messages.h"
 }
 
 namespace conebeam::test {
@@ -23,21 +24,31 @@ using testing::HasSubstr;
 
 class Job : public Folder {
 protected:
-  ~Job() override { cli_job_free(&job_); }
+  ~Job() override { Free(); }
+
+  void Free() {
+    cone_scan_close(scan_);
+    scan_ = nullptr;
+    cli_request_free(&request_);
+  }
 
   cone_status Parse(const std::string &line) {
-    cli_job_free(&job_);
+    Free();
     std::istringstream stream("fdk " + line);
     words_.assign(std::istream_iterator<std::string>(stream), {});
     arguments_.clear();
     for (std::string &word : words_) {
       arguments_.push_back(word.data());
     }
-    return cli_job_parse(&job_, &cli_fdk_usage, nullptr, static_cast<int>(arguments_.size()),
-                         arguments_.data(), &error_);
+    return cli_request_parse(&request_, &cli_fdk_usage, nullptr, nullptr, nullptr,
+                             static_cast<int>(arguments_.size()), arguments_.data(), &error_);
   }
 
-  // Loads four views of 9 x 8 pixels, which are 2 mm apart and all read 1000.
+  const char *Get(const char *name) const {
+    return cone_options_get(request_.settings.options, name);
+  }
+
+  // Opens four views of 9 x 8 pixels, which are 2 mm apart and all read 1000.
   void LoadJob(const std::string &flags, cone_pixel_type type = CONE_UINT16) {
     cone_grid grid = cone_grid_centred(9, 8, 4, 2);
     Save("p.mha", {grid, std::vector<float>(size_t{9} * 8 * 4, 1000)}, type);
@@ -47,17 +58,32 @@ protected:
                              "</RTKThreeDCircularGeometry>");
     ASSERT_EQ(Parse("-g " + Path("g.xml") + " -p " + folder_ + " -r p.mha " + flags), CONE_OK)
         << error_.message;
-    job_.log.silent = 1;
-    ASSERT_EQ(cli_job_load(&job_, &error_), CONE_OK) << error_.message;
+    warnings_.clear();
+    request_.host.lent.logger = {
+        &warnings_, [](void *user, cone_log_level level, const char *line) {
+          if (level == CONE_LOG_WARNING) {
+            static_cast<std::vector<std::string> *>(user)->emplace_back(line);
+          }
+        }};
+    ASSERT_EQ(
+        cone_scan_open(nullptr, request_.settings.options, &request_.host.lent, &scan_, &error_),
+        CONE_OK)
+        << error_.message;
+    settings_ = *cone_scan_fdk_settings(scan_);
+    corrections_ = *cone_scan_corrections(scan_);
+    detector_ = *cone_scan_detector(scan_);
+    grid_ = *cone_scan_grid(scan_);
   }
 
-  std::vector<std::string> words_;
+  std::vector<std::string> words_, warnings_;
   std::vector<char *> arguments_;
-  cli_job job_ = {};
+  cli_request request_ = {};
+  cone_scan *scan_ = nullptr;
   cone_error error_ = {};
-  const cone_fdk_settings &settings_ = job_.settings;
-  const cone_corrections &corrections_ = job_.scan.corrections;
-  const cone_detector &detector_ = job_.scan.stack.detector;
+  cone_fdk_settings settings_ = {};
+  cone_corrections corrections_ = {};
+  cone_detector detector_ = {};
+  cone_grid grid_ = {};
 };
 
 TEST_F(Job, BadUsageIsReturnedWithItsCause) {
@@ -95,16 +121,17 @@ TEST_F(Job, BadUsageIsReturnedWithItsCause) {
       {"--component 1", "--component: vector images"},
   };
   for (const auto &[line, cause] : cases) {
-    EXPECT_NE(Parse(line), CONE_OK) << line;
-    EXPECT_TRUE(job_.bad_usage) << line;
+    EXPECT_TRUE(Parse(line) != CONE_OK ||
+                cli_check_scan(&request_, request_.words.words[0], &error_) != CONE_OK)
+        << line;
+    cli_name_flags(error_.message);
     EXPECT_THAT(error_.message, HasSubstr(cause)) << line;
   }
 }
 
 TEST_F(Job, FlagsBecomeSettings) {
-  ASSERT_EQ(Parse("--hann 1.5 --hannY=0.3 --pad 0.2 --short 90 --nodisplaced --hardware reference "
-                  "--precision single --threads 3 --kernel k -lv -d4 --subsetsize 8"),
-            CONE_OK);
+  LoadJob("--hann 1.5 --hannY=0.3 --pad 0.2 --short 90 --nodisplaced --hardware reference "
+          "--precision single --threads 3 --kernel k -lv -d4 --subsetsize 8");
   EXPECT_EQ(settings_.window, CONE_WINDOW_HANN);
   EXPECT_EQ(settings_.cutoff, 1);
   EXPECT_EQ(settings_.axial_hann, 0.3);
@@ -115,7 +142,7 @@ TEST_F(Job, FlagsBecomeSettings) {
   EXPECT_EQ(settings_.precision, CONE_PRECISION_SINGLE);
   EXPECT_EQ(settings_.threads, 3);
   EXPECT_STREQ(settings_.kernel, "k");
-  EXPECT_TRUE(job_.log.verbose);
+  EXPECT_TRUE(request_.host.verbose);
 }
 
 TEST_F(Job, EachWindowHasItsName) {
@@ -124,7 +151,7 @@ TEST_F(Job, EachWindowHasItsName) {
                                      {"cosine", CONE_WINDOW_COSINE},
                                      {"hamming", CONE_WINDOW_HAMMING},
                                      {"hann", CONE_WINDOW_HANN}}) {
-    ASSERT_EQ(Parse(std::string("--hann 0 --cutoff 0.5 --window ") + name), CONE_OK);
+    LoadJob(std::string("--hann 0 --cutoff 0.5 --window ") + name);
     EXPECT_EQ(settings_.window, window);
     EXPECT_EQ(settings_.cutoff, 0.5);
   }
@@ -132,7 +159,7 @@ TEST_F(Job, EachWindowHasItsName) {
 
 TEST_F(Job, ItksVariableSetsTheThreads) {
   setenv("ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS", "5", 1);
-  EXPECT_EQ(Parse(""), CONE_OK);
+  LoadJob("");
   unsetenv("ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS");
   EXPECT_EQ(settings_.threads, 5);
 }
@@ -140,33 +167,33 @@ TEST_F(Job, ItksVariableSetsTheThreads) {
 TEST_F(Job, PrefixesThatWorkInRtkfdkKeepWorking) {
   ASSERT_EQ(Parse("--geo g.xml --ou v.mha --w 0,1 --pad 1 --reg x --bi 2 --hardw cpu"), CONE_OK)
       << error_.message;
-  EXPECT_STREQ(job_.geometry_path, "g.xml");
-  EXPECT_STREQ(job_.output, "v.mha");
-  EXPECT_EQ(settings_.hardware, CONE_HARDWARE_CPU);
+  EXPECT_STREQ(Get("geometry"), "g.xml");
+  EXPECT_STREQ(Get("output"), "v.mha");
+  EXPECT_STREQ(Get("hardware"), "cpu");
 }
 
 TEST_F(Job, TheGridHasRtksDefaults) {
   LoadJob("");
-  EXPECT_THAT(job_.grid.size, ElementsAre(256, 256, 256));
-  EXPECT_THAT(job_.grid.origin, ElementsAre(-127.5, -127.5, -127.5));
+  EXPECT_THAT(grid_.size, ElementsAre(256, 256, 256));
+  EXPECT_THAT(grid_.origin, ElementsAre(-127.5, -127.5, -127.5));
 
   LoadJob("--size 5 --size 3 --spacing 2,4 --origin 7 --direction 0,1,0,-1,0,0,0,0,1");
-  EXPECT_THAT(job_.grid.size, ElementsAre(5, 3, 5));
-  EXPECT_THAT(job_.grid.spacing, ElementsAre(2, 4, 2));
-  EXPECT_THAT(job_.grid.origin, ElementsAre(7, -4, -4));
-  EXPECT_THAT(job_.grid.direction, ElementsAre(0, 1, 0, -1, 0, 0, 0, 0, 1));
+  EXPECT_THAT(grid_.size, ElementsAre(5, 3, 5));
+  EXPECT_THAT(grid_.spacing, ElementsAre(2, 4, 2));
+  EXPECT_THAT(grid_.origin, ElementsAre(7, -4, -4));
+  EXPECT_THAT(grid_.direction, ElementsAre(0, 1, 0, -1, 0, 0, 0, 0, 1));
 }
 
 TEST_F(Job, DimensionWarnsAndLosesToSizeWhichLosesToLike) {
   LoadJob("--dimension 6");
-  EXPECT_THAT(job_.grid.size, ElementsAre(6, 6, 6));
-  ASSERT_EQ(job_.log.warning_count, 1);
-  EXPECT_THAT(job_.log.warnings[0], HasSubstr("--size"));
+  EXPECT_THAT(grid_.size, ElementsAre(6, 6, 6));
+  ASSERT_EQ(warnings_.size(), 1);
+  EXPECT_THAT(warnings_[0], HasSubstr("--size"));
   LoadJob("--size 7 --dimension 6");
-  EXPECT_THAT(job_.grid.size, ElementsAre(7, 7, 7));
+  EXPECT_THAT(grid_.size, ElementsAre(7, 7, 7));
   LoadJob("--size 7 --like " + Path("p.mha"));
-  EXPECT_THAT(job_.grid.size, ElementsAre(9, 8, 4));
-  EXPECT_THAT(job_.grid.origin, ElementsAre(-8, -7, -3));
+  EXPECT_THAT(grid_.size, ElementsAre(9, 8, 4));
+  EXPECT_THAT(grid_.origin, ElementsAre(-8, -7, -3));
 }
 
 TEST_F(Job, TheLogarithmFollowsTheTypeAndTheFlags) {
@@ -195,8 +222,8 @@ TEST_F(Job, BlocksBeginAtMultiplesOfTheUncroppedIndex) {
   EXPECT_THAT(detector_.size, ElementsAre(2, 5));
   EXPECT_THAT(detector_.origin, ElementsAre(DoubleEq(104), DoubleEq(102)));
   EXPECT_THAT(detector_.spacing, ElementsAre(3, 1));
-  EXPECT_EQ(cone_geometry_view_count(job_.scan.geometry), 3);
-  EXPECT_EQ(job_.scan.stack.source.type, CONE_UINT16);
+  EXPECT_EQ(cone_geometry_view_count(cone_scan_geometry(scan_)), 3);
+  EXPECT_EQ(cone_scan_source(scan_)->type, CONE_UINT16);
   ASSERT_EQ(corrections_.polynomial_terms, 2);
   EXPECT_EQ(corrections_.polynomial[1], 2);
 }
@@ -208,17 +235,22 @@ TEST_F(Job, ScatterRunsForSprOrNonneg) {
                                         {"--spr 2", 20},
                                         {"--nonneg 1200", 1200}}) {
     LoadJob(flags);
-    const cone_region pixel = {{1, 1, 1}, {1, 1, 1}};
-    float value = 0;
-    ASSERT_EQ(cone_io_stack_read_floats(&job_.scan.stack, &pixel, &value, nullptr), CONE_OK);
-    EXPECT_EQ(value, expected) << flags;
+    float pixels[8][9] = {};
+    ASSERT_EQ(cone_scan_read_view(scan_, 1, pixels[0], nullptr), CONE_OK);
+    EXPECT_EQ(pixels[1][1], expected) << flags;
   }
 }
 
 TEST(Messages, OutsideTextStaysText) {
-  char *text = cli_printable("é\n\x1b[0m\xb5 \xc2\x9b \xe2\x82");
+  char *text = cone_text_printable("é\n\x1b[0m\xb5 \xc2\x9b \xe2\x82");
   EXPECT_STREQ(text, R"(é\x0a\x1b[0m\xb5 \xc2\x9b \xe2\x82)");
-  free(text);
+  cone_text_free(text);
+}
+
+TEST(Messages, NameFlagsInPlaceOfSettings) {
+  char text[] = "`a` `sid`, `axis_offset` and `not_one` `";
+  cli_name_flags(text);
+  EXPECT_STREQ(text, "`a` --sid, --axis-offset and `not_one` `");
 }
 
 TEST(Preview, PiecesGiveWhatTheWholeDoes) {
@@ -228,16 +260,16 @@ TEST(Preview, PiecesGiveWhatTheWholeDoes) {
     voxels[index] = static_cast<float>(index + 1);
   }
   for (const int64_t rows : {4, 1}) {
-    cli_preview *preview = nullptr;
-    ASSERT_EQ(cli_preview_create(&grid, &preview, nullptr), CONE_OK);
+    cone_io_preview *preview = nullptr;
+    ASSERT_EQ(cone_io_preview_create(&grid, &preview, nullptr), CONE_OK);
     for (int64_t row = 0; row < 20; row += rows) {
       const cone_region region = {{0, row % 4, row / 4}, {3, rows, 1}};
-      cli_preview_add(preview, &region, &voxels[3 * row]);
+      cone_io_preview_add(preview, &region, &voxels[3 * row]);
     }
     int64_t count = 0;
-    const float *first = cli_preview_samples(preview, &count);
+    const float *first = cone_io_preview_samples(preview, &count);
     samples[rows == 1].assign(first, first + count);
-    cli_preview_destroy(preview);
+    cone_io_preview_destroy(preview);
   }
   EXPECT_TRUE(samples[0] == samples[1]);
   EXPECT_EQ(std::count(samples[0].begin(), samples[0].end(), 0), 0);

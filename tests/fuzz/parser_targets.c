@@ -104,13 +104,13 @@ cone_status fuzz_list(const fuzz_input *input, cone_error *error) {
 }
 
 static cone_status read_journal(cone_error *error) {
-  const cli_fingerprint job = {"0123456789abcdef"};
-  cli_journal *journal = NULL;
-  cone_status status = cli_journal_create(".", &job, JOURNAL_SLICES, &journal, error);
-  if (status == CONE_OK && (status = cli_journal_load(journal, error)) == CONE_OK) {
-    fuzz_require(cli_journal_finished_slices(journal) <= JOURNAL_SLICES, "slices count once");
+  const cone_fingerprint job = {"0123456789abcdef"};
+  cone_journal *journal = NULL;
+  cone_status status = cone_journal_create(".", &job, JOURNAL_SLICES, &journal, error);
+  if (status == CONE_OK && (status = cone_journal_load(journal, &job, error)) == CONE_OK) {
+    fuzz_require(cone_journal_finished_slices(journal) <= JOURNAL_SLICES, "slices count once");
   }
-  cli_journal_destroy(journal);
+  cone_journal_destroy(journal);
   return status;
 }
 
@@ -118,11 +118,10 @@ cone_status fuzz_json(const fuzz_input *input, cone_error *error) {
   if (strcmp(input->path, "journal.json") == 0) {
     return read_journal(error);
   }
-  char *words[] = {"batch", (char *)input->path, NULL};
-  const cli_job command = {
-      .argc = 2, .argv = words, .words = {.words = words + 1, .count = 1}, .output = "volumes"};
+  char *path = (char *)input->path;
+  const cli_words words = {.words = &path, .count = 1};
   cli_batch_list list;
-  const cone_status status = cli_batch_list_make(&command, ".mha", &list, error);
+  const cone_status status = cli_batch_list_make(&words, "volumes", ".mha", &list, error);
   cli_batch_list_free(&list);
   return status;
 }

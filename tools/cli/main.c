@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "conebeam/version.h"
+#include "tools/cli/base.h"
 #include "tools/cli/commands/commands.h"
 #include "tools/cli/terminal/interrupt.h"
 #include "tools/cli/terminal/messages.h"

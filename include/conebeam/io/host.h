@@ -46,7 +46,7 @@ typedef struct cone_host {
   /* Gets each warning once, findings as CONE_LOG_NOTICE, and details as CONE_LOG_INFO. */
   cone_logger logger;
 
-  void *user; /* for the next two */
+  void *user; /* for the next three */
 
   /* `stage` is static text such as "finding the axis" or "reconstructing". The last call of a stage
    * has a fraction of 1, even if it failed. */
@@ -55,6 +55,10 @@ typedef struct cone_host {
   /* Asked often, by several threads at once. Once it returns nonzero, the call in progress ends
    * soon with CONE_CANCELLED. */
   int (*is_cancelled)(void *user);
+
+  /* May put the host's own names for settings into a message, in place and at the same length,
+   * before it is logged and kept for the report. The command line makes flags of them. */
+  void (*reword)(void *user, char *message);
 
   const cone_ranks *ranks; /* NULL for a process on its own */
 } cone_host;

@@ -20,16 +20,16 @@
 #define CIFS_TYPE 0xff534d42
 #define SMB2_TYPE 0xfe534d42
 
-cli_file_stamp cli_stamp_file(const char *path) {
+cone_io_file_stamp cone_io_stamp_file(const char *path) {
   struct stat file;
   if (stat(path, &file) != 0) {
-    return (cli_file_stamp){0};
+    return (cone_io_file_stamp){0};
   }
-  return (cli_file_stamp){(int64_t)file.st_ino, file.st_size, file.st_mtim.tv_sec,
-                          file.st_mtim.tv_nsec};
+  return (cone_io_file_stamp){(int64_t)file.st_ino, file.st_size, file.st_mtim.tv_sec,
+                              file.st_mtim.tv_nsec};
 }
 
-int cli_stamps_are_equal(const cli_file_stamp *left, const cli_file_stamp *right) {
+int cone_io_stamps_are_equal(const cone_io_file_stamp *left, const cone_io_file_stamp *right) {
   return memcmp(left, right, sizeof *left) == 0;
 }
 
@@ -54,10 +54,10 @@ static int is_open_for_writing(const char *path) {
   return is_open;
 }
 
-int cli_file_is_at_rest(const char *path, double quiet_seconds, cli_arrival *arrival) {
-  const cli_file_stamp stamp = cli_stamp_file(path);
-  if (arrival->stamp_time == 0 || !cli_stamps_are_equal(&stamp, &arrival->stamp)) {
-    *arrival = (cli_arrival){stamp, cone_hal_now()};
+int cone_io_file_is_at_rest(const char *path, double quiet_seconds, cone_io_arrival *arrival) {
+  const cone_io_file_stamp stamp = cone_io_stamp_file(path);
+  if (arrival->stamp_time == 0 || !cone_io_stamps_are_equal(&stamp, &arrival->stamp)) {
+    *arrival = (cone_io_arrival){stamp, cone_hal_now()};
   }
   struct timespec now;
   clock_gettime(CLOCK_REALTIME, &now);

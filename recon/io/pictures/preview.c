@@ -17,14 +17,15 @@
 static const int plane_axes[PLANES][2] = {{1, 2}, {0, 2}, {0, 1}};
 
 /* The planes are sampled as they are shown, in square pixels from the nearest voxel. */
-struct cli_preview {
+struct cone_io_preview {
   int64_t voxels[3], pixels[3]; /* along each index */
   int64_t starts[PLANES + 1];   /* of each plane in the samples */
   float *samples;
 };
 
-cone_status cli_preview_create(const cone_grid *grid, cli_preview **preview, cone_error *error) {
-  cli_preview *self = *preview = calloc(1, sizeof *self);
+cone_status cone_io_preview_create(const cone_grid *grid, cone_io_preview **preview,
+                                   cone_error *error) {
+  cone_io_preview *self = *preview = calloc(1, sizeof *self);
   if (!self) {
     return cone_io_out_of_memory(error);
   }
@@ -53,14 +54,14 @@ cone_status cli_preview_create(const cone_grid *grid, cli_preview **preview, con
 }
 
 /* The index within `region` of the voxel that a pixel shows, or -1. */
-static int64_t voxel_of(const cli_preview *self, const cone_region *region, int axis,
+static int64_t voxel_of(const cone_io_preview *self, const cone_region *region, int axis,
                         int64_t pixel) {
   const int64_t index =
       (2 * pixel + 1) * self->voxels[axis] / (2 * self->pixels[axis]) - region->first[axis];
   return index >= 0 && index < region->size[axis] ? index : -1;
 }
 
-void cli_preview_add(cli_preview *preview, const cone_region *region, const float *voxels) {
+void cone_io_preview_add(cone_io_preview *preview, const cone_region *region, const float *voxels) {
   const int64_t strides[3] = {1, region->size[0], region->size[0] * region->size[1]};
   for (int plane = 0; plane < PLANES; ++plane) {
     const int across = plane_axes[plane][0], up = plane_axes[plane][1];
@@ -82,13 +83,13 @@ void cli_preview_add(cli_preview *preview, const cone_region *region, const floa
   }
 }
 
-float *cli_preview_samples(cli_preview *preview, int64_t *count) {
+float *cone_io_preview_samples(cone_io_preview *preview, int64_t *count) {
   *count = preview->starts[PLANES];
   return preview->samples;
 }
 
 /* The planes stand side by side, with their vertical index rising upwards. */
-static void paint(const cli_preview *self, cli_window window, const int64_t size[2],
+static void paint(const cone_io_preview *self, cone_io_grey_window window, const int64_t size[2],
                   uint8_t *picture) {
   int64_t left = 0;
   for (int plane = PLANES - 1; plane >= 0; --plane) {
@@ -98,16 +99,17 @@ static void paint(const cli_preview *self, cli_window window, const int64_t size
       const float *samples = self->samples + self->starts[plane] + y * width;
       uint8_t *row = picture + ((size[1] + height) / 2 - 1 - y) * size[0] + left;
       for (int64_t x = 0; x < width; ++x) {
-        row[x] = cli_grey(window, samples[x]);
+        row[x] = cone_io_grey(window, samples[x]);
       }
     }
     left += width + GAP;
   }
 }
 
-cone_status cli_preview_write(const cli_preview *preview, const char *path, cone_error *error) {
-  cli_window window;
-  CONE_TRY(cli_find_window(preview->samples, preview->starts[PLANES], &window, error));
+cone_status cone_io_preview_write(const cone_io_preview *preview, const char *path,
+                                  cone_error *error) {
+  cone_io_grey_window window;
+  CONE_TRY(cone_io_find_window(preview->samples, preview->starts[PLANES], &window, error));
   const int64_t *pixels = preview->pixels;
   const int64_t width = 2 * pixels[0] + pixels[1] + (int64_t)(PLANES - 1) * GAP;
   const int64_t height = cone_max(pixels[1], pixels[2]);
@@ -116,12 +118,12 @@ cone_status cli_preview_write(const cli_preview *preview, const char *path, cone
     return cone_io_out_of_memory(error);
   }
   paint(preview, window, (int64_t[]){width, height}, picture);
-  const cone_status status = cli_write_picture(path, picture, width, height, error);
+  const cone_status status = cone_io_write_picture(path, picture, width, height, error);
   free(picture);
   return status;
 }
 
-void cli_preview_destroy(cli_preview *preview) {
+void cone_io_preview_destroy(cone_io_preview *preview) {
   if (preview) {
     free(preview->samples);
     free(preview);

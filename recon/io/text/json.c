@@ -1,52 +1,46 @@
-#define _GNU_SOURCE
-
 #include "recon/io/text/json.h"
 
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <unistd.h>
+#include <string.h>
 
+#include "conebeam/io/text.h"
 #include "hal/base.h"
 #include "recon/io/files/disk.h"
-#include "tools/cli/terminal/messages.h"
 
-#define PRINTED_DIGITS 12 /* which hides the rounding of sums */
-
-json_t *cli_json_text(const char *text) {
+json_t *cone_json_text(const char *text) {
   if (!text) {
     return json_null();
   }
   json_t *string = json_string(text);
   if (!string) {
-    char *printable = cli_printable(text);
+    char *printable = cone_text_printable(text);
     string = json_string(printable);
-    free(printable);
+    cone_text_free(printable);
   }
   return string;
 }
 
-json_t *cli_json_texts(const char *const *texts, int64_t count) {
+json_t *cone_json_texts(const char *const *texts, int64_t count) {
   json_t *array = json_array();
   for (int64_t index = 0; index < count; index++) {
-    json_array_append_new(array, cli_json_text(texts[index]));
+    json_array_append_new(array, cone_json_text(texts[index]));
   }
   return array;
 }
 
-json_t *cli_json_real(double value) {
+json_t *cone_json_real(double value) {
   return isfinite(value) ? json_real(value) : json_null();
 }
 
-json_t *cli_json_reals(const double *values, int64_t count) {
+json_t *cone_json_reals(const double *values, int64_t count) {
   json_t *array = json_array();
   for (int64_t index = 0; index < count; index++) {
-    json_array_append_new(array, cli_json_real(values[index]));
+    json_array_append_new(array, cone_json_real(values[index]));
   }
   return array;
 }
 
-json_t *cli_json_integers(const int64_t *values, int64_t count) {
+json_t *cone_json_integers(const int64_t *values, int64_t count) {
   json_t *array = json_array();
   for (int64_t index = 0; index < count; index++) {
     json_array_append_new(array, json_integer(values[index]));
@@ -54,35 +48,23 @@ json_t *cli_json_integers(const int64_t *values, int64_t count) {
   return array;
 }
 
-cone_status cli_json_print(json_t *json, cone_error *error) {
-  char *text = json_dumps(json, JSON_INDENT(2) | JSON_REAL_PRECISION(PRINTED_DIGITS));
+cone_status cone_json_dump(json_t *json, int form, char **text, cone_error *error) {
+  *text = json_dumps(json, JSON_INDENT(2) | form);
   json_decref(json);
-  if (!text) {
-    return cone_io_out_of_memory(error);
-  }
-  puts(text);
-  free(text);
-  return CONE_OK;
+  return *text ? CONE_OK : cone_io_out_of_memory(error);
 }
 
-/* Unlike cone_io_replace_file this does not wait for the disk, which may be busy with gigabytes of
- * the volume. */
-cone_status cli_json_save(const char *path, json_t *json, cone_error *error) {
-  char draft[CONE_IO_PATH_SIZE];
-  cone_status status =
-      json ? cone_io_make_path(draft, error, "%s.new", path) : cone_io_out_of_memory(error);
-  if (status == CONE_OK &&
-      (json_dump_file(json, draft, JSON_INDENT(2) | JSON_REAL_PRECISION(15)) != 0 ||
-       rename(draft, path) != 0)) {
-    status = cone_io_system_error(error, "write", path);
-    unlink(draft);
-  }
-  json_decref(json);
-  return status;
+static cone_status write_text(const char *path, const void *text, cone_error *error) {
+  const int64_t size = (int64_t)strlen(text);
+  return cone_io_create_file(path, text, size, size, error);
 }
 
-cone_status cli_json_load(const char *path, int version, int most_mebibytes, json_t **json,
-                          cone_error *error) {
+cone_status cone_json_save(const char *path, const char *text, cone_error *error) {
+  return cone_io_replace_file_lazily(path, write_text, text, error);
+}
+
+cone_status cone_json_load(const char *path, int version, int most_mebibytes, json_t **json,
+                           cone_error *error) {
   *json = NULL;
   int64_t size;
   CONE_TRY(cone_io_blame(path, cone_io_file_size(path, &size, error), error));

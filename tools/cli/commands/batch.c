@@ -1,29 +1,16 @@
-/* conebeam batch. One job is reconstructed and written while the next is loaded and read ahead. */
-#define _GNU_SOURCE
-
-#include <fcntl.h>
+/* conebeam batch: gives the library's batch each job's settings, and sums up. */
+#include <errno.h>
 #include <limits.h>
-#include <pthread.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
+#include <sys/stat.h>
 
-#include "hal/base.h"
-#include "hal/os/system.h"
-#include "recon/io/files/disk.h"
-#include "recon/job/open_devices.h"
-#include "recon/job/report.h"
 #include "tools/cli/commands/batch_list.h"
 #include "tools/cli/commands/commands.h"
-#include "tools/cli/format_flags.h"
+#include "tools/cli/commands/scan_command.h"
 #include "tools/cli/terminal/interrupt.h"
-
-enum {
-  READ_AHEAD_SHARE = 4,     /* this part of the free memory may be filled with the next scan */
-  READ_AHEAD_STEP = 1 << 17 /* the kernel may cut a longer request short */
-};
+#include "tools/cli/terminal/messages.h"
 
 static const cli_usage usage = {
     .name = "conebeam batch",
@@ -34,15 +21,14 @@ static const cli_usage usage = {
         "not stop the rest. Run again, it skips what is finished and unchanged.",
     .example = "conebeam batch scans/* -o volumes --extension .nii.gz\n"
                "conebeam batch jobs.json --device all",
-    .most_words = INT_MAX};
+    .most_words = INT_MAX,
+    .released = CLI_SCAN_FLAGS_0_1 " extension ",
+};
 
 static const cli_flag flags[] = {
     {"extension", 0, ".EXT", cli_text, 0,
      "what follows a scan's name in its volume's name (default .mha; / for a TIFF stack)"},
     {0}};
-
-static const cli_group batch_group = {
-    .title = "Batches", .flags = flags, .options_size = sizeof(const char *)};
 
 typedef enum outcome { NOT_RUN, DONE, SKIPPED, FAILED, OUTCOME_COUNT } outcome;
 
@@ -55,138 +41,120 @@ typedef struct result {
   char *remark; /* the output or the error */
 } result;
 
-/* A job between its loading and its end. */
+/* A job from its parsing to its end. */
 typedef struct task {
   const cli_batch_entry *entry;
   result *result;
-  cli_job job;
-  cli_run run;
-  int has_begun;
-  double load_seconds;
-  pthread_t thread;
-  int has_thread;
-  atomic_int is_running;
+  cli_request request;
+  const char *words[]; /* its whole command line, which the report records */
 } task;
 
-static void end_task(task *work, outcome if_well, cone_status status, double seconds,
-                     cone_error *error) {
-  if (work->has_begun) {
-    cli_run_end(&work->run, status, error);
-  }
-  *work->result =
-      (result){status == CONE_OK ? if_well : FAILED, seconds, work->job.log.warning_count,
-               cli_printable(status == CONE_OK ? work->run.plan.path : error->message)};
-  if (status != CONE_OK) {
-    cone_io_blame(work->entry->name, status, error);
-    cli_fail(CLI_EXIT_FAILURE, error);
-  }
-  cli_job_free(&work->job);
+static void start_task(void *user, const cone_job *job) {
+  (void)user;
+  cli_prepare_process(job);
 }
 
-static void *reconstruct(void *user) {
+static void end_task(void *user, const cone_batch_result *end) {
   task *work = user;
-  cone_error error;
-  const double start = cone_hal_now();
-  const cone_status status = cli_run_reconstruct(&work->run, &error);
-  end_task(work, DONE, status, work->load_seconds + cone_hal_now() - start, &error);
-  work->is_running = 0;
-  return NULL;
-}
-
-static void start_task(task *work) {
-  work->is_running = 1;
-  work->has_thread = pthread_create(&work->thread, NULL, reconstruct, work) == 0;
-  if (!work->has_thread) {
-    reconstruct(work);
+  cone_error error = end->error;
+  const int has_failed = error.status != CONE_OK;
+  cli_name_flags(error.message);
+  *work->result = (result){has_failed     ? FAILED
+                           : end->skipped ? SKIPPED
+                                          : DONE,
+                           end->seconds, end->warnings,
+                           cone_text_printable(has_failed ? error.message : end->output)};
+  if (has_failed) {
+    cli_blame(work->entry->name, error.status, &error);
+    cli_fail(CLI_EXIT_FAILURE, &error);
   }
+  cli_request_free(&work->request);
+  free(work);
 }
 
-static void wait_for_task(task *work) {
-  if (work->has_thread) {
-    pthread_join(work->thread, NULL);
-    work->has_thread = 0;
-  }
-}
-
-/* `outputs` is a set of the names that earlier jobs took. */
-static cone_status claim_output(const char *path, json_t *outputs, cone_error *error) {
-  if (json_object_get(outputs, path)) {
-    return cone_error_set(error, CONE_INVALID_ARGUMENT, "an earlier job also writes %s", path);
-  }
-  json_object_set_new_nocheck(outputs, path, json_true());
-  return CONE_OK;
-}
-
-static cone_status begin_task(task *work, json_t *outputs, cone_error *error) {
-  const cone_io_file_list *arguments = &work->entry->arguments;
-  CONE_TRY(cli_job_parse(&work->job, &cli_fdk_usage, &batch_group, (int)arguments->count,
-                         arguments->paths, error));
-  ((cli_run_options *)cli_job_options(&work->job, &cli_run_group))->in_batch = 1;
-  work->has_begun = 1;
-  CONE_TRY(cli_run_begin(&work->run, &work->job, &cli_one_rank, error));
-  CONE_TRY(claim_output(work->run.plan.path, outputs, error));
-  return claim_output(work->run.report_path, outputs, error);
-}
-
-/* Returns nonzero if the job is now to be reconstructed, and otherwise ends it. */
-static int load_task(task *work, json_t *outputs) {
-  cone_error error;
-  const double start = cone_hal_now();
-  cone_status status = begin_task(work, outputs, &error);
-  const int is_current = status == CONE_OK && cli_report_is_current(&work->run);
-  if (status == CONE_OK && !is_current) {
-    status = cli_run_load(&work->run, &error);
-  }
-  work->load_seconds = cone_hal_now() - start;
-  if (status != CONE_OK || is_current) {
-    end_task(work, SKIPPED, status, work->load_seconds, &error);
-    return 0;
-  }
-  return 1;
-}
-
-/* Has the system fetch the files into its cache for as long as the job before is at work. */
-static void read_ahead(const cone_io_file_list *files, const task *before) {
-  int64_t room = cone_hal_free_memory() / READ_AHEAD_SHARE;
-  for (int64_t index = 0; index < files->count && room > 0 && before->is_running; index++) {
-    int file;
-    int64_t size;
-    if (cone_io_open_file(files->paths[index], &file, &size, NULL) == CONE_OK) {
-      for (int64_t at = 0; at < cone_min(size, room) && before->is_running; at += READ_AHEAD_STEP) {
-        posix_fadvise(file, at, READ_AHEAD_STEP, POSIX_FADV_WILLNEED);
-      }
-      room -= size;
-      close(file);
+/* The command's flags, without its scans and job files. Returns their number. */
+static int list_flags(const cli_request *command, const char **words) {
+  int count = 0;
+  for (int index = 0, word = 0; index < command->job.argument_count; index++) {
+    const char *argument = command->job.arguments[index];
+    if (word < command->words.count && argument == command->words.words[word]) {
+      word++;
+    } else if (strcmp(argument, "--") != 0) {
+      words[count++] = argument;
     }
   }
+  return count;
 }
 
-static void run_all(const cli_batch_list *list, result *results) {
-  task tasks[2] = {0};
-  task *before = &tasks[0], *next = &tasks[1];
-  json_t *outputs = json_object();
+/* A job file's flags are parsed on top of the command's, so of two with one value theirs wins. */
+static cone_status parse_task(task *work, const cli_request *command, const char **folder,
+                              cone_error *error) {
+  const cli_batch_entry *entry = work->entry;
+  const char **words = work->words + 1; /* the parser skips the word before its first */
+  const int first = list_flags(command, words);
+  int count = first + cli_batch_entry_arguments(entry, words + first);
+  const char *unused;
+  cli_usage job_usage = usage;
+  job_usage.most_words = !entry->scan;
+  cli_request *request = &work->request;
+  CLI_TRY(cli_request_parse(request, &job_usage, &(cli_section){"Batches", flags, &unused}, command,
+                            NULL, count - first + 1, (char **)words + first - 1, error));
+  if (request->words.answered) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT, "--help and --version are not for a job");
+  }
+  CLI_TRY(cone_options_set(request->settings.options, "output", entry->output, error));
+  const char *const last[] = {"--output", entry->output, "--", entry->scan};
+  for (int index = 0; index < (entry->scan ? 4 : 2); index++) {
+    words[count++] = last[index];
+  }
+  request->job.arguments = words;
+  request->job.argument_count = count;
+  *folder = entry->scan ? entry->scan : request->words.words[0];
+  return cli_check_scan(request, *folder, error);
+}
+
+static void add_task(cone_batch *batch, const cli_request *command, const cli_batch_entry *entry,
+                     result *row) {
+  enum { OWN_WORDS = 5 }; /* one before the flags, and the output and the scan after them */
+
+  const size_t words =
+      command->job.argument_count + cli_batch_entry_arguments(entry, NULL) + OWN_WORDS;
+  task *work = calloc(1, sizeof *work + words * sizeof *work->words);
+  if (!work) {
+    return;
+  }
+  work->entry = entry;
+  work->result = row;
+  cone_batch_job job = {
+      .struct_size = sizeof job, .user = work, .starting = start_task, .ended = end_task};
+  cone_batch_result failure = {0};
+  cone_status status = parse_task(work, command, &job.path, &failure.error);
+  job.options = work->request.settings.options;
+  job.host = &work->request.host.lent;
+  job.settings = &work->request.job;
+  if (status != CONE_OK || cone_batch_add(batch, &job, &failure.error) != CONE_OK) {
+    end_task(work, &failure);
+  }
+}
+
+static cone_status run_all(const cli_request *command, const cli_batch_list *list, result *results,
+                           cone_error *error) {
+  cone_batch *batch;
+  CLI_TRY(cone_batch_create(&batch, error));
   cli_catch_interrupts();
-  for (int index = 0; index < list->count && cli_check_interrupt(NULL) == CONE_OK; index++) {
-    *next = (task){.entry = &list->entries[index], .result = &results[index]};
-    if (load_task(next, outputs)) {
-      read_ahead(&next->run.inputs, before);
-      wait_for_task(before);
-      start_task(next);
-      task *free_task = before;
-      before = next;
-      next = free_task;
-    }
+  for (int index = 0; index < list->count && !cli_is_interrupted(); index++) {
+    add_task(batch, command, &list->entries[index], &results[index]);
   }
-  wait_for_task(before);
-  json_decref(outputs);
-  cli_let_devices_cool();
+  cone_batch_destroy(batch);
+  return CONE_OK;
 }
 
 /* Returns the exit code. */
 static int print_summary(const cli_batch_list *list, const result *results) {
   int width = (int)strlen("SCAN"), counts[OUTCOME_COUNT] = {0};
   for (int index = 0; index < list->count; index++) {
-    width = (int)cone_max(width, (int64_t)strlen(list->entries[index].name));
+    const int length = (int)strlen(list->entries[index].name);
+    width = length > width ? length : width;
   }
   printf("%-*s  %-7s  %8s  %8s  %s\n", width, "SCAN", "RESULT", "SECONDS", "WARNINGS",
          "OUTPUT OR ERROR");
@@ -205,54 +173,67 @@ static int print_summary(const cli_batch_list *list, const result *results) {
   return counts[FAILED] + counts[NOT_RUN] > 0 ? CLI_EXIT_FAILURE : CLI_EXIT_SUCCESS;
 }
 
-static cone_status check_usage(const cli_job *command, cone_error *error) {
+static cone_status check_usage(const cli_request *command, cone_error *error) {
+  const cone_options *options = command->settings.options;
+  const int has_preview = cone_options_get(options, "preview") != NULL;
+  CLI_TRY(cone_options_check(options, error));
   if (command->words.count == 0) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT, "give scan folders or a job file");
   }
-  const cli_format_options *format = cli_job_options(command, &cli_format_group);
-  if (command->preview || format->report) {
+  if (has_preview || cone_options_get(options, "report")) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT,
                           "--%s names one file; give it for each job in a job file",
-                          command->preview ? "preview" : "report");
+                          has_preview ? "preview" : "report");
   }
   for (int word = 0; word < command->words.count; word++) {
-    const int is_job_file = cone_io_has_extension(command->words.words[word], ".json");
-    CONE_TRY(cli_require("output", command->output || is_job_file, error));
+    const int is_job_file = cli_has_extension(command->words.words[word], ".json");
+    CLI_TRY(cli_require("output", cone_options_get(options, "output") || is_job_file, error));
   }
   return CONE_OK;
 }
 
-static cone_status prepare(cli_job *command, int argc, char **argv, cli_batch_list *list,
+static cone_status prepare(const cli_request *command, const char *extension, cli_batch_list *list,
                            cone_error *error) {
-  CONE_TRY(cli_job_parse(command, &usage, &batch_group, argc, argv, error));
-  if (command->words.answered) {
-    return CONE_OK;
+  const char *folder = cone_options_get(command->settings.options, "output");
+  CLI_TRY(cli_batch_list_make(&command->words, folder, extension, list, error));
+  if (folder && mkdir(folder, S_IRWXU | S_IRWXG | S_IRWXO) != 0 && errno != EEXIST) {
+    return cone_error_set(error, CONE_IO_ERROR, "cannot create %s: %s", folder, strerror(errno));
   }
-  const cone_status status = check_usage(command, error);
-  command->bad_usage = status != CONE_OK;
-  CONE_TRY(status);
-  const char *extension = *(const char **)cli_job_options(command, &batch_group);
-  CONE_TRY(cli_batch_list_make(command, extension ? extension : ".mha", list, error));
-  return command->output ? cone_io_make_folder(command->output, error) : CONE_OK;
+  return CONE_OK;
 }
 
-int cli_batch_command(int argc, char **argv) {
-  cli_job command;
+/* Returns the exit code. */
+static int run_batch(const cli_request *command, const char *extension) {
   cli_batch_list list = {0};
   cone_error error;
-  cone_status status = prepare(&command, argc, argv, &list, &error);
+  cone_status status = prepare(command, extension, &list, &error);
   result *results = calloc(list.count + 1, sizeof *results);
-  status = results ? status : cone_io_out_of_memory(&error);
-  int exit_code = cli_job_exit_code(&command, status, &error);
-  if (status == CONE_OK && list.count > 0) {
-    run_all(&list, results);
-    exit_code = print_summary(&list, results);
+  if (status == CONE_OK) {
+    status = results ? run_all(command, &list, results, &error) : cli_out_of_memory(&error);
   }
+  const int exit_code =
+      status == CONE_OK ? print_summary(&list, results) : cli_fail(CLI_EXIT_FAILURE, &error);
   for (int index = 0; results && index < list.count; index++) {
-    free(results[index].remark);
+    cone_text_free(results[index].remark);
   }
   free(results);
   cli_batch_list_free(&list);
-  cli_job_free(&command);
+  return exit_code;
+}
+
+int cli_batch_command(int argc, char **argv) {
+  const char *extension = ".mha";
+  cli_request command;
+  cone_error error;
+  cone_status status =
+      cli_request_parse(&command, &usage, &(cli_section){"Batches", flags, &extension}, NULL, NULL,
+                        argc, argv, &error);
+  int exit_code = CLI_EXIT_SUCCESS;
+  if (!command.words.answered) {
+    status = status == CONE_OK ? check_usage(&command, &error) : status;
+    exit_code =
+        status == CONE_OK ? run_batch(&command, extension) : cli_fail(CLI_EXIT_USAGE, &error);
+  }
+  cli_request_free(&command);
   return exit_code;
 }

@@ -1,20 +1,22 @@
+#define _DEFAULT_SOURCE
+#include <math.h>
 #include <stdlib.h>
 
 #include "conebeam/io/files.h"
-#include "hal/base.h"
 #include "tools/cli/commands/commands.h"
 #include "tools/cli/flags/parser.h"
 #include "tools/cli/terminal/messages.h"
 
-#define DEGREE (CONE_PI / 180)
+#define DEGREE (M_PI / 180)
 #define DEFAULT_SOURCE_TO_ISOCENTRE 1000
 #define DEFAULT_SOURCE_TO_DETECTOR 1536
 
 typedef struct options {
   const char *output;
-  cli_integer views;
-  cli_real first_angle, arc, source_to_isocentre, source_to_detector, projection_x, projection_y;
-  cli_real source_x, source_y, out_of_plane_angle, in_plane_angle, cylinder_radius;
+  cli_number_field views;
+  cli_number_field first_angle, arc, source_to_isocentre, source_to_detector, projection_x,
+      projection_y;
+  cli_number_field source_x, source_y, out_of_plane_angle, in_plane_angle, cylinder_radius;
   int verbose;
 } options;
 
@@ -23,6 +25,9 @@ static const cli_usage usage = {
     .summary = "Writes the RTK geometry file of a circular orbit about y, as rtksimulatedgeometry "
                "does. Lengths are in mm and angles in degrees.",
     .example = "conebeam geometry -n 360 --sid 600 --sdd 900 -o geometry.xml",
+    .released =
+        " arc first_angle in_angle nproj out_angle output proj_iso_x proj_iso_y rad_cyl sdd sid"
+        " source_x source_y verbose ",
 };
 
 static const cli_flag flags[] = {
@@ -52,22 +57,22 @@ static const cli_flag flags[] = {
 
 static cone_status make_geometry(const options *given, cone_geometry **geometry,
                                  cone_error *error) {
-  CONE_TRY(cli_require("output", given->output != NULL, error));
-  CONE_TRY(cli_require("nproj", given->views.given, error));
+  CLI_TRY(cli_require("output", given->output != NULL, error));
+  CLI_TRY(cli_require("nproj", given->views.given, error));
   if (given->cylinder_radius.value != 0) {
     return cone_error_set(error, CONE_UNSUPPORTED,
                           "--rad_cyl: cylindrical detectors are not supported");
   }
   const cone_view_parameters first = {
-      .source_to_isocentre = cli_real_or(given->source_to_isocentre, DEFAULT_SOURCE_TO_ISOCENTRE),
-      .source_to_detector = cli_real_or(given->source_to_detector, DEFAULT_SOURCE_TO_DETECTOR),
+      .source_to_isocentre = cli_number_or(given->source_to_isocentre, DEFAULT_SOURCE_TO_ISOCENTRE),
+      .source_to_detector = cli_number_or(given->source_to_detector, DEFAULT_SOURCE_TO_DETECTOR),
       .gantry_angle = given->first_angle.value * DEGREE,
       .out_of_plane_angle = given->out_of_plane_angle.value * DEGREE,
       .in_plane_angle = given->in_plane_angle.value * DEGREE,
       .source_offset = {given->source_x.value, given->source_y.value},
       .projection_offset = {given->projection_x.value, given->projection_y.value}};
-  return cone_geometry_circular(&first, given->views.value, cli_real_or(given->arc, 360) * DEGREE,
-                                geometry, error);
+  return cone_geometry_circular(&first, (int64_t)given->views.value,
+                                cli_number_or(given->arc, 360) * DEGREE, geometry, error);
 }
 
 int cli_geometry_command(int argc, char **argv) {

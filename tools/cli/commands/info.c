@@ -1,21 +1,11 @@
 /* `conebeam info`: what a job is and what it needs, without running it. */
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
+#include <string.h>
 
-#include "conebeam/fdk.h"
-#include "hal/base.h"
-#include "recon/base/vector.h"
-#include "recon/io/files/files.h"
-#include "recon/io/text/json.h"
-#include "recon/job/report.h"
-#include "recon/job/resources.h"
 #include "tools/cli/commands/commands.h"
-#include "tools/cli/filter_flags.h"
-#include "tools/cli/format_flags.h"
-
-#define INFO_VERSION 1
-#define DEGREES (180 / CONE_PI)
+#include "tools/cli/commands/json.h"
+#include "tools/cli/commands/scan_command.h"
+#include "tools/cli/terminal/messages.h"
 
 static const cli_usage usage = {
     .name = "conebeam info",
@@ -26,6 +16,7 @@ static const cli_usage usage = {
         "calibrate and writes no file.",
     .example = "conebeam info scan_folder\nconebeam info scan_folder --bin 2 -o volume.zarr --json",
     .most_words = 1,
+    .released = CLI_SCAN_FLAGS_0_1 " json ",
 };
 
 static const cli_flag flags[] = {
@@ -33,218 +24,102 @@ static const cli_flag flags[] = {
     {0},
 };
 
-static const cli_group listing_group = {"The listing", flags, sizeof(int), {0}, NULL};
+static void print_bytes(const char *before, double bytes, const char *after) {
+  const int is_large = bytes >= ldexp(1, 30);
+  printf("%s%.1f %s%s", before, ldexp(bytes, is_large ? -30 : -20), is_large ? "GiB" : "MiB",
+         after);
+}
 
-typedef struct facts {
-  const cli_job *job;
-  cone_orbit orbit;
-  double source_to_axis, source_to_detector; /* of the first view; 0 in a parallel beam */
-  double angle_step;                         /* the mean, in degrees; positive about the axis */
-  cone_fdk_report plan;
-  cone_io_output_plan output;
-  int64_t volume_bytes, host_memory;
-} facts;
-
-static cone_status measure_geometry(facts *all, cone_error *error) {
-  const cone_io_scan *scan = &all->job->scan;
-  const cone_orbit *orbit = &all->orbit;
-  CONE_TRY(cone_geometry_get_orbit(scan->geometry, &scan->stack.detector, &all->orbit, error));
-  /* "Above" is towards higher coordinates. */
-  const double up = copysign(1, orbit->axis[0] + orbit->axis[1] + orbit->axis[2]);
-  for (int k = 0; k < 3; ++k) {
-    all->orbit.axis[k] = up * orbit->axis[k] + 0.0;
+static void print_views(const json_t *views) {
+  printf("Views        %.0f of %.0f x %.0f %s pixels of %.6g x %.6g mm\n",
+         cli_number_of(views, "views"), cli_item_of(views, "size", 0),
+         cli_item_of(views, "size", 1), cli_text_of(views, "type"),
+         cli_item_of(views, "spacing", 0), cli_item_of(views, "spacing", 1));
+  const char *first = cli_text_of(views, "first_file"), *last = cli_text_of(views, "last_file");
+  if (first && strcmp(first, last) != 0) {
+    const char *slash = strrchr(last, '/');
+    cli_print_text("             ", first, "");
+    cli_print_text(" to ", slash ? slash + 1 : last, "\n");
+  } else if (first) {
+    cli_print_text("             ", first, "\n");
   }
-  const int is_cone = cone_geometry_beam(scan->geometry) == CONE_BEAM_CONE;
-  const cone_vector first_ray = cone_vector_load(orbit->first_ray);
-  const cone_vector side = cone_cross(cone_vector_load(orbit->axis), first_ray);
-  double last = 0, turned = 0;
-  for (int64_t index = 0; index < scan->stack.view_count; ++index) {
-    cone_view_vectors view;
-    CONE_TRY(cone_geometry_get_vectors(scan->geometry, index, &scan->stack.detector, &view, error));
-    const cone_vector source = cone_vector_load(view.source);
-    const cone_vector ray =
-        is_cone ? cone_minus(source, cone_vector_load(orbit->isocentre)) : source;
-    const double angle = atan2(cone_dot(ray, side), cone_dot(ray, first_ray));
-    turned += index > 0 ? remainder(angle - last, 2 * CONE_PI) : 0;
-    last = angle;
-    if (index == 0 && is_cone) {
-      const cone_vector beam = cone_minus(cone_vector_load(view.centre), source);
-      const cone_vector normal =
-          cone_cross(cone_vector_load(view.column_step), cone_vector_load(view.row_step));
-      all->source_to_axis = hypot(cone_dot(ray, side), cone_dot(ray, first_ray));
-      all->source_to_detector = fabs(cone_dot(beam, normal)) / cone_length(normal);
-    }
-  }
-  all->angle_step = turned * DEGREES / (double)cone_max(scan->stack.view_count - 1, 1);
-  return CONE_OK;
 }
 
-/* Without --output, the disk is that of a MetaImage file. */
-static cone_status plan_run(facts *all, cone_error *error) {
-  const cli_job *job = all->job;
-  const cli_place alone = {.count = 1, .node_count = 1};
-  const int64_t budget = cli_memory_budget(job, &alone);
-  cone_io_output output = cli_job_output(job);
-  output.path = output.path ? output.path : output.format ? "volume" : "volume.mha";
-  output.memory = budget;
-  output.slab_axis = 2;
-  CONE_TRY(cone_io_output_get_plan(&output, &all->output, error));
-  cli_resources resources;
-  CONE_TRY(cli_share_resources(job, &alone, job->settings.hardware, budget,
-                               all->output.write_memory, &resources, error));
-  CONE_TRY(cone_fdk_plan(job->scan.geometry, &job->scan.stack.detector, &job->grid,
-                         &resources.settings[0], &all->plan, error));
-  const int64_t *size = job->grid.size;
-  all->volume_bytes = size[0] * size[1] * size[2] * cone_pixel_size(all->output.type);
-  all->host_memory = cone_max(resources.filter_count * all->plan.host_memory +
-                                  resources.readers * job->scan.stack.read_memory +
-                                  resources.writers * all->output.write_memory,
-                              all->output.commit_memory);
-  return CONE_OK;
-}
-
-static json_t *geometry_json(const facts *all) {
-  const cone_io_scan *scan = &all->job->scan;
-  const cone_orbit *orbit = &all->orbit;
-  const int is_cone = cone_geometry_beam(scan->geometry) == CONE_BEAM_CONE;
-  /* clang-format off */
-  return json_pack("{ss so so sf sf sb sb sb so so sf sf}",
-      "beam", is_cone ? "cone" : "parallel",
-      "source_to_axis", is_cone ? json_real(all->source_to_axis) : json_null(),
-      "source_to_detector", is_cone ? json_real(all->source_to_detector) : json_null(),
-      "arc", orbit->arc * DEGREES,
-      "angle_step", all->angle_step,
-      "short_scan", all->plan.short_scan,
-      "displaced_detector", all->plan.displaced_detector,
-      "centre_known", scan->centre_known,
-      "isocentre", cli_json_reals(orbit->isocentre, 3),
-      "axis", cli_json_reals(orbit->axis, 3),
-      "field_diameter", 2 * orbit->field_radius,
-      "field_height", orbit->field_top - orbit->field_bottom);
-  /* clang-format on */
-}
-
-static cone_status print_json(const facts *all, cone_error *error) {
-  const cli_job *job = all->job;
-  const cone_io_stack *stack = &job->scan.stack;
-  /* clang-format off */
-  json_t *json = json_pack(
-      "{si so so s{sI so so ss so so} so so s{so so so so sI} s{ss so sI sI sI sI ss} so}",
-      "version", INFO_VERSION,
-      "format", cli_json_text(job->scan.format),
-      "metadata_files", cli_json_texts((const char *const *)job->scan.metadata_files.paths,
-                                       job->scan.metadata_files.count),
-      "projections",
-        "views", (json_int_t)stack->view_count,
-        "size", cli_json_integers(stack->detector.size, 2),
-        "spacing", cli_json_reals(stack->detector.spacing, 2),
-        "type", cone_io_type_name(stack->stored_type),
-        "first_file", cli_json_text(stack->files[0]),
-        "last_file", cli_json_text(stack->files[stack->file_count - 1]),
-      "geometry", geometry_json(all),
-      "corrections", cli_report_corrections(&job->scan.corrections),
-      "volume",
-        "size", cli_json_integers(job->grid.size, 3),
-        "spacing", cli_json_reals(job->grid.spacing, 3),
-        "origin", cli_json_reals(job->grid.origin, 3),
-        "direction", cli_json_reals(job->grid.direction, 9),
-        "bytes", (json_int_t)all->volume_bytes,
-      "run",
-        "hardware", cli_hardware_name(all->plan.backprojection).text,
-        "device", cli_json_text(all->plan.device < 0 ? NULL : all->plan.device_name),
-        "slabs", (json_int_t)all->plan.slab_count,
-        "host_memory", (json_int_t)all->host_memory,
-        "device_memory", (json_int_t)all->plan.device_memory,
-        "disk", (json_int_t)all->output.disk,
-        "output_format", all->output.format,
-      "warnings", cli_json_texts((const char *const *)job->log.warnings, job->log.warning_count));
-  /* clang-format on */
-  return cli_json_print(json, error);
-}
-
-static void print_bytes(const char *before, int64_t bytes, const char *after) {
-  const int is_large = bytes >= INT64_C(1) << 30;
-  printf("%s%.1f %s%s", before, ldexp((double)bytes, is_large ? -30 : -20),
-         is_large ? "GiB" : "MiB", after);
-}
-
-static void print_scan(const facts *all) {
-  const cone_io_scan *scan = &all->job->scan;
-  const cone_io_stack *stack = &scan->stack;
-  printf("Format       %s\n", scan->format);
-  printf("Views        %lld of %lld x %lld %s pixels of %.6g x %.6g mm\n",
-         (long long)stack->view_count, (long long)stack->detector.size[0],
-         (long long)stack->detector.size[1], cone_io_type_name(stack->stored_type),
-         stack->detector.spacing[0], stack->detector.spacing[1]);
-  cli_print_text("             ", stack->files[0], "");
-  if (stack->file_count > 1) {
-    cli_print_text(" to ", cone_io_base_name(stack->files[stack->file_count - 1]), "");
-  }
-  if (all->source_to_axis > 0) {
-    printf("\nBeam         cone; %.6g mm to the axis, %.6g mm to the detector\n",
-           all->source_to_axis, all->source_to_detector);
+static void print_geometry(const json_t *geometry) {
+  if (cli_number_of(geometry, "source_to_axis") > 0) {
+    printf("Beam         cone; %.6g mm to the axis, %.6g mm to the detector\n",
+           cli_number_of(geometry, "source_to_axis"),
+           cli_number_of(geometry, "source_to_detector"));
   } else {
-    printf("\nBeam         parallel\n");
+    printf("Beam         parallel\n");
   }
+  const double step = cli_number_of(geometry, "angle_step");
   printf("Angles       steps of %.4g degrees over %.5g; the object turns %sclockwise%s\n",
-         fabs(all->angle_step), all->orbit.arc * DEGREES, all->angle_step < 0 ? "counter" : "",
-         all->plan.short_scan ? "; a short scan" : "");
+         fabs(step), cli_number_of(geometry, "arc"), step < 0 ? "counter" : "",
+         cli_is(geometry, "short_scan") ? "; a short scan" : "");
   printf("Axis         %s%s\n",
-         scan->centre_known ? "its offset is given"
-                            : "its offset is not given, and will be measured",
-         all->plan.displaced_detector ? "; a half-fan scan" : "");
-  printf("Field        %.5g mm across, %.5g mm along the axis\n", 2 * all->orbit.field_radius,
-         all->orbit.field_top - all->orbit.field_bottom);
+         cli_is(geometry, "centre_known") ? "its offset is given"
+                                          : "its offset is not given, and will be measured",
+         cli_is(geometry, "displaced_detector") ? "; a half-fan scan" : "");
+  printf("Field        %.5g mm across, %.5g mm along the axis\n",
+         cli_number_of(geometry, "field_diameter"), cli_number_of(geometry, "field_height"));
 }
 
-static void print_corrections(const cone_corrections *corrections) {
-  if (!corrections->logarithm) {
+static void print_corrections(const json_t *corrections) {
+  const double flats = cli_number_of(corrections, "flats");
+  if (!cli_is(corrections, "logarithm")) {
     printf("Open beam    none: the views are line integrals");
-  } else if (corrections->flats) {
-    printf("Open beam    %lld flat%s", (long long)corrections->flat_count,
-           corrections->flat_count > 1 ? "s" : "");
+  } else if (flats > 0) {
+    printf("Open beam    %.0f flat%s", flats, flats > 1 ? "s" : "");
   } else {
-    printf("Open beam    %.6g", corrections->open_beam);
+    printf("Open beam    %.6g", cli_number_of(corrections, "open_beam"));
   }
-  printf("%s%s%s\n", corrections->open_beams ? ", scaled in each view" : "",
-         corrections->dark ? "; a dark image" : "", corrections->defects ? "; a defect map" : "");
-  for (int64_t term = 0; term < corrections->polynomial_terms; ++term) {
-    printf("%s%.6g%s", term ? ", " : "Polynomial   ", corrections->polynomial[term],
-           term + 1 == corrections->polynomial_terms ? "\n" : "");
+  printf("%s%s%s\n", cli_is(corrections, "open_beam_by_view") ? ", scaled in each view" : "",
+         cli_is(corrections, "dark_image") ? "; a dark image" : "",
+         cli_is(corrections, "defect_map") ? "; a defect map" : "");
+  const size_t terms = json_array_size(json_object_get(corrections, "polynomial"));
+  for (size_t term = 0; term < terms; ++term) {
+    printf("%s%.6g%s", term ? ", " : "Polynomial   ", cli_item_of(corrections, "polynomial", term),
+           term + 1 == terms ? "\n" : "");
   }
 }
 
-static void print_needs(const facts *all) {
-  const cone_grid *grid = &all->job->grid;
-  printf("Volume       %lld x %lld x %lld voxels of %.5g x %.5g x %.5g mm",
-         (long long)grid->size[0], (long long)grid->size[1], (long long)grid->size[2],
-         grid->spacing[0], grid->spacing[1], grid->spacing[2]);
-  print_bytes(", ", all->volume_bytes, "\n");
-  cli_print_text("Runs on      ", all->plan.device < 0 ? "the CPU" : all->plan.device_name, "");
-  printf(", in %lld slab%s\n", (long long)all->plan.slab_count,
-         all->plan.slab_count > 1 ? "s" : "");
-  print_bytes("Memory       ", all->host_memory, all->plan.device < 0 ? "\n" : "");
-  if (all->plan.device >= 0) {
-    print_bytes(", and ", all->plan.device_memory, " on the GPU\n");
+static void print_needs(const json_t *volume, const json_t *run) {
+  printf("Volume       %.0f x %.0f x %.0f voxels of %.5g x %.5g x %.5g mm",
+         cli_item_of(volume, "size", 0), cli_item_of(volume, "size", 1),
+         cli_item_of(volume, "size", 2), cli_item_of(volume, "spacing", 0),
+         cli_item_of(volume, "spacing", 1), cli_item_of(volume, "spacing", 2));
+  print_bytes(", ", cli_number_of(volume, "bytes"), "\n");
+  const char *device = cli_text_of(run, "device");
+  const double slabs = cli_number_of(run, "slabs");
+  cli_print_text("Runs on      ", device ? device : "the CPU", "");
+  printf(", in %.0f slab%s\n", slabs, slabs > 1 ? "s" : "");
+  print_bytes("Memory       ", cli_number_of(run, "host_memory"), device ? "" : "\n");
+  if (device) {
+    print_bytes(", and ", cli_number_of(run, "device_memory"), " on the GPU\n");
   }
-  print_bytes("Disk         ", all->output.disk, "");
-  printf(" (%s)\n", all->output.format);
+  print_bytes("Disk         ", cli_number_of(run, "disk"), "");
+  printf(" (%s)\n", cli_text_of(run, "output_format"));
 }
 
-static cone_status describe(cli_job *job, cone_error *error) {
-  facts all = {.job = job};
-  CONE_TRY(cli_job_load_until(job, CLI_STAGE_GRID, error));
-  CONE_TRY(measure_geometry(&all, error));
-  CONE_TRY(plan_run(&all, error));
-  if (*(const int *)cli_job_options(job, &listing_group)) {
-    return print_json(&all, error);
-  }
-  print_scan(&all);
-  print_corrections(&job->scan.corrections);
-  print_needs(&all);
-  return CONE_OK;
+static void print(const json_t *info) {
+  printf("Format       %s\n", cli_text_of(info, "format"));
+  print_views(json_object_get(info, "projections"));
+  print_geometry(json_object_get(info, "geometry"));
+  print_corrections(json_object_get(info, "corrections"));
+  print_needs(json_object_get(info, "volume"), json_object_get(info, "run"));
+}
+
+static cone_status describe(const cli_request *request, cone_scan *scan, void *as_json,
+                            cone_error *error) {
+  (void)request;
+  char *text;
+  CLI_TRY(cone_scan_describe(scan, &text, error));
+  return cli_show(text, *(const int *)as_json, print, error);
 }
 
 int cli_info_command(int argc, char **argv) {
-  return cli_job_command(&usage, &listing_group, describe, argc, argv);
+  int as_json = 0;
+  const cli_section own = {"The listing", flags, &as_json};
+  return cli_run_scan_command(&(cli_scan_command){&usage, &own, NULL, describe}, NULL, argc, argv);
 }

@@ -2,16 +2,14 @@
 #include "tools/cli/flags/parser.h"
 
 #include <getopt.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "conebeam/version.h"
-#include "hal/base.h"
-#include "recon/io/files/files.h"
+#include "tools/cli/flags/released.h"
+#include "tools/cli/terminal/messages.h"
 
-#define MAX_FLAGS 255
 #define FIRST_CODE 256 /* getopt_long returns this plus a flag's index, or else its letter */
 #define WORD_CODE 1    /* and this for an argument that belongs to no flag */
 #define HELP_COLUMN 30
@@ -27,40 +25,44 @@ static const cli_flag common_flags[] = {
     {0},
 };
 
-/* Scripts for rtkfdk may shorten its flags, so these win when a prefix also fits a flag of ours. */
-static const char rtkfdk_flags[] =
-    " airthres binning component dimension direction divisions dvf geometry hann hannY hardware"
-    " help i0 idark like lowercrop lowmem multiplier newdirection neworigin newspacing nodisplaced"
-    " nolineint nonneg nsort origin output pad path radius regexp short signal size spacing spr"
-    " submatch subsetsize uppercrop verbose version wpc ";
+/* The sets of flags in which a word is sought, in order. A release adds its set before ALL. */
+enum { RELEASE_0_1, RTKFDK, ALL, SET_COUNT };
 
 /* The flags of all sections, as getopt_long wants them. */
 typedef struct flag_table {
-  int count, rtkfdk_count;
-  const cli_flag *flags[MAX_FLAGS];
-  void *fields[MAX_FLAGS];
-  struct option options[MAX_FLAGS + 1], rtkfdk_options[MAX_FLAGS + 1];
-  char letters[2 * MAX_FLAGS + 3];
+  const cli_usage *usage;
+  int count, set_sizes[SET_COUNT];
+  const cli_flag *flags[CLI_MAX_FLAGS];
+  void *fields[CLI_MAX_FLAGS];
+  struct option sets[SET_COUNT][CLI_MAX_FLAGS + 1];
+  char letters[2 * CLI_MAX_FLAGS + 3];
 } flag_table;
 
-static int is_rtkfdk_flag(const char *name) {
+int cli_lists(const char *names, const char *name) {
   char word[64];
   (void)snprintf(word, sizeof word, " %s ", name);
-  return strstr(rtkfdk_flags, word) != NULL;
+  return strstr(names, word) != NULL;
+}
+
+static int is_in_set(const flag_table *table, int set, const char *name) {
+  const int is_released =
+      cli_lists(table->usage->released, name) || cli_lists(" help version ", name);
+  return set == ALL || (is_released && (set == RELEASE_0_1 || cli_lists(CLI_RTKFDK_FLAGS, name)));
 }
 
 static cone_status add_section(flag_table *table, const cli_section *section, cone_error *error) {
   for (const cli_flag *flag = section->flags; flag && flag->name; ++flag) {
-    if (table->count == MAX_FLAGS) {
-      return cone_error_set(error, CONE_UNSUPPORTED, "a command has over %d flags", MAX_FLAGS);
+    if (table->count == CLI_MAX_FLAGS) {
+      return cone_error_set(error, CONE_UNSUPPORTED, "a command has over %d flags", CLI_MAX_FLAGS);
     }
     const int index = table->count++;
     table->flags[index] = flag;
     table->fields[index] = (char *)section->options + flag->offset;
-    table->options[index] = (struct option){
-        flag->name, flag->value ? required_argument : no_argument, NULL, FIRST_CODE + index};
-    if (is_rtkfdk_flag(flag->name)) {
-      table->rtkfdk_options[table->rtkfdk_count++] = table->options[index];
+    for (int set = 0; set < SET_COUNT; ++set) {
+      if (is_in_set(table, set, flag->name)) {
+        table->sets[set][table->set_sizes[set]++] = (struct option){
+            flag->name, flag->value ? required_argument : no_argument, NULL, FIRST_CODE + index};
+      }
     }
     if (flag->letter) {
       char *end = strchr(table->letters, '\0');
@@ -122,7 +124,7 @@ cone_status cli_stray_word(const char *word, cone_error *error) {
 static cone_status take_flag(const flag_table *table, int index, cone_error *error) {
   const cli_flag *flag = table->flags[index];
   const cone_status status = flag->parse(flag, optarg, table->fields[index], error);
-  if (status != CONE_OK && error) {
+  if (status != CONE_OK && error->message[0] != '`') { /* a setting names itself */
     return cone_error_set(error, status, "--%s: %s", flag->name, error->message);
   }
   return status;
@@ -135,21 +137,21 @@ static cone_status scan(const flag_table *table, const cli_usage *usage,
   opterr = 0;
   while (!common->help && !common->version) {
     const int at = optind > 0 ? optind : 1;
-    int code = getopt_long(argc, argv, table->letters, table->options, NULL);
-    if (code == '?' && optopt == 0) {
+    int code = getopt_long(argc, argv, table->letters, table->sets[0], NULL);
+    for (int set = 1; set < SET_COUNT && code == '?' && optopt == 0; ++set) {
       optind = at;
-      code = getopt_long(argc, argv, table->letters, table->rtkfdk_options, NULL);
+      code = getopt_long(argc, argv, table->letters, table->sets[set], NULL);
     }
     if (code == -1) {
       for (int index = optind; index < argc; ++index) {
-        CONE_TRY(add_word(usage, argv[index], words, error));
+        CLI_TRY(add_word(usage, argv[index], words, error));
       }
       break;
     }
     const int index = find_flag(table, code);
-    CONE_TRY(code == WORD_CODE ? add_word(usage, optarg, words, error)
-             : index >= 0      ? take_flag(table, index, error)
-                               : explain(table, usage, argv[at], error));
+    CLI_TRY(code == WORD_CODE ? add_word(usage, optarg, words, error)
+            : index >= 0      ? take_flag(table, index, error)
+                              : explain(table, usage, argv[at], error));
   }
   return CONE_OK;
 }
@@ -185,7 +187,10 @@ static void print_section(const cli_section *section) {
       column = 0;
     }
     printf("%*s", HELP_COLUMN - column, "");
-    print_wrapped(flag->help, HELP_COLUMN, HELP_COLUMN);
+    char help[CONE_MESSAGE_SIZE];
+    (void)snprintf(help, sizeof help, "%s", flag->help);
+    cli_name_flags(help);
+    print_wrapped(help, HELP_COLUMN, HELP_COLUMN);
   }
 }
 
@@ -208,23 +213,20 @@ static void print_help(const cli_usage *usage, const cli_section *sections, int 
 
 cone_status cli_parse(const cli_usage *usage, const cli_section *sections, int section_count,
                       int argc, char **argv, cli_words *words, cone_error *error) {
-  static pthread_mutex_t getopt_mutex = PTHREAD_MUTEX_INITIALIZER;
   *words = (cli_words){.words = calloc(argc + 1, sizeof *words->words)};
   if (!words->words) {
-    return cone_io_out_of_memory(error);
+    return cli_out_of_memory(error);
   }
   /* "-" keeps the arguments in their order, and ":" keeps getopt_long quiet. */
-  flag_table table = {.letters = "-:"};
+  flag_table table = {.usage = usage, .letters = "-:"};
   common_options common = {0};
   const cli_section common_section = {"Help", common_flags, &common};
   for (int section = 0; section < section_count; ++section) {
-    CONE_TRY(add_section(&table, &sections[section], error));
+    CLI_TRY(add_section(&table, &sections[section], error));
   }
-  CONE_TRY(add_section(&table, &common_section, error));
+  CLI_TRY(add_section(&table, &common_section, error));
 
-  pthread_mutex_lock(&getopt_mutex);
   const cone_status status = scan(&table, usage, &common, argc, argv, words, error);
-  pthread_mutex_unlock(&getopt_mutex);
   if (common.help) {
     print_help(usage, sections, section_count, &common_section);
   } else if (common.version) {

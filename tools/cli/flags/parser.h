@@ -3,28 +3,17 @@
 #define TOOLS_CLI_FLAGS_PARSER_H
 
 #include <stddef.h>
-#include <stdint.h>
 
-#include "conebeam/status.h"
+#include "conebeam/io/text.h"
+#include "tools/cli/base.h"
 
-#define CLI_MAX_LIST 16
+#define CLI_MAX_FLAGS 255
 
-/* The fields that parsers fill. They start zeroed, so `given` and `count` tell what the user said.
- */
-typedef struct cli_real {
+/* It starts zeroed, so `given` tells whether the user said anything. */
+typedef struct cli_number_field {
   double value;
   int given;
-} cli_real;
-
-typedef struct cli_integer {
-  int64_t value;
-  int given;
-} cli_integer;
-
-typedef struct cli_list {
-  double values[CLI_MAX_LIST];
-  int count;
-} cli_list;
+} cli_number_field;
 
 typedef struct cli_flag cli_flag;
 
@@ -42,46 +31,19 @@ struct cli_flag {
   const char *help; /* NULL hides the flag, as for another spelling */
 };
 
-/* Numbers are finite and fill the whole text. Lists are comma-separated, or made by repeating. */
-cli_parser cli_switch;       /* int, set to 1 */
-cli_parser cli_text;         /* const char *, pointing into the arguments; never empty */
-cli_parser cli_choice;       /* cli_integer: the place of the word in a value such as "cpu|cuda" */
-cli_parser cli_number;       /* cli_real */
-cli_parser cli_positive;     /* cli_real above 0 */
-cli_parser cli_not_negative; /* cli_real from 0 */
-cli_parser cli_count;        /* cli_integer from 1 to INT32_MAX */
-cli_parser cli_index;        /* cli_integer from 0 to INT32_MAX */
-cli_parser cli_numbers;      /* cli_list; these four take what their singulars take */
-cli_parser cli_positives;
-cli_parser cli_counts;
-cli_parser cli_indices;
+cli_parser cli_switch; /* int, set to 1 */
+cli_parser cli_text;   /* const char *, pointing into the arguments; never empty */
+cli_parser cli_number; /* cli_number_field, as are the next three */
+cli_parser cli_positive;
+cli_parser cli_not_negative;
+cli_parser cli_count; /* whole, from 1 to INT32_MAX */
 
-typedef struct cli_word {
-  char text[32];
-} cli_word;
-
-/* The word at a place of a value such as "cpu|cuda". It is empty past the last. */
-cli_word cli_choice_word(const char *words, int64_t place);
-
-/* For parsers of other values. */
-cone_status cli_read_integer(const char *text, int64_t least, int64_t most, int64_t *value,
-                             cone_error *error);
-
-/* Fails, naming the flag, if the list was given with too few or too many values. */
-cone_status cli_check_list(const char *name, const cli_list *list, int least, int most,
-                           cone_error *error);
-
-static inline double cli_real_or(cli_real field, double otherwise) {
+static inline double cli_number_or(cli_number_field field, double otherwise) {
   return field.given ? field.value : otherwise;
 }
 
-static inline int64_t cli_integer_or(cli_integer field, int64_t otherwise) {
-  return field.given ? field.value : otherwise;
-}
-
-static inline double cli_item_or(const cli_list *list, int index, double otherwise) {
-  return index < list->count ? list->values[index] : otherwise;
-}
+/* Whether `name` is among `names`, which each stand between spaces. */
+int cli_lists(const char *names, const char *name);
 
 /* A table of flags, with its heading in the help and the struct that it fills. */
 typedef struct cli_section {
@@ -95,8 +57,9 @@ typedef struct cli_usage {
   const char *name;      /* such as "conebeam fdk" */
   const char *arguments; /* such as "[SCAN_FOLDER]", or NULL */
   const char *summary;
-  const char *example; /* whole commands, one a line */
-  int most_words;      /* how many arguments may belong to no flag */
+  const char *example;  /* whole commands, one a line */
+  int most_words;       /* how many arguments may belong to no flag */
+  const char *released; /* its flags in release 0.1.0, as in released.h */
 } cli_usage;
 
 /* What is left of a command line besides its flags. */
@@ -107,7 +70,7 @@ typedef struct cli_words {
 } cli_words;
 
 /* Parses argv[1] onwards, which it leaves as they are. Any failure is bad usage. Free words->words
- * in either case. Calls from several threads take turns. */
+ * in either case. Not thread-safe, since getopt_long is not. */
 cone_status cli_parse(const cli_usage *usage, const cli_section *sections, int section_count,
                       int argc, char **argv, cli_words *words, cone_error *error);
 

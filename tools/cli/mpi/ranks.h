@@ -1,11 +1,11 @@
-/* The ranks of MPI_COMM_WORLD as the processes of a run. A failed MPI call ends the job, which is
+/* The ranks of MPI_COMM_WORLD as the processes of a job. A failed MPI call ends the job, which is
  * MPI's default. */
 #ifndef TOOLS_CLI_MPI_RANKS_H
 #define TOOLS_CLI_MPI_RANKS_H
 
-#include "recon/job/run.h"
+#include "conebeam/io/host.h"
 
 /* MPI must have been initialised with MPI_THREAD_SERIALIZED at least. */
-cli_ranks cli_mpi_ranks(void);
+cone_ranks cli_mpi_ranks(void);
 
 #endif

@@ -32,8 +32,8 @@ void cli_catch_interrupts(void) {
   signal(SIGXFSZ, SIG_IGN);
 }
 
-cone_status cli_check_interrupt(cone_error *error) {
-  return caught ? cone_error_set(error, CONE_CANCELLED, "interrupted") : CONE_OK;
+int cli_is_interrupted(void) {
+  return caught != 0;
 }
 
 void cli_pass_on_interrupt(void) {

@@ -4,12 +4,9 @@
 #include <math.h>
 #include <pthread.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/ioctl.h>
+#include <time.h>
 #include <unistd.h>
-
-#include "hal/os/system.h"
-#include "tools/cli/terminal/messages.h"
 
 #define QUIET_SECONDS 0.3
 #define REDRAW_SECONDS 0.1
@@ -21,10 +18,16 @@
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static int showing;
 
+static double read_clock(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
 void cli_progress_start(cli_progress *bar, const char *label) {
   *bar = (cli_progress){.label = label,
                         .on_terminal = isatty(STDERR_FILENO),
-                        .start_time = cone_hal_now(),
+                        .start_time = read_clock(),
                         .start_fraction = -1};
 }
 
@@ -45,10 +48,8 @@ static void draw(const cli_progress *bar, double fraction, double now) {
     cells[cell] = cell + 1 <= fraction * BAR_CELLS ? '#' : '.';
   }
   format_time_left(bar, fraction, now, time_left, sizeof time_left);
-  char *label = cli_printable(bar->label);
-  (void)snprintf(line, sizeof line, "%.100s [%s] %3d%%%s", label ? label : "", cells,
-                 (int)(100 * fraction), time_left);
-  free(label);
+  (void)snprintf(line, sizeof line, "%.100s [%s] %3d%%%s", bar->label, cells, (int)(100 * fraction),
+                 time_left);
   /* A line that wrapped could not be wiped. */
   struct winsize window = {0};
   (void)ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
@@ -61,7 +62,7 @@ void cli_progress_update(cli_progress *bar, double fraction) {
     return;
   }
   fraction = fmin(fmax(fraction, 0), 1);
-  const double now = cone_hal_now();
+  const double now = read_clock();
   flockfile(stderr);
   pthread_mutex_lock(&mutex);
   if (bar->start_fraction < 0) {

@@ -1,0 +1,78 @@
+/* From settings to the structs that the filter, the readers and the writers take. */
+#include <math.h>
+
+#include "conebeam/device.h"
+#include "hal/base.h"
+#include "recon/io/options/options.h"
+
+static void imply(cone_setting *setting, double value) {
+  setting->given = setting->count = 1;
+  setting->value = value;
+}
+
+/* Two ways to ask for one volume then give one fingerprint. The text stays as it was given. */
+static void spell_out(cone_options *options) {
+  if (options->hann.value > 0) {
+    imply(&options->window, CONE_WINDOW_HANN);
+    imply(&options->cutoff, fmin(options->hann.value, 1));
+    options->hann.value = 0;
+  }
+  if (options->range.given) {
+    imply(&options->type, CONE_TYPE_UINT16);
+  }
+  options->rings.given |= options->ring_window.given;
+  if (options->dimension.given && !options->size.given) {
+    options->size = options->dimension;
+    options->size.text = NULL;
+  }
+  options->dimension.given = 0;
+}
+
+cone_status cone_options_take(const cone_options *given, cone_options **options,
+                              cone_error *error) {
+  *options = NULL;
+  CONE_TRY(cone_options_check(given, error));
+  CONE_TRY(cone_options_create(given, options, error));
+  spell_out(*options);
+  return CONE_OK;
+}
+
+cone_fdk_settings cone_options_filter(const cone_options *options) {
+  cone_fdk_settings settings;
+  cone_fdk_default_settings(&settings);
+  settings.window = (cone_window)options->window.value;
+  settings.cutoff = options->cutoff.value;
+  settings.axial_hann = fmin(options->hannY.value, 1);
+  settings.padding = options->pad.value;
+  if (options->short_gap.given) {
+    settings.short_scan_gap = options->short_gap.value * (CONE_PI / 180);
+  }
+  settings.displaced_detector = !options->nodisplaced.given;
+  settings.water = options->hounsfield.value;
+  settings.mask_field_of_view = options->fov.given;
+  settings.hardware = (cone_hardware)options->hardware.value;
+  settings.device = (int32_t)cone_item_or(&options->device, 0, CONE_DEVICE_AUTO);
+  settings.precision = (cone_precision)options->precision.value;
+  settings.kernel = options->kernel.text;
+  settings.slab_slices = (int64_t)options->slab_slices.value;
+  settings.threads = (int32_t)options->threads.value;
+  settings.host_memory = (int64_t)options->memory.value;
+  settings.device_memory = (int64_t)options->device_memory.value;
+  return settings;
+}
+
+cone_io_file_pattern cone_options_pattern(const cone_options *options) {
+  return (cone_io_file_pattern){options->regexp.text, options->submatch.given,
+                                (int64_t)options->submatch.value, options->nsort.given};
+}
+
+cone_io_output cone_options_output(const cone_options *options, const cone_grid *grid) {
+  return (cone_io_output){.path = options->output.text,
+                          .format = options->format.text,
+                          .grid = *grid,
+                          .type =
+                              options->type.value == CONE_TYPE_UINT16 ? CONE_UINT16 : CONE_FLOAT32,
+                          .range = {options->range.values[0], options->range.values[1]},
+                          .hounsfield = options->hounsfield.given,
+                          .memory = (int64_t)options->memory.value};
+}

@@ -1,0 +1,73 @@
+/* The steps that estimate corrections and weights from the views. */
+#include <string.h>
+
+#include "conebeam/rings.h"
+#include "hal/base.h"
+#include "hal/os/memory.h"
+#include "recon/base/log.h"
+#include "recon/io/files/files.h"
+#include "recon/io/scan/half_fan_test.h"
+#include "recon/io/scan/scan.h"
+#include "recon/io/scan/stack_steps.h"
+
+cone_status cone_scan_estimate_open_beams(cone_scan *scan, cone_error *error) {
+  const cone_options *given = scan->options;
+  cone_io_scan *data = &scan->data;
+  if (!given->i0.given || given->i0.value > 0 || given->nolineint.given) {
+    return CONE_OK;
+  }
+  const int64_t bytes = data->stack.view_count * (int64_t)sizeof(double);
+  double *levels = cone_hal_allocate_zeros(&data->allocator, bytes, error);
+  if (!levels) {
+    return CONE_OUT_OF_MEMORY;
+  }
+  data->corrections.open_beams = levels;
+  const cone_status status =
+      cone_io_is_first(&scan->host)
+          ? cone_io_stack_estimate_open_beams(&data->stack, scan->settings.threads, levels, error)
+          : CONE_OK;
+  return cone_io_blame("`i0` 0", cone_io_share(&scan->host, status, levels, bytes, error), error);
+}
+
+cone_status cone_scan_map_rings(cone_scan *scan, cone_error *error) {
+  cone_io_scan *data = &scan->data;
+  if (!scan->options->rings.given) {
+    return CONE_OK;
+  }
+  const cone_detector *detector = &data->stack.detector;
+  const int64_t bytes = detector->size[0] * detector->size[1] * (int64_t)sizeof(float);
+  float *rings = cone_hal_allocate_zeros(&data->allocator, bytes, error);
+  if (!rings) {
+    return CONE_OUT_OF_MEMORY;
+  }
+  data->corrections.rings = rings;
+  cone_io_stage stage = {&scan->host, "mapping rings"};
+  cone_ring_settings settings;
+  cone_default_ring_settings(&settings);
+  settings.corrections = &data->corrections;
+  settings.window = (int32_t)scan->options->ring_window.value;
+  settings.threads = scan->settings.threads;
+  settings.host_memory = scan->settings.host_memory;
+  settings.allocator = data->allocator;
+  settings.progress = cone_io_stage_progress(&stage);
+  cone_status status = CONE_OK;
+  if (cone_io_is_first(&scan->host)) {
+    status =
+        cone_estimate_rings(data->geometry, detector, &data->stack.source, &settings, rings, error);
+  }
+  status = cone_io_stage_end(&stage, cone_io_share(&scan->host, status, rings, bytes, error));
+  return status == CONE_OUT_OF_MEMORY ? cone_io_blame("`rings`", status, error) : status;
+}
+
+/* Files with RTK's geometry get rtkfdk's choice, which goes by the offset alone. */
+cone_status cone_scan_choose_weights(cone_scan *scan, cone_error *error) {
+  if (scan->live || strcmp(scan->data.format, "RTK") == 0) {
+    return CONE_OK;
+  }
+  CONE_TRY(cone_io_half_fan_is_needless(&scan->data, &scan->half_fan_is_needless, error));
+  if (scan->half_fan_is_needless) {
+    cone_log(&scan->host.logger, CONE_LOG_INFO,
+             "the object stays within the detector, so half-fan weights are not used");
+  }
+  return CONE_OK;
+}

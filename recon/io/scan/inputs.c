@@ -1,0 +1,92 @@
+/* The files that a scan reads. Nothing that is written may replace them, and they may not change.
+ */
+#include <stdlib.h>
+
+#include "hal/base.h"
+#include "recon/io/files/files.h"
+#include "recon/io/scan/scan.h"
+
+cone_status cone_scan_list_inputs(const cone_scan *scan, cone_io_file_list *inputs,
+                                  cone_error *error) {
+  const cone_io_scan *data = &scan->data;
+  for (int64_t index = 0; index < data->metadata_files.count; index++) {
+    CONE_TRY(cone_io_file_list_add(inputs, data->metadata_files.paths[index], error));
+  }
+  if (scan->options->like.given) {
+    CONE_TRY(cone_io_file_list_add(inputs, scan->options->like.text, error));
+  }
+  for (int64_t index = 0; index < data->stack.file_count; index++) {
+    CONE_TRY(cone_io_file_list_add(inputs, data->stack.files[index], error));
+  }
+  for (int64_t index = 0; index < scan->arrived.count; index++) {
+    CONE_TRY(cone_io_file_list_add(inputs, scan->arrived.paths[index], error));
+  }
+  return CONE_OK;
+}
+
+/* `path` may be NULL. */
+static cone_status check_not_input(const cone_scan *scan, const char *path, cone_error *error) {
+  if (!path) {
+    return CONE_OK;
+  }
+  cone_io_file_list inputs = {0};
+  cone_status status = cone_scan_list_inputs(scan, &inputs, error);
+  if (status == CONE_OK) {
+    status = cone_io_check_not_input(path, (const char *const *)inputs.paths, inputs.count, error);
+  }
+  cone_io_file_list_free(&inputs);
+  return status;
+}
+
+cone_status cone_scan_protect_inputs(cone_scan *scan, cone_error *error) {
+  const cone_grid voxel = cone_grid_centred(1, 1, 1, 1);
+  const cone_io_output output = cone_options_output(scan->options, &voxel);
+  cone_io_output_plan plan; /* whose path is the folder, if the output is a series */
+  const int is_volume = output.path && cone_io_output_get_plan(&output, &plan, NULL) == CONE_OK;
+  return check_not_input(scan, is_volume ? plan.path : output.path, error);
+}
+
+cone_status cone_scan_check_output(const cone_scan *scan, const char *path, cone_error *error) {
+  if (!scan || !path) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT, "the scan or the path is NULL");
+  }
+  CONE_TRY(check_not_input(scan, path, error));
+  return cone_io_check_writable(path, error);
+}
+
+cone_status cone_scan_stamp_inputs(cone_scan *scan, cone_error *error) {
+  cone_io_file_list inputs = {0};
+  cone_status status = cone_scan_list_inputs(scan, &inputs, error);
+  if (status == CONE_OK && !(scan->stamps = calloc(inputs.count + 1, sizeof *scan->stamps))) {
+    status = cone_io_out_of_memory(error);
+  }
+  for (int64_t index = 0; status == CONE_OK && index < inputs.count; index++) {
+    scan->stamps[index] = cone_io_stamp_file(inputs.paths[index]);
+  }
+  cone_io_file_list_free(&inputs);
+  return status;
+}
+
+static cone_status compare_stamps(const cone_scan *scan, cone_error *error) {
+  cone_io_file_list inputs = {0};
+  cone_status status = cone_scan_list_inputs(scan, &inputs, error);
+  for (int64_t index = 0; status == CONE_OK && index < inputs.count; index++) {
+    const cone_io_file_stamp now = cone_io_stamp_file(inputs.paths[index]);
+    if (!cone_io_stamps_are_equal(&now, &scan->stamps[index])) {
+      status = cone_error_set(error, CONE_INVALID_ARGUMENT,
+                              "%s changed while the scan was being read, so no volume was made",
+                              inputs.paths[index]);
+    }
+  }
+  cone_io_file_list_free(&inputs);
+  return status;
+}
+
+cone_status cone_scan_confirm(cone_scan *scan, cone_error *error) {
+  if (!scan->live) {
+    return compare_stamps(scan, error);
+  }
+  cone_io_file_list_free(&scan->arrived);
+  CONE_TRY(cone_io_live_scan_confirm(scan->live, &scan->arrived, error));
+  return cone_scan_protect_inputs(scan, error);
+}

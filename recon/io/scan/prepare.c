@@ -1,0 +1,62 @@
+/* The order in which a scan is opened and prepared. A new correction is a step here.
+ *
+ * Opening reads metadata, flats and a few views, which is enough to describe the scan and to refuse
+ * a wrong request. Preparing reads many views. Its estimates each see the corrections of the steps
+ * before them. Of several ranks, only the first reads views for an estimate.
+ */
+#include "hal/base.h"
+#include "hal/os/system.h"
+#include "recon/io/scan/scan.h"
+
+static cone_status take_steps(cone_scan *scan, int is_preparing, cone_error *error) {
+  if (!is_preparing) {
+    CONE_TRY(cone_scan_open_views(scan, error));
+    /* An old output among the projections would otherwise be reported as surplus views. */
+    CONE_TRY(cone_scan_protect_inputs(scan, error));
+    /* Flats come before cropping and binning, which then act on them too. */
+    CONE_TRY(cone_scan_load_flats(scan, error));
+    CONE_TRY(cone_scan_place_pixels(scan, error));
+    CONE_TRY(cone_scan_set_levels(scan, error));
+    CONE_TRY(cone_scan_resample(scan, error));
+    CONE_TRY(cone_scan_remove_scatter(scan, error));
+    CONE_TRY(cone_scan_correct_line_integrals(scan, error));
+    CONE_TRY(cone_scan_bin(scan, error));
+    CONE_TRY(cone_scan_check_view_count(scan, error));
+    CONE_TRY(cone_scan_stamp_inputs(scan, error));
+    return cone_scan_cover_field(scan, error);
+  }
+  CONE_TRY(cone_scan_estimate_open_beams(scan, error));
+  /* The axis comes before the rings, whose map takes away some of the detail that shows it. */
+  CONE_TRY(cone_scan_find_axis(scan, error));
+  CONE_TRY(cone_scan_map_rings(scan, error));
+  CONE_TRY(cone_scan_choose_weights(scan, error));
+  return cone_scan_follow_field(scan, error);
+}
+
+static cone_status advance(cone_scan *scan, int is_preparing, cone_error *error) {
+  const double start = cone_hal_now();
+  cone_scan_set_filter(scan);
+  cone_status status = take_steps(scan, is_preparing, error);
+  if (!scan->host.failure_is_agreed) {
+    status = cone_io_agree(&scan->host, status, error);
+  }
+  cone_scan_set_filter(scan);
+  scan->seconds += cone_hal_now() - start;
+  scan->state = status != CONE_OK ? CONE_SCAN_FAILED
+                : is_preparing    ? CONE_SCAN_PREPARED
+                                  : CONE_SCAN_OPEN;
+  return status;
+}
+
+cone_status cone_scan_start(cone_scan *scan, cone_error *error) {
+  cone_scan_drop(scan);
+  return advance(scan, 0, error);
+}
+
+cone_status cone_scan_prepare(cone_scan *scan, cone_error *error) {
+  if (!scan || scan->state == CONE_SCAN_FAILED) {
+    return cone_error_set(error, scan ? CONE_INVALID_STATE : CONE_INVALID_ARGUMENT,
+                          "the scan is NULL, or has failed before");
+  }
+  return scan->state == CONE_SCAN_OPEN ? advance(scan, 1, error) : CONE_OK;
+}

@@ -1,0 +1,89 @@
+/* What a cone_scan holds, and the steps that fill it. prepare.c puts the steps in order. */
+#ifndef RECON_IO_SCAN_SCAN_H
+#define RECON_IO_SCAN_SCAN_H
+
+#include "conebeam/io/scan.h"
+#include "recon/io/host/host.h"
+#include "recon/io/live/arrivals.h"
+#include "recon/io/live/live_scan.h"
+#include "recon/io/options/options.h"
+#include "recon/io/scan/data.h"
+
+struct cone_scan {
+  cone_io_host host;
+  char *folder; /* or NULL if the settings name the files */
+  cone_options *options;
+
+  /* From opening */
+  cone_io_scan data;
+  cone_io_live_scan *live; /* under `watch`, where it is the source of the stack */
+  cone_orbit field;        /* that a folder's grid is made to cover */
+  cone_grid grid;
+  cone_fdk_settings settings;
+  cone_io_file_stamp *stamps; /* of each input */
+  cone_io_file_list arrived;  /* under `watch`: the views' files, once they are confirmed */
+
+  /* From preparing */
+  enum { CONE_SCAN_OPEN, CONE_SCAN_PREPARED, CONE_SCAN_FAILED } state;
+
+  cone_calibration calibration; /* its struct_size is 0 unless the axis was sought */
+  int half_fan_is_needless;
+
+  double seconds; /* that opening and preparing took */
+};
+
+typedef cone_status cone_scan_step(cone_scan *scan, cone_error *error);
+
+/* views.c */
+cone_scan_step cone_scan_open_views;
+cone_scan_step cone_scan_check_view_count;
+
+/* inputs.c */
+cone_scan_step cone_scan_protect_inputs;
+cone_scan_step cone_scan_stamp_inputs;
+
+/* Call it once the views have been read. Fails unless the files are as they were when the scan was
+ * opened, or under `watch` when each was read. */
+cone_scan_step cone_scan_confirm;
+
+/* readings.c */
+cone_scan_step cone_scan_load_flats;
+cone_scan_step cone_scan_place_pixels;
+cone_scan_step cone_scan_set_levels;
+cone_scan_step cone_scan_resample;
+cone_scan_step cone_scan_remove_scatter;
+cone_scan_step cone_scan_correct_line_integrals;
+cone_scan_step cone_scan_bin;
+
+/* grid.c */
+cone_scan_step cone_scan_cover_field;
+cone_scan_step cone_scan_follow_field;
+
+/* axis.c and estimates.c */
+cone_scan_step cone_scan_find_axis;
+cone_scan_step cone_scan_estimate_open_beams;
+cone_scan_step cone_scan_map_rings;
+cone_scan_step cone_scan_choose_weights;
+
+/* prepare.c: drops what the scan had, and takes the steps of opening. */
+cone_scan_step cone_scan_start;
+
+/* Sets scan->settings from the options and from what has been estimated. */
+void cone_scan_set_filter(cone_scan *scan);
+
+/* Frees all that opening and preparing made. */
+void cone_scan_drop(cone_scan *scan);
+
+/* Lists all that the scan has read: its metadata, then its views. Free the list even on failure. */
+cone_status cone_scan_list_inputs(const cone_scan *scan, cone_io_file_list *inputs,
+                                  cone_error *error);
+
+/* For reports: what calibration found, or JSON's null. */
+json_t *cone_scan_report_calibration(const cone_scan *scan);
+
+/* Amends *grid about its centre. If its size is 0, starts from 256 voxels of 1 mm about the origin.
+ */
+cone_status cone_options_amend_grid(const cone_options *options, cone_grid *grid,
+                                    cone_error *error);
+
+#endif

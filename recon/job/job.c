@@ -1,0 +1,185 @@
+/* Creating a job: all that is checked and estimated before a file is changed. */
+#include "recon/job/job.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "hal/base.h"
+#include "hal/os/memory.h"
+#include "hal/os/system.h"
+#include "recon/base/image.h"
+#include "recon/io/files/disk.h"
+#include "recon/job/report.h"
+
+static cone_status copy_settings(const cone_job_settings *given, cone_job_settings *settings,
+                                 cone_error *error) {
+  *settings = (cone_job_settings){0};
+  return given ? cone_hal_copy_in(settings, sizeof *settings, given,
+                                  CONE_SIZE_THROUGH(cone_job_settings, argument_count),
+                                  "cone_job_settings", error)
+               : CONE_OK;
+}
+
+/* Fills `plan` as far as the output's name decides it. */
+static cone_status check_request(const cone_options *options, int rank_count, int is_array,
+                                 cone_io_output_plan *plan, cone_error *error) {
+  if (options->watch.given && (options->resume.given || rank_count > 1)) {
+    return cone_error_set(error, CONE_UNSUPPORTED,
+                          "`watch` does not go with `resume`, a batch or several ranks");
+  }
+  if (is_array) {
+    *plan = (cone_io_output_plan){.format = "array", .type = CONE_FLOAT32};
+    return options->output.given || options->resume.given || rank_count > 1
+               ? cone_error_set(error, CONE_INVALID_ARGUMENT,
+                                "a job into an array takes no `output`, `resume` or ranks")
+               : CONE_OK;
+  }
+  CONE_TRY(cone_options_require("output", options->output.given, error));
+  const cone_grid voxel = cone_grid_centred(1, 1, 1, 1);
+  const cone_io_output output = cone_options_output(options, &voxel);
+  return cone_io_output_get_plan(&output, plan, error);
+}
+
+cone_status cone_job_check(const cone_options *options, const cone_host *host,
+                           const cone_job_settings *settings, cone_error *error) {
+  cone_job_settings copy;
+  cone_options *taken;
+  cone_io_output_plan plan;
+  CONE_TRY(copy_settings(settings, &copy, error));
+  CONE_TRY(cone_options_take(options, &taken, error));
+  const int rank_count = host && host->ranks ? host->ranks->count : 1;
+  const cone_status status = check_request(taken, rank_count, copy.volume != NULL, &plan, error);
+  cone_options_destroy(taken);
+  return status;
+}
+
+cone_status cone_job_list_inputs(cone_job *job, cone_error *error) {
+  cone_io_file_list_free(&job->inputs);
+  const cone_status status = cone_scan_list_inputs(job->scan, &job->inputs, error);
+  job->output.inputs = (const char *const *)job->inputs.paths;
+  job->output.input_count = job->inputs.count;
+  job->fingerprint = cone_fingerprint_job(job->scan->options, &job->inputs, job->plan.path);
+  job->fingerprint_0_1 =
+      cone_fingerprint_job_0_1(job->settings.arguments, job->settings.argument_count, &job->inputs);
+  return status;
+}
+
+static cone_status begin(cone_job *job, const cone_job_settings *settings, cone_error *error) {
+  const cone_scan *scan = job->scan;
+  const cone_options *options = scan->options;
+  CONE_TRY(copy_settings(settings, &job->settings, error));
+  const int is_array = job->settings.volume != NULL;
+  CONE_TRY(check_request(options, job->host->ranks.count, is_array, &job->plan, error));
+  job->output = cone_options_output(options, &scan->grid);
+  job->output.allocator = scan->data.allocator;
+  job->output.memory = cone_memory_budget(scan);
+  job->output.slab_axis = 2; /* for now; it needs the least disk and the most memory */
+  CONE_TRY(cone_job_list_inputs(job, error));
+  if (!is_array) {
+    CONE_TRY(cone_io_output_get_plan(&job->output, &job->plan, error));
+  }
+  if (options->report.given) {
+    return cone_io_make_path(job->report_path, error, "%s", options->report.text);
+  }
+  return is_array ? CONE_OK : cone_io_make_path(job->report_path, error, "%s.json", job->plan.path);
+}
+
+cone_status cone_job_begin(cone_scan *scan, const cone_job_settings *settings, cone_job **job,
+                           cone_error *error) {
+  cone_job *made = *job = calloc(1, sizeof *made);
+  if (!made) {
+    (void)cone_io_agree(&scan->host, cone_io_out_of_memory(error), error);
+    return CONE_OUT_OF_MEMORY;
+  }
+  made->scan = scan;
+  made->host = &scan->host;
+  made->start_time = cone_hal_now() - scan->seconds;
+  CONE_TRY(cone_io_agree(made->host, begin(made, settings, error), error));
+  /* Ranks that saw different files would each make their part of another volume. */
+  const int64_t mine = (int64_t)(strtoull(made->fingerprint.text, NULL, 16) / 2);
+  const int64_t least = cone_io_least(made->host, mine), most = -cone_io_least(made->host, -mine);
+  return least == most
+             ? CONE_OK
+             : cone_error_set(error, CONE_INVALID_ARGUMENT,
+                              "the ranks do not all have the same arguments and input files");
+}
+
+/* The report and the preview. Inside a series' folder they would be lost when that is replaced. */
+static cone_status check_side_file(const cone_job *job, const char *path, cone_error *error) {
+  if (!path || !*path) {
+    return CONE_OK;
+  }
+  const size_t length = strlen(job->plan.path);
+  if (length > 0 && strncmp(path, job->plan.path, length) == 0 &&
+      (path[length] == '/' || !path[length])) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT, "%s would be written over the volume %s",
+                          path, job->plan.path);
+  }
+  return cone_scan_check_output(job->scan, path, error);
+}
+
+static cone_status check_outputs(const cone_job *job, cone_error *error) {
+  if (!job->settings.volume) {
+    CONE_TRY(cone_io_output_check(&job->output, error));
+  }
+  CONE_TRY(check_side_file(job, job->report_path, error));
+  CONE_TRY(cone_job_check_report_name(job, error));
+  return check_side_file(job, job->scan->options->preview.text, error);
+}
+
+static cone_status check_array(const cone_job *job, cone_error *error) {
+  const cone_image *volume = job->settings.volume;
+  if (volume && volume->memory != CONE_MEMORY_HOST) {
+    return cone_error_set(error, CONE_UNSUPPORTED, "a job's volume must be in host memory");
+  }
+  return volume ? cone_volume_check(volume, "the volume", job->scan->grid.size, error) : CONE_OK;
+}
+
+cone_status cone_job_prepare(cone_job *job, cone_error *error) {
+  cone_io_host *host = job->host;
+  CONE_TRY(
+      cone_io_agree(host, cone_io_is_first(host) ? check_outputs(job, error) : CONE_OK, error));
+  CONE_TRY(cone_scan_prepare(job->scan, error));
+  job->output.grid = job->scan->grid;
+  job->load_seconds = cone_hal_now() - job->start_time;
+  return check_array(job, error);
+}
+
+cone_status cone_job_create(cone_scan *scan, const cone_job_settings *settings, cone_job **job,
+                            cone_error *error) {
+  if (job) {
+    *job = NULL;
+  }
+  if (!scan || !job) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT, "the scan or the place for a job is NULL");
+  }
+  cone_status status = cone_job_begin(scan, settings, job, error);
+  if (status == CONE_OK) {
+    status = cone_job_prepare(*job, error);
+  }
+  if (status != CONE_OK) {
+    cone_job_destroy(*job);
+    *job = NULL;
+  }
+  return status;
+}
+
+int cone_job_is_short_of_memory(const cone_job *job) {
+  cone_resources resources;
+  return job &&
+         cone_share_resources(job->scan, job->scan->settings.hardware, job->output.memory,
+                              job->plan.write_memory, &resources, NULL) == CONE_OK &&
+         resources.is_short;
+}
+
+const char *cone_job_report(const cone_job *job) {
+  return job ? job->report : NULL;
+}
+
+void cone_job_destroy(cone_job *job) {
+  if (job) {
+    cone_io_file_list_free(&job->inputs);
+    free(job->report);
+    free(job);
+  }
+}

@@ -1,0 +1,241 @@
+/* Taking over an unfinished run. The journal must be of this job, but is not trusted further: a
+ * slice counts only if its files are whole, and a sample of the stored voxels must equal what this
+ * release computes. So slices from before a correction of the result are never mixed with new ones.
+ */
+#include <math.h>
+
+#include "hal/base.h"
+#include "hal/os/memory.h"
+#include "recon/base/image.h"
+#include "recon/base/log.h"
+#include "recon/io/files/disk.h"
+#include "recon/job/job.h"
+
+enum { SAMPLE_SIDE = 32, SAMPLE_SIZE = SAMPLE_SIDE * SAMPLE_SIDE, SAMPLED_SLICES = 3 };
+
+/* Relative to the norm of the samples. Each is a few times what separates the CPU from a GPU. */
+#define MIXED_TOLERANCE 2e-3
+#define SINGLE_TOLERANCE 2e-4
+
+#define HOUNSFIELD_OF_AIR (-1000)
+
+cone_status cone_job_reset_journal(cone_job *job, cone_error *error) {
+  cone_journal_destroy(job->journal);
+  job->resumed_slices = 0;
+  return cone_journal_create(job->settings.volume ? NULL : job->plan.partial, &job->fingerprint,
+                             cone_job_slice_count(job), &job->journal, error);
+}
+
+/* The samples are computed on the CPU, which no failure of a device can stop. */
+static cone_status get_sample_settings(const cone_job *job, cone_fdk_settings *settings,
+                                       cone_error *error) {
+  cone_resources resources;
+  CONE_TRY(cone_share_resources(job->scan, CONE_HARDWARE_CPU, job->output.memory,
+                                job->plan.write_memory, &resources, error));
+  *settings = resources.settings[0];
+  settings->threads = (int32_t)cone_min(settings->threads, resources.readers);
+  settings->kernel = NULL;
+  settings->logger = (cone_logger){0};
+  return CONE_OK;
+}
+
+static cone_status find_slab_axis(cone_job *job, const cone_fdk_settings *settings,
+                                  cone_error *error) {
+  const cone_io_scan *data = &job->scan->data;
+  cone_grid voxel = job->output.grid;
+  voxel.size[0] = voxel.size[1] = voxel.size[2] = 1;
+  cone_fdk_report plan;
+  CONE_TRY(cone_fdk_plan(data->geometry, &data->stack.detector, &voxel, settings, &plan, error));
+  job->output.slab_axis = plan.slab_axis;
+  return CONE_OK;
+}
+
+static cone_region region_of_slice(const cone_job *job, int64_t slice) {
+  const int64_t *size = job->output.grid.size;
+  cone_region region = {{0, 0, 0}, {size[0], size[1], size[2]}};
+  region.first[job->output.slab_axis] = slice;
+  region.size[job->output.slab_axis] = 1;
+  return region;
+}
+
+static float *allocate_slice(const cone_job *job, cone_error *error) {
+  const int64_t *size = job->output.grid.size;
+  const int64_t count = size[0] * size[1] * size[2] / cone_job_slice_count(job);
+  return cone_hal_allocate(&job->output.allocator, count * sizeof(float), error);
+}
+
+/* Evenly spaced voxels of one slice. */
+typedef struct sample {
+  cone_region slice;
+  int64_t first[3], step[3]; /* within the slice */
+  cone_grid grid;
+  float voxels[SAMPLE_SIZE];
+} sample;
+
+static cone_status compute_sample(const cone_job *job, const cone_fdk_settings *settings,
+                                  int64_t slice, sample *out, cone_error *error) {
+  const cone_io_scan *data = &job->scan->data;
+  *out = (sample){.slice = region_of_slice(job, slice), .grid = job->output.grid};
+  cone_grid *grid = &out->grid;
+  for (int index = 0; index < 3; index++) {
+    const int64_t size = out->slice.size[index];
+    out->step[index] = cone_divide_up(size, SAMPLE_SIDE);
+    grid->size[index] = size / out->step[index];
+    out->first[index] = (size - 1 - (grid->size[index] - 1) * out->step[index]) / 2;
+    const double way = grid->spacing[index] * (double)(out->slice.first[index] + out->first[index]);
+    for (int axis = 0; axis < 3; axis++) {
+      grid->origin[axis] += grid->direction[3 * axis + index] * way;
+    }
+    grid->spacing[index] *= (double)out->step[index];
+  }
+  const cone_image image =
+      cone_image_packed(out->voxels, CONE_FLOAT32, grid->size[0], grid->size[1], grid->size[2]);
+  const cone_sink sink = cone_image_sink(&image);
+  cone_fdk *filter;
+  CONE_TRY(cone_io_check_cancel(job->host, error));
+  CONE_TRY(cone_fdk_create(data->geometry, &data->stack.detector, grid, settings, &filter, error));
+  const cone_status status = cone_fdk_run(filter, &data->stack.source, &sink, error);
+  cone_fdk_destroy(filter);
+  return status;
+}
+
+static int64_t count_voxels(const sample *taken) {
+  return taken->grid.size[0] * taken->grid.size[1] * taken->grid.size[2];
+}
+
+static double squared_norm(const cone_job *job, const sample *taken) {
+  const double air = job->output.hounsfield ? HOUNSFIELD_OF_AIR : 0;
+  double sum = 0;
+  for (int64_t index = 0; index < count_voxels(taken); index++) {
+    sum += (taken->voxels[index] - air) * (taken->voxels[index] - air);
+  }
+  return sum;
+}
+
+/* Infinite if the slice cannot be read. */
+static double squared_difference(const cone_job *job, sample *taken, float *stored) {
+  if (cone_io_writer_read_back(job->writer, &taken->slice, stored, NULL) != CONE_OK) {
+    return INFINITY;
+  }
+  cone_io_writer_as_stored(job->writer, taken->voxels, count_voxels(taken));
+  double sum = 0;
+  for (int64_t index = 0; index < count_voxels(taken); index++) {
+    int64_t rest = index, place = 0, stride = 1;
+    for (int axis = 0; axis < 3; axis++) {
+      place += (taken->first[axis] + rest % taken->grid.size[axis] * taken->step[axis]) * stride;
+      rest /= taken->grid.size[axis];
+      stride *= taken->slice.size[axis];
+    }
+    const double difference = (double)stored[place] - taken->voxels[index];
+    sum += difference * difference;
+  }
+  return sum;
+}
+
+/* The finished slice that has `place` others before it. */
+static int64_t find_finished(const cone_job *job, int64_t place) {
+  int64_t slice = 0;
+  while (!cone_journal_is_finished(job->journal, slice) || place-- > 0) {
+    slice++;
+  }
+  return slice;
+}
+
+/* Compares the first, the middle and the last of the finished slices. They may all be air, so the
+ * volume's central slice gives a least scale. */
+static cone_status compare_samples(const cone_job *job, const cone_fdk_settings *settings,
+                                   float *stored, int *agrees, cone_error *error) {
+  const double tolerance =
+      settings->precision == CONE_PRECISION_SINGLE ? SINGLE_TOLERANCE : MIXED_TOLERANCE;
+  sample taken;
+  CONE_TRY(compute_sample(job, settings, cone_job_slice_count(job) / 2, &taken, error));
+  const double central = squared_norm(job, &taken);
+  *agrees = 1;
+  for (int64_t index = 0; index < SAMPLED_SLICES && *agrees; index++) {
+    const int64_t slice =
+        find_finished(job, index * (job->resumed_slices - 1) / (SAMPLED_SLICES - 1));
+    CONE_TRY(compute_sample(job, settings, slice, &taken, error));
+    const double scale = fmax(central, squared_norm(job, &taken));
+    *agrees = squared_difference(job, &taken, stored) <= tolerance * tolerance * scale;
+  }
+  return CONE_OK;
+}
+
+/* Sets job->resumed_slices to the number of stored slices that can be kept. */
+static cone_status check_slices(cone_job *job, const cone_fdk_settings *settings,
+                                cone_error *error) {
+  for (int64_t slice = 0; slice < cone_job_slice_count(job); slice++) {
+    if (cone_journal_is_finished(job->journal, slice) &&
+        !cone_io_writer_holds(job->writer, slice, 1)) {
+      cone_journal_forget(job->journal, slice);
+    }
+  }
+  if ((job->resumed_slices = cone_journal_finished_slices(job->journal)) == 0) {
+    return CONE_OK;
+  }
+  int agrees = 0;
+  float *stored = allocate_slice(job, error);
+  const cone_status status =
+      stored ? compare_samples(job, settings, stored, &agrees, error) : CONE_OUT_OF_MEMORY;
+  cone_hal_release(&job->output.allocator, stored);
+  job->resumed_slices *= agrees;
+  return status;
+}
+
+static cone_status open_unfinished(cone_job *job, cone_error *error) {
+  CONE_TRY(cone_job_reset_journal(job, error));
+  CONE_TRY(cone_journal_load(job->journal, &job->fingerprint_0_1, error));
+  return cone_journal_finished_slices(job->journal) > 0
+             ? cone_io_writer_open(&job->output, CONE_IO_WRITER_RESUME, &job->writer, error)
+             : CONE_OK;
+}
+
+cone_status cone_job_resume(cone_job *job, cone_error *error) {
+  const int in_batch = job->batch_devices != NULL;
+  if (!(job->scan->options->resume.given || in_batch) ||
+      cone_io_folder_bytes(job->plan.partial) <= 0) {
+    return CONE_OK;
+  }
+  cone_fdk_settings settings;
+  CONE_TRY(get_sample_settings(job, &settings, error));
+  CONE_TRY(find_slab_axis(job, &settings, error));
+  cone_error cause;
+  const cone_status status = open_unfinished(job, &cause);
+  if (status != CONE_OK && !in_batch) {
+    return cone_error_set(error, status, "cannot resume %s: %s; leave out `resume` to start again",
+                          job->plan.path, cause.message);
+  }
+  if (!job->writer) {
+    return CONE_OK;
+  }
+  CONE_TRY(check_slices(job, &settings, error));
+  if (job->resumed_slices > 0) {
+    cone_log(&job->host->logger, CONE_LOG_NOTICE, "resuming %s: %lld of %lld slices are finished",
+             job->plan.path, (long long)job->resumed_slices, (long long)cone_job_slice_count(job));
+  } else {
+    cone_notice(
+        &job->host->logger, "stale-slices",
+        "the slices in %s are damaged, or are not what this release computes; starting again",
+        job->plan.partial);
+    cone_io_writer_suspend(job->writer);
+    job->writer = NULL;
+  }
+  return CONE_OK;
+}
+
+cone_status cone_job_preview_resumed_slices(cone_job *job, cone_error *error) {
+  if (job->resumed_slices == 0) {
+    return CONE_OK;
+  }
+  float *voxels = allocate_slice(job, error);
+  cone_status status = voxels ? CONE_OK : CONE_OUT_OF_MEMORY;
+  for (int64_t slice = 0; status == CONE_OK && slice < cone_job_slice_count(job); slice++) {
+    const cone_region region = region_of_slice(job, slice);
+    if (cone_journal_is_finished(job->journal, slice) &&
+        (status = cone_io_writer_read_back(job->writer, &region, voxels, error)) == CONE_OK) {
+      cone_shared_preview_add(job->preview, &region, voxels);
+    }
+  }
+  cone_hal_release(&job->output.allocator, voxels);
+  return status;
+}

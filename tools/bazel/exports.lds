@@ -1,0 +1,4 @@
+{
+  global: cone_*;
+  local: *;
+};
