@@ -56,17 +56,22 @@ def jobs(count, arguments=()):
     return lambda: Path("jobs.json").write_text(json.dumps(file))
 
 
-def tiff_pages(order, gap):
-    """Every page has the same one pixel, and `gap` bytes after its directory."""
+def imagej_pages():
+    description = f"ImageJ=1.54\nimages={VIEWS + 1}\n"
+    tifffile.imwrite("p.tif", np.ones((1, 1), np.uint8), description=description, metadata=None)
+    os.truncate("p.tif", 2 * VIEWS)
+
+
+def tiff_pages():
+    """Every page has the same one pixel."""
     tags = {256: 1, 257: 1, 258: 8, 262: 1, 273: 8, 279: 1}
-    entries = b"".join(struct.pack(f"{order}2H2I", tag, 4, 1, tags[tag]) for tag in tags)
-    page = struct.pack(f"{order}H", len(tags)) + entries
-    fields = [("page", f"V{len(page)}"), ("next", f"{order}u4"), ("gap", f"V{gap}")]
-    pages = np.zeros(VIEWS + 1, fields)
+    entries = b"".join(struct.pack("<2H2I", tag, 4, 1, tags[tag]) for tag in tags)
+    page = struct.pack("<H", len(tags)) + entries
+    pages = np.zeros(VIEWS + 1, [("page", f"V{len(page)}"), ("next", "<u4")])
     pages["page"] = np.void(page)
     pages["next"][:-1] = 8 + pages.itemsize * np.arange(1, VIEWS + 1)
     with Path("p.tif").open("wb") as file:
-        file.write((b"II" if order == "<" else b"MM") + struct.pack(f"{order}HI", 42, 8))
+        file.write(b"II" + struct.pack("<HI", 42, 8))
         pages.tofile(file)
 
 
@@ -83,7 +88,7 @@ BATCH = "batch jobs.json -o volumes"
 CASES = {
     "views in a geometry": (geometry("<Projection/>", VIEWS + 1), FDK, "g.xml: .*1000000 views"),
     "views in a stack": (image(f"1 1 {VIEWS + 1}"), FDK, "p.mha: .*1000000 views"),
-    "pages of a TIFF": (lambda: tiff_pages(">", 2), FDK + " -r p.tif", "p.tif: .*1000000"),
+    "pages of a TIFF": (imagej_pages, FDK + " -r p.tif", "p.tif: .*1000000"),
     "pixels a side": (image("65537 1 4"), FDK, "p.mha: .*65536 a side"),
     "pixels a view": (image("32768 32769 4"), FDK, "p.mha: .*1073741824 a view"),
     "voxels a side": (None, FDK + " --size 65537", "65537"),
@@ -114,7 +119,7 @@ VECTORS = "0 -200 0 0 200 0 1.000000 0.000000 0.000000 0 0 1.000000\n"
 # Too slow to make in a test.
 LARGE_CASES = {
     "views with matrices": (geometry(FULL_VIEW, VIEWS + 1), FDK, "g.xml: .*1000000 views"),
-    "pages far apart": (lambda: tiff_pages("<", 512), FDK + " -r p.tif", "p.tif: .*1000000"),
+    "directories of a TIFF": (tiff_pages, FDK + " -r p.tif", "p.tif: .*1000000"),
     "files in a folder": (many_files, FOLDER, "scan: .*1000000"),
     "rows of vectors": (
         text("list.txt", "", VECTORS, VIEWS + 1),

@@ -10,40 +10,11 @@
 #include <sys/stat.h>
 
 #include "hal/base.h"
+#include "recon/io/files/file_order.h"
 #include "recon/io/files/files.h"
+#include "recon/io/readers/image_file.h"
 
-#define DIGITS "0123456789"
 #define MAX_FILES 1000000 /* in one folder */
-
-static int is_digit(char character) {
-  return character >= '0' && character <= '9';
-}
-
-int cone_io_natural_compare(const char *left, const char *right) {
-  const char *a = left, *b = right;
-  while (*a && *b) {
-    if (is_digit(*a) && is_digit(*b)) {
-      a += strspn(a, "0");
-      b += strspn(b, "0");
-      const size_t a_digits = strspn(a, DIGITS), b_digits = strspn(b, DIGITS);
-      if (a_digits != b_digits) {
-        return a_digits < b_digits ? -1 : 1;
-      }
-      const int order = memcmp(a, b, a_digits);
-      if (order != 0) {
-        return order;
-      }
-      a += a_digits;
-      b += b_digits;
-    } else if (*a == *b) {
-      ++a;
-      ++b;
-    } else {
-      break;
-    }
-  }
-  return *a != *b ? (unsigned char)*a - (unsigned char)*b : strcmp(left, right);
-}
 
 int cone_io_has_extension(const char *path, const char *extension) {
   const size_t length = strlen(path), tail = strlen(extension);
@@ -87,7 +58,7 @@ static cone_status cannot_list(const char *folder, cone_error *error) {
                         strerror(errno));
 }
 
-static cone_status add_entries(DIR *entries, const char *folder, int folders,
+static cone_status add_entries(DIR *entries, const char *folder, cone_io_entry_kind kind,
                                cone_io_file_list *list, cone_error *error) {
   const char *separator = cone_io_has_extension(folder, "/") ? "" : "/";
   for (;;) {
@@ -96,7 +67,8 @@ static cone_status add_entries(DIR *entries, const char *folder, int folders,
     if (!entry) {
       return errno ? cannot_list(folder, error) : CONE_OK;
     }
-    if (entry->d_name[0] == '.' || is_folder(entries, entry) != folders) {
+    if (entry->d_name[0] == '.' || is_folder(entries, entry) != (kind == CONE_IO_FOLDERS) ||
+        (kind == CONE_IO_IMAGES && !cone_io_image_format_of(entry->d_name))) {
       continue;
     }
     if (list->count == MAX_FILES) {
@@ -114,32 +86,53 @@ static cone_status add_entries(DIR *entries, const char *folder, int folders,
 }
 
 static int compare_paths(const void *left, const void *right) {
-  return cone_io_natural_compare(cone_io_base_name(*(char *const *)left),
-                                 cone_io_base_name(*(char *const *)right));
+  return cone_io_compare_names(*(char *const *)left, *(char *const *)right, 0);
 }
 
-static cone_status list_entries(const char *folder, int folders, cone_io_file_list *list,
-                                cone_error *error) {
-  *list = (cone_io_file_list){0};
+cone_status cone_io_list(const char *folder, cone_io_entry_kind kind, int depth,
+                         cone_io_file_list *list, cone_error *error) {
   DIR *entries = opendir(folder);
   if (!entries) {
     return cannot_list(folder, error);
   }
-  const cone_status status = add_entries(entries, folder, folders, list, error);
+  const int64_t first = list->count;
+  cone_status status = add_entries(entries, folder, kind, list, error);
   closedir(entries);
-  if (status != CONE_OK) {
-    cone_io_file_list_free(list);
-  } else if (list->count > 1) {
-    qsort(list->paths, list->count, sizeof *list->paths, compare_paths);
+  if (status == CONE_OK && list->count > first) {
+    qsort(list->paths + first, list->count - first, sizeof *list->paths, compare_paths);
   }
+  cone_io_file_list subfolders = {0};
+  if (status == CONE_OK && depth > 0) {
+    status = cone_io_list(folder, CONE_IO_FOLDERS, 0, &subfolders, error);
+  }
+  for (int64_t k = 0; status == CONE_OK && k < subfolders.count; ++k) {
+    status = cone_io_list(subfolders.paths[k], kind, depth - 1, list, error);
+  }
+  cone_io_file_list_free(&subfolders);
   return status;
 }
 
 cone_status cone_io_list_folder(const char *folder, cone_io_file_list *list, cone_error *error) {
-  return list_entries(folder, 0, list, error);
+  *list = (cone_io_file_list){0};
+  return cone_io_list(folder, CONE_IO_FILES, 0, list, error);
 }
 
-cone_status cone_io_list_subfolders(const char *folder, cone_io_file_list *list,
-                                    cone_error *error) {
-  return list_entries(folder, 1, list, error);
+static int compare_by_series(const void *left, const void *right) {
+  const char *one = *(char *const *)left, *other = *(char *const *)right;
+  const int order = cone_io_compare_names(one, other, CONE_IO_IGNORE_CASE | CONE_IO_IGNORE_NUMBERS);
+  return order ? order : cone_io_compare_names(one, other, CONE_IO_IGNORE_CASE);
+}
+
+void cone_io_group_series(cone_io_file_list *list) {
+  if (list->count > 1) {
+    qsort(list->paths, list->count, sizeof *list->paths, compare_by_series);
+  }
+}
+
+int64_t cone_io_series_length(const cone_io_file_list *list, int64_t first) {
+  int64_t end = first + 1;
+  while (end < list->count && cone_io_same_series(list->paths[first], list->paths[end])) {
+    ++end;
+  }
+  return end - first;
 }

@@ -23,9 +23,6 @@ typedef struct cone_io_file_pattern {
   int numeric;      /* nonzero: compare the matched text as a number, not as bytes */
 } cone_io_file_pattern;
 
-/* Like strcmp, but runs of digits compare as numbers, so that "p2" comes before "p10". */
-int cone_io_natural_compare(const char *left, const char *right);
-
 /* Whether the name ends in `extension`, in any letter case. */
 int cone_io_has_extension(const char *path, const char *extension);
 
@@ -35,11 +32,30 @@ cone_status cone_io_file_list_add(cone_io_file_list *list, const char *path, con
 /* Leaves an empty list. */
 void cone_io_file_list_free(cone_io_file_list *list);
 
-/* The paths of all files in `folder` but the hidden ones, in natural order. */
+typedef enum cone_io_entry_kind {
+  CONE_IO_FILES,
+  CONE_IO_IMAGES,
+  CONE_IO_FOLDERS
+} cone_io_entry_kind;
+
+/* Appends the paths of that kind in `folder`, in natural order and without hidden ones, and then
+ * those in its subfolders, down to `depth` levels. Free the list after a failure too. */
+cone_status cone_io_list(const char *folder, cone_io_entry_kind kind, int depth,
+                         cone_io_file_list *list, cone_error *error);
+
 cone_status cone_io_list_folder(const char *folder, cone_io_file_list *list, cone_error *error);
 
-/* The same for the folders in it. */
-cone_status cone_io_list_subfolders(const char *folder, cone_io_file_list *list, cone_error *error);
+/* Sorts a list so that the files of each series follow one another, in natural order. */
+void cone_io_group_series(cone_io_file_list *list);
+
+/* In such a list, the number of files from `first` to the end of its series. */
+int64_t cone_io_series_length(const cone_io_file_list *list, int64_t first);
+
+/* What the user picks, in file_pattern.c */
+
+/* Appends the images that a file, a folder or a name with wildcards stands for. Fails if there is
+ * none. */
+cone_status cone_io_list_named_images(const char *name, cone_io_file_list *list, cone_error *error);
 
 /* Fails if the pattern is malformed or has no such group. */
 cone_status cone_io_check_pattern(const cone_io_file_pattern *pattern, cone_error *error);

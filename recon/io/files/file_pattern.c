@@ -1,16 +1,19 @@
-/* Choosing and ordering the images of a folder by a regular expression, as rtkfdk does. */
+/* The images that the user picks: by a regular expression, as rtkfdk does, or by wildcards. */
 #define _GNU_SOURCE
+#include <glob.h>
 #include <limits.h>
 #include <math.h>
 #include <regex.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "hal/base.h"
 #include "hal/os/plain_locale.h"
 #include "recon/base/log.h"
 #include "recon/io/files/file_list.h"
+#include "recon/io/files/file_order.h"
 #include "recon/io/files/files.h"
 #include "recon/io/readers/image_file.h"
 
@@ -46,42 +49,35 @@ typedef struct match {
   double number; /* that the key begins with, or infinity */
 } match;
 
-static int compare_names(const match *a, const match *b) {
-  return cone_io_natural_compare(cone_io_base_name(a->path), cone_io_base_name(b->path));
-}
-
-static int compare_keys(const void *left, const void *right) {
+/* By the number, then by the key as bytes, then by the name. An order that does not use one of the
+ * first two leaves it zero. */
+static int compare_matches(const void *left, const void *right) {
   const match *a = left, *b = right;
-  int order = memcmp(a->key, b->key, cone_min(a->key_length, b->key_length));
+  int order = (a->number > b->number) - (a->number < b->number);
+  order = order ? order : memcmp(a->key, b->key, cone_min(a->key_length, b->key_length));
   order = order ? order : (a->key_length > b->key_length) - (a->key_length < b->key_length);
-  return order ? order : compare_names(a, b);
+  return order ? order : cone_io_compare_names(a->path, b->path, 0);
 }
 
-static int compare_numbers(const void *left, const void *right) {
-  const match *a = left, *b = right;
-  const int order = (a->number > b->number) - (a->number < b->number);
-  return order ? order : compare_names(a, b);
-}
-
-static void sort_by_number(match *matches, int64_t count, const cone_logger *logger) {
+static void turn_keys_into_numbers(match *matches, int64_t count, const cone_logger *logger) {
   const cone_hal_locales locales = cone_hal_enter_plain_locale();
-  const match *odd = NULL;
+  match odd = {0};
   for (match *item = matches; item < matches + count; ++item) {
     char key[NAME_MAX + 1], *end = NULL;
     (void)snprintf(key, sizeof key, "%.*s", (int)item->key_length, item->key);
     item->number = strtod(key, &end);
     if (end == key || !isfinite(item->number)) {
       item->number = INFINITY;
-      odd = odd ? odd : item;
+      odd = odd.key ? odd : *item;
     }
+    item->key_length = 0;
   }
   cone_hal_leave_plain_locale(locales);
-  if (odd && logger) {
-    cone_log(logger, CONE_LOG_WARNING,
-             "the match '%.*s' is not a number; such files go last, in natural order",
-             (int)odd->key_length, odd->key);
+  if (odd.key) {
+    cone_warn(logger, "match-not-a-number",
+              "the match '%.*s' is not a number; such files go last, in natural order",
+              (int)odd.key_length, odd.key);
   }
-  qsort(matches, count, sizeof *matches, compare_numbers);
 }
 
 /* Fills `matches` from `all`, in the same order, and returns their number. */
@@ -106,10 +102,10 @@ static int64_t select_images(const cone_io_file_list *all, const regex_t *regex,
       example = path;
     }
   }
-  if (dropped > 0 && logger) {
-    cone_log(logger, CONE_LOG_WARNING,
-             "left out %lld matching file%s of no known image format, such as %s",
-             (long long)dropped, dropped == 1 ? "" : "s", example);
+  if (dropped > 0) {
+    cone_warn(logger, "files-left-out",
+              "left out %lld matching file%s of no known image format, such as %s",
+              (long long)dropped, dropped == 1 ? "" : "s", example);
   }
   return count;
 }
@@ -124,9 +120,10 @@ static cone_status order_images(const cone_io_file_list *all, const regex_t *reg
   const int64_t count = select_images(all, regex, pattern->submatch, logger, matches);
   cone_status status = CONE_OK;
   if (pattern->numeric) {
-    sort_by_number(matches, count, logger);
-  } else if (pattern->by_match) {
-    qsort(matches, count, sizeof *matches, compare_keys);
+    turn_keys_into_numbers(matches, count, logger);
+  }
+  if (pattern->numeric || pattern->by_match) {
+    qsort(matches, count, sizeof *matches, compare_matches);
   }
   for (int64_t index = 0; status == CONE_OK && index < count; ++index) {
     status = cone_io_file_list_add(list, matches[index].path, error);
@@ -141,8 +138,8 @@ cone_status cone_io_find_images(const char *folder, const cone_io_file_pattern *
   *list = (cone_io_file_list){0};
   regex_t regex;
   CONE_TRY(compile(pattern, &regex, error));
-  cone_io_file_list all;
-  cone_status status = cone_io_list_folder(folder, &all, error);
+  cone_io_file_list all = {0};
+  cone_status status = cone_io_list(folder, CONE_IO_FILES, 0, &all, error);
   if (status == CONE_OK) {
     status = order_images(&all, &regex, pattern, logger, list, error);
   }
@@ -152,4 +149,33 @@ cone_status cone_io_find_images(const char *folder, const cone_io_file_pattern *
   cone_io_file_list_free(&all);
   regfree(&regex);
   return status;
+}
+
+static cone_status list_matches(const char *pattern, cone_io_file_list *list, cone_error *error) {
+  glob_t matches = {0};
+  cone_status status =
+      glob(pattern, 0, NULL, &matches) == GLOB_NOSPACE ? cone_io_out_of_memory(error) : CONE_OK;
+  for (size_t k = 0; status == CONE_OK && k < matches.gl_pathc; ++k) {
+    if (cone_io_image_format_of(matches.gl_pathv[k])) {
+      status = cone_io_file_list_add(list, matches.gl_pathv[k], error);
+    }
+  }
+  globfree(&matches);
+  return status;
+}
+
+cone_status cone_io_list_named_images(const char *name, cone_io_file_list *list,
+                                      cone_error *error) {
+  struct stat facts;
+  const int64_t before = list->count;
+  if (stat(name, &facts) != 0) {
+    CONE_TRY(list_matches(name, list, error));
+  } else if (S_ISDIR(facts.st_mode)) {
+    CONE_TRY(cone_io_list(name, CONE_IO_IMAGES, 0, list, error));
+  } else {
+    CONE_TRY(cone_io_file_list_add(list, name, error));
+  }
+  return list->count > before
+             ? CONE_OK
+             : cone_error_set(error, CONE_INVALID_ARGUMENT, "%s: there is no such image", name);
 }

@@ -1,14 +1,8 @@
-#define _GNU_SOURCE
-
 #include "recon/io/files/names.h"
 
-#include <glob.h>
 #include <string.h>
-#include <sys/stat.h>
 
-#include "hal/base.h"
 #include "recon/io/files/files.h"
-#include "recon/io/readers/image_file.h"
 #include "recon/io/text/text.h"
 
 static const char *const FLAT_WORDS[] = {
@@ -56,7 +50,7 @@ static int has_any(const char *path, const char *const *words, const char *sampl
   return 0;
 }
 
-int cone_io_names_reference(const char *path, cone_io_flat_kind kind, const char *sample) {
+int cone_io_names_flats(const char *path, cone_io_flat_kind kind, const char *sample) {
   /* "dark_ref" is a dark. */
   return has_any(path, WORDS[kind], sample) && !has_any(path, PREVIEW_WORDS, sample) &&
          (kind != CONE_IO_FLAT || !has_any(path, DARK_WORDS, sample));
@@ -65,79 +59,4 @@ int cone_io_names_reference(const char *path, cone_io_flat_kind kind, const char
 int cone_io_names_no_view(const char *path, const char *sample) {
   return has_any(path, FLAT_WORDS, sample) || has_any(path, DARK_WORDS, sample) ||
          has_any(path, DEFECT_WORDS, sample) || has_any(path, PREVIEW_WORDS, sample);
-}
-
-/* A number, with its sign and its fraction, counts as one "0". */
-static int next_in_series(const char **name) {
-  const size_t length = strspn(*name, "0123456789.+-");
-  if (strcspn(*name, "0123456789") < length) {
-    *name += length;
-    return '0';
-  }
-  return **name ? (unsigned char)cone_io_lower(*(*name)++) : 0;
-}
-
-int cone_io_compare_series(const char *left, const char *right) {
-  left = cone_io_base_name(left);
-  right = cone_io_base_name(right);
-  for (;;) {
-    const int one = next_in_series(&left);
-    const int other = next_in_series(&right);
-    if (one != other || !one) {
-      return one - other;
-    }
-  }
-}
-
-cone_status cone_io_list_images(const char *folder, cone_io_file_list *list, cone_error *error) {
-  cone_io_file_list files;
-  cone_status status = cone_io_list_folder(folder, &files, error);
-  for (int64_t k = 0; status == CONE_OK && k < files.count; ++k) {
-    if (cone_io_image_format_of(files.paths[k])) {
-      status = cone_io_file_list_add(list, files.paths[k], error);
-    }
-  }
-  cone_io_file_list_free(&files);
-  return status;
-}
-
-cone_status cone_io_list_images_below(const char *folder, int depth, cone_io_file_list *list,
-                                      cone_error *error) {
-  CONE_TRY(cone_io_list_images(folder, list, error));
-  cone_io_file_list subfolders = {0};
-  cone_status status = depth > 0 ? cone_io_list_subfolders(folder, &subfolders, error) : CONE_OK;
-  for (int64_t k = 0; status == CONE_OK && k < subfolders.count; ++k) {
-    status = cone_io_list_images_below(subfolders.paths[k], depth - 1, list, error);
-  }
-  cone_io_file_list_free(&subfolders);
-  return status;
-}
-
-static cone_status list_matches(const char *pattern, cone_io_file_list *list, cone_error *error) {
-  glob_t matches = {0};
-  cone_status status =
-      glob(pattern, 0, NULL, &matches) == GLOB_NOSPACE ? cone_io_out_of_memory(error) : CONE_OK;
-  for (size_t k = 0; status == CONE_OK && k < matches.gl_pathc; ++k) {
-    if (cone_io_image_format_of(matches.gl_pathv[k])) {
-      status = cone_io_file_list_add(list, matches.gl_pathv[k], error);
-    }
-  }
-  globfree(&matches);
-  return status;
-}
-
-cone_status cone_io_list_named_images(const char *name, cone_io_file_list *list,
-                                      cone_error *error) {
-  struct stat facts;
-  const int64_t before = list->count;
-  if (stat(name, &facts) != 0) {
-    CONE_TRY(list_matches(name, list, error));
-  } else if (S_ISDIR(facts.st_mode)) {
-    CONE_TRY(cone_io_list_images(name, list, error));
-  } else {
-    CONE_TRY(cone_io_file_list_add(list, name, error));
-  }
-  return list->count > before
-             ? CONE_OK
-             : cone_error_set(error, CONE_INVALID_ARGUMENT, "%s: there is no such image", name);
 }

@@ -8,26 +8,10 @@
 #include "recon/io/text/text.h"
 
 /* Longer numbers are dates or the like. */
-enum { MOST_DIGITS = 15, LONGEST_NAME = 255 };
+enum { MOST_DIGITS = 15 };
 
 /* Scanners count with four digits or more. Those before them may belong to the scan's name. */
 enum { SMALLEST_COUNTER = 10000 };
-
-static void copy_in_lower_case(const char *path, char name[LONGEST_NAME + 1]) {
-  const char *from = cone_io_base_name(path);
-  int length = 0;
-  for (; from[length] && length < LONGEST_NAME; ++length) {
-    name[length] = cone_io_lower(from[length]);
-  }
-  name[length] = '\0';
-}
-
-int cone_io_compare_numbered(const char *left, const char *right) {
-  char names[2][LONGEST_NAME + 1];
-  copy_in_lower_case(left, names[0]);
-  copy_in_lower_case(right, names[1]);
-  return cone_io_natural_compare(names[0], names[1]);
-}
 
 static size_t digits_at(const char *text) {
   return strspn(text, "0123456789");
@@ -80,7 +64,8 @@ static int find_counter(const cone_io_file_list *files, size_t *place) {
   for (int64_t k = 0; k < files->count; ++k) {
     const char *path = files->paths[k];
     const size_t digits = strlen(path) > *place ? digits_at(path + *place) : 0;
-    if (digits == 0 || digits > MOST_DIGITS || !cone_io_same_name(path + *place + digits, ending)) {
+    if (digits == 0 || digits > MOST_DIGITS ||
+        !cone_io_same_but_for_case(path + *place + digits, ending)) {
       return 0;
     }
   }

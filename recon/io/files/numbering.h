@@ -9,9 +9,6 @@
 
 CONE_BEGIN_DECLARATIONS
 
-/* Natural order, in which letter case plays no part. */
-int cone_io_compare_numbered(const char *left, const char *right);
-
 /* If the names differ in one number, fails unless it rises evenly, from `first` at most (or from
  * anything, if that is negative). Sets *unbroken to how many files come before the fault. */
 cone_status cone_io_check_numbering(const cone_io_file_list *files, int64_t first,

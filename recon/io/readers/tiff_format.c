@@ -11,7 +11,6 @@
 
 #include "hal/base.h"
 #include "hal/os/memory.h"
-#include "recon/io/files/bytes.h"
 #include "recon/io/files/files.h"
 #include "recon/io/readers/image_file.h"
 #include "recon/io/readers/packed.h"
@@ -19,7 +18,6 @@
 #define MM_PER_INCH 25.4
 #define MM_PER_CM 10.0
 #define MAX_TAG_BYTES (64 << 20)
-#define MANY_PAGES 10000
 
 typedef struct tiff_page {
   uint64_t directory;
@@ -172,15 +170,11 @@ static cone_status locate_pixels(const tiff_reader *reader, cone_io_image_file *
   return packed ? cone_io_check_length(reader->length, page->offset + bytes, error) : CONE_OK;
 }
 
-static cone_status too_many_pages(cone_error *error) {
-  return cone_error_set(error, CONE_INVALID_ARGUMENT, "it has over %d pages", CONE_MAX_VIEWS);
-}
-
 static cone_status append_page(cone_io_image_file *file, tiff_page page, cone_error *error) {
   tiff_file *state = file->state;
   const int64_t count = state->page_count;
   if (count == CONE_MAX_VIEWS) {
-    return too_many_pages(error);
+    return cone_error_set(error, CONE_INVALID_ARGUMENT, "it has over %d pages", CONE_MAX_VIEWS);
   }
   if ((count & (count - 1)) == 0) {
     if (!(state = realloc(file->state, sizeof *state + cone_max(2 * count, 1) * sizeof page))) {
@@ -246,49 +240,6 @@ static cone_status add_imagej_pages(const tiff_reader *reader, cone_io_image_fil
   return CONE_OK;
 }
 
-/* The bytes that were read last. Most directories fit, and then take one call of the system. */
-typedef struct tiff_window {
-  uint64_t offset, size;
-  uint8_t bytes[512];
-} tiff_window;
-
-/* 0 if the file ends before it. */
-static uint64_t number_at(const tiff_reader *reader, tiff_window *window, uint64_t offset,
-                          int width) {
-  if (offset > (uint64_t)(reader->length - width)) {
-    return 0;
-  }
-  if (offset < window->offset || offset + width > window->offset + window->size) {
-    const int64_t size = cone_min(sizeof window->bytes, reader->length - (int64_t)offset);
-    if (cone_io_read_at(TIFFFileno(reader->tiff), (int64_t)offset, window->bytes, size, NULL) !=
-        CONE_OK) {
-      return 0;
-    }
-    window->offset = offset;
-    window->size = size;
-  }
-  cone_io_cursor cursor = {.bytes = window->bytes + (offset - window->offset), .size = width};
-  const uint64_t value = cone_io_take_unsigned(&cursor, width);
-  return TIFFIsBigEndian(reader->tiff) ? __builtin_bswap64(value) >> (64 - 8 * width) : value;
-}
-
-/* Reading as many directories as the limit takes ten seconds, so this only follows their chain. A
- * directory is a count, that many entries, and the offset of the next. */
-static cone_status count_pages_ahead(const tiff_reader *reader, int64_t pages, cone_error *error) {
-  const int is_big = TIFFIsBigTIFF(reader->tiff);
-  const int count_bytes = is_big ? 8 : 2, entry_bytes = is_big ? 20 : 12;
-  tiff_window window = {0};
-  for (uint64_t next = TIFFCurrentDirOffset(reader->tiff); next != 0; ++pages) {
-    if (pages == CONE_MAX_VIEWS) {
-      return too_many_pages(error);
-    }
-    const uint64_t end =
-        next + count_bytes + entry_bytes * number_at(reader, &window, next, count_bytes);
-    next = number_at(reader, &window, end, is_big ? 8 : 4);
-  }
-  return CONE_OK;
-}
-
 static cone_status add_pages(tiff_reader *reader, cone_io_image_file *file, cone_error *error) {
   TIFF *tiff = reader->tiff;
   if (!(file->state = calloc(1, sizeof(tiff_file)))) {
@@ -301,9 +252,6 @@ static cone_status add_pages(tiff_reader *reader, cone_io_image_file *file, cone
         (long_tag(tiff, TIFFTAG_SUBFILETYPE, 0) & (FILETYPE_REDUCEDIMAGE | FILETYPE_MASK)) != 0;
     const int is_last = TIFFLastDirectory(tiff);
     const int64_t before = ((const tiff_file *)file->state)->page_count;
-    if (TIFFCurrentDirectory(tiff) == MANY_PAGES) {
-      CONE_TRY(count_pages_ahead(reader, MANY_PAGES, error));
-    }
     if (!is_thumbnail || (is_last && before == 0)) {
       CONE_TRY(add_current_page(reader, file, error));
     }

@@ -2,20 +2,16 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "hal/base.h"
-#include "hal/os/memory.h"
-#include "recon/io/files/files.h"
+#include "recon/io/readers/stack_pass.h"
 
-enum { SURVEYED_VIEWS = 9, BLOCKS_A_SIDE = 32, BLOCKS = BLOCKS_A_SIDE * BLOCKS_A_SIDE };
+enum { SAMPLED_VIEWS = 9, BLOCKS_A_SIDE = 32, BLOCKS = BLOCKS_A_SIDE * BLOCKS_A_SIDE };
 
 /* The brightest blocks may owe that to hot pixels or a direct beam past the filter. */
 #define TOP_QUANTILE 0.98
 /* Blocks within this share of the top are air. */
 #define AIR_BAND 0.95
-/* Standard errors by which a step must stand out from the noise */
-#define LEAST_SIGNIFICANCE 6.0
 
 static int compare_doubles(const void *left, const void *right) {
   const double a = *(const double *)left;
@@ -69,82 +65,28 @@ static double air_of_view(const float *view, const int64_t size[2], double *edge
   return means[(first + counts[0]) / 2];
 }
 
+typedef struct air_measures {
+  const int64_t *size;
+  double levels[SAMPLED_VIEWS];
+  double edge_excess;
+} air_measures;
+
+static cone_status measure_view(void *user, int64_t index, int64_t view, const float *pixels,
+                                cone_error *error) {
+  (void)view, (void)error;
+  air_measures *found = user;
+  found->levels[index] = air_of_view(pixels, found->size, &found->edge_excess);
+  return CONE_OK;
+}
+
 cone_status cone_io_measure_air_level(const cone_io_stack *stack, cone_io_air *air,
                                       cone_error *error) {
-  const int64_t *size = stack->detector.size;
-  float *view = cone_hal_allocate_zeros(&stack->allocator, size[0] * size[1] * sizeof *view, error);
-  cone_status status = view ? CONE_OK : CONE_OUT_OF_MEMORY;
-  const int64_t count = cone_min(stack->view_count, SURVEYED_VIEWS);
-  double levels[SURVEYED_VIEWS] = {0};
-  double edge_excess = 0;
-  for (int64_t k = 0; status == CONE_OK && k < count; ++k) {
-    status = cone_io_stack_read_view(stack, k * stack->view_count / count, view, error);
-    levels[k] = air_of_view(view, size, &edge_excess);
-  }
-  cone_hal_release(&stack->allocator, view);
-  qsort(levels, (size_t)count, sizeof *levels, compare_doubles);
-  *air = (cone_io_air){levels[count / 2], edge_excess > 0};
-  return status;
-}
-
-/* The views about the seam, in the order in which the object passes them. */
-enum { EARLIER, THIRD_LAST, SECOND_LAST, LAST, FIRST, SECOND, THIRD, LATER, SEAM_VIEWS };
-
-/* The outer two lie this part of a turn away, so that the object has clearly moved. */
-enum { REACH_IN_A_TURN = 120, LEAST_FINE_REACH = 4 };
-
-/* Each view is taken less its mean, since the source's output drifts. The change in the outer views
- * shows which way each pixel is going, and has noise of its own. Measured along it, the step from
- * the last view to the first is either like its two neighbours or nothing. Fine steps are as small
- * as the detector's drift during the scan, so for them the change is not taken across the seam. */
-static int seam_is_closed(const float *views, int64_t pixels, int is_fine) {
-  double means[SEAM_VIEWS] = {0};
-  for (int64_t k = 0; k < SEAM_VIEWS * pixels; ++k) {
-    means[k / pixels] += isfinite(views[k]) ? views[k] / (double)pixels : 0;
-  }
-  double seam = 0;
-  double step = 0;
-  double variance = 0;
-  for (int64_t k = 0; k < pixels; ++k) {
-    double v[SEAM_VIEWS];
-    for (int64_t view = 0; view < SEAM_VIEWS; ++view) {
-      v[view] = views[view * pixels + k] - means[view];
-    }
-    const double trend = v[LATER] - v[EARLIER] - (is_fine ? v[THIRD] - v[THIRD_LAST] : 0);
-    const double beside = trend * (v[SECOND] - v[FIRST] + v[LAST] - v[SECOND_LAST]) / 2;
-    if (isfinite(beside)) {
-      seam += trend * (v[FIRST] - v[LAST]);
-      step += beside;
-      variance += beside * beside;
-    }
-  }
-  return step > LEAST_SIGNIFICANCE * sqrt(variance) && fabs(seam) < step / 2;
-}
-
-static int is_copy(const float *views, int64_t pixels, int64_t view) {
-  return memcmp((const void *)(views + view * pixels), (const void *)(views + FIRST * pixels),
-                (size_t)pixels * sizeof *views) == 0;
-}
-
-cone_status cone_io_last_view_repeats_first(const cone_io_stack *stack, int *repeats,
-                                            cone_error *error) {
-  *repeats = 0;
-  if (stack->view_count < 2 * (int64_t)SEAM_VIEWS) {
-    return CONE_OK;
-  }
-  const int64_t pixels = stack->detector.size[0] * stack->detector.size[1];
-  float *views =
-      cone_hal_allocate_zeros(&stack->allocator, SEAM_VIEWS * pixels * sizeof *views, error);
-  cone_status status = views ? CONE_OK : CONE_OUT_OF_MEMORY;
-  const int64_t last = stack->view_count - 1;
-  const int64_t reach = cone_max(stack->view_count / REACH_IN_A_TURN, 2);
-  const int64_t chosen[SEAM_VIEWS] = {last - reach, last - 2, last - 1, last, 0, 1, 2, reach};
-  for (int64_t k = 0; status == CONE_OK && k < SEAM_VIEWS; ++k) {
-    status = cone_io_stack_read_view(stack, chosen[k], views + k * pixels, error);
-  }
-  *repeats =
-      status == CONE_OK && !is_copy(views, pixels, SECOND) &&
-      (is_copy(views, pixels, LAST) || seam_is_closed(views, pixels, reach >= LEAST_FINE_REACH));
-  cone_hal_release(&stack->allocator, views);
-  return status;
+  air_measures found = {.size = stack->detector.size};
+  const int64_t count = cone_min(stack->view_count, SAMPLED_VIEWS);
+  CONE_TRY(cone_io_run_pass(
+      stack, &(cone_io_stack_pass){.measure = measure_view, .user = &found, .count = count},
+      error));
+  qsort(found.levels, (size_t)count, sizeof *found.levels, compare_doubles);
+  *air = (cone_io_air){found.levels[count / 2], found.edge_excess > 0};
+  return CONE_OK;
 }

@@ -1,4 +1,4 @@
-/* What a few views tell about a scan whose metadata are silent. */
+/* The level of the open beam, from the air in a few views of a scan that has no flats. */
 #ifndef RECON_IO_SCAN_AIR_LEVEL_H
 #define RECON_IO_SCAN_AIR_LEVEL_H
 
@@ -14,11 +14,6 @@ typedef struct cone_io_air {
 
 cone_status cone_io_measure_air_level(const cone_io_stack *stack, cone_io_air *air,
                                       cone_error *error);
-
-/* Whether the object stands in the last view where it stood in the first, and not a step before.
- * If a step changes the views too little to show in their noise, only an exact copy counts. */
-cone_status cone_io_last_view_repeats_first(const cone_io_stack *stack, int *repeats,
-                                            cone_error *error);
 
 CONE_END_DECLARATIONS
 

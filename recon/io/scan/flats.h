@@ -6,11 +6,10 @@
 
 #include "conebeam/status.h"
 #include "recon/io/files/file_list.h"
+#include "recon/io/files/names.h"
 #include "recon/io/scan/data.h"
 
 CONE_BEGIN_DECLARATIONS
-
-typedef enum cone_io_flat_kind { CONE_IO_FLAT, CONE_IO_DARK, CONE_IO_DEFECTS } cone_io_flat_kind;
 
 /* Makes the mean of all frames the scan's image of that kind, in place of any that it has. The
  * frames must have the size of the scan's views. A flat or a dark turns the logarithm on. */

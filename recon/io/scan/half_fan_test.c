@@ -1,44 +1,37 @@
 #include "recon/io/scan/half_fan_test.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 #include "hal/base.h"
+#include "hal/correct.h"
+#include "recon/base/corrector.h"
 #include "recon/base/vector.h"
-#include "recon/io/files/files.h"
+#include "recon/io/readers/stack_pass.h"
 
 enum { SAMPLED_VIEWS = 36, STRIP_WIDTH = 2, PIECES = 16 };
 
-/* The field's diameter over the detector's width at the axis. Only half-fan weights take it
- * above the first; the second is an offset of a tenth of the width. */
+/* Bounds on the field's diameter over the detector's width at the axis. Below the first, the filter
+ * uses no half-fan weights anyway. The second is an axis a tenth of the width off the middle. */
 #define LEAST_WIDENING 1.005
 #define MOST_WIDENING 1.2
 /* A piece of an edge that absorbs less than this line integral is air. */
 #define THINNEST_OBJECT 0.03
 
-static double line_integral(const cone_io_scan *scan, int64_t view, int64_t pixel, double reading) {
-  const cone_corrections *c = &scan->corrections;
-  if (!c->logarithm) {
-    return reading;
-  }
-  const int64_t *size = scan->stack.detector.size;
-  const double dark = c->dark ? c->dark[pixel] : c->dark_level;
-  const double level = c->open_beams ? c->open_beams[view] : c->open_beam;
-  if (!c->flats) {
-    return log((level - dark) / fmax(reading - dark, 0));
-  }
-  const double position = c->flat_positions ? c->flat_positions[view] : 0;
-  const int64_t before = (int64_t)position;
-  const float *first = c->flats + before * size[0] * size[1];
-  const float *second = c->flats + (before + 1) % c->flat_count * size[0] * size[1];
-  const double flat = first[pixel] + (position - (double)before) * (second[pixel] - first[pixel]);
-  return log((flat - dark) * level / c->open_beam / fmax(reading - dark, 0));
-}
+typedef struct side_test {
+  const int64_t *size;
+  int across; /* the index that runs across the rotation axis */
+  cone_corrector corrector;
+  int sees_object;
+} side_test;
 
-/* `across` is the index that runs across the rotation axis. */
-static int sides_are_clear(const cone_io_scan *scan, int64_t view, const float *pixels,
-                           int across) {
-  const int64_t *size = scan->stack.detector.size;
+static int sides_are_clear(const side_test *test, int64_t view, const float *pixels) {
+  const int64_t *size = test->size;
+  const int across = test->across;
+  const hal_raw raw = cone_corrector_packed(&test->corrector, pixels, CONE_FLOAT32,
+                                            (hal_range){0, (int32_t)size[1]});
+  hal_view described = {0};
+  cone_corrector_describe(&test->corrector, view, 0, &described);
+  const hal_frame frame = {&test->corrector.hal, &raw, &described, 0};
   const int64_t length = size[1 - across];
   double sums[2][PIECES] = {{0}};
   double counts[2][PIECES] = {{0}};
@@ -46,8 +39,9 @@ static int sides_are_clear(const cone_io_scan *scan, int64_t view, const float *
     for (int64_t k = 0; k < 2 * (int64_t)STRIP_WIDTH; ++k) {
       const int64_t side = k % 2;
       const int64_t place = side ? size[across] - 1 - k / 2 : k / 2;
-      const int64_t pixel = across ? place * size[0] + along : along * size[0] + place;
-      const double value = line_integral(scan, view, pixel, pixels[pixel]);
+      int events = 0;
+      const double value = cone_hal_line_integral(&frame, (int32_t)(across ? along : place),
+                                                  (int32_t)(across ? place : along), &events);
       if (!isnan(value)) {
         sums[side][along * PIECES / length] += value;
         ++counts[side][along * PIECES / length];
@@ -59,6 +53,15 @@ static int sides_are_clear(const cone_io_scan *scan, int64_t view, const float *
     clear &= sums[k % 2][k / 2] <= THINNEST_OBJECT * counts[k % 2][k / 2];
   }
   return clear;
+}
+
+/* Ends the pass at the first view in which the object reaches a side. */
+static cone_status test_view(void *user, int64_t index, int64_t view, const float *pixels,
+                             cone_error *error) {
+  (void)index, (void)error;
+  side_test *test = user;
+  test->sees_object = !sides_are_clear(test, view, pixels);
+  return test->sees_object ? CONE_CANCELLED : CONE_OK;
 }
 
 static double share_along(const double step[3], const double axis[3]) {
@@ -80,15 +83,14 @@ cone_status cone_io_half_fan_is_needless(const cone_io_scan *scan, int *needless
   if (!(widening > LEAST_WIDENING && widening < MOST_WIDENING) || size[across] <= STRIP_WIDTH) {
     return CONE_OK;
   }
-  float *pixels = cone_io_scan_allocate(scan, size[0] * size[1], sizeof *pixels, error);
-  cone_status status = pixels ? CONE_OK : CONE_OUT_OF_MEMORY;
-  int clear = 1;
-  for (int64_t k = 0; status == CONE_OK && clear && k < SAMPLED_VIEWS; ++k) {
-    const int64_t view = k * stack->view_count / SAMPLED_VIEWS;
-    status = cone_io_stack_read_view(stack, view, pixels, error);
-    clear = status == CONE_OK && sides_are_clear(scan, view, pixels, across);
+  side_test test = {.size = size, .across = across};
+  const cone_io_stack_pass pass = {.measure = test_view, .user = &test, .count = SAMPLED_VIEWS};
+  cone_status status = cone_corrector_open(&test.corrector, &scan->corrections, &stack->detector,
+                                           stack->view_count, 0, &scan->allocator, error);
+  if (status == CONE_OK) {
+    status = cone_io_run_pass(stack, &pass, error);
   }
-  cone_io_scan_release(scan, pixels);
-  *needless = status == CONE_OK && clear;
-  return status;
+  cone_corrector_close(&test.corrector);
+  *needless = status == CONE_OK;
+  return test.sees_object ? CONE_OK : status;
 }

@@ -2,9 +2,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "hal/os/memory.h"
-#include "recon/io/files/files.h"
-#include "recon/io/parallel.h"
+#include "hal/os/system.h"
+#include "recon/io/readers/stack_pass.h"
 #include "recon/io/scan/stack_steps.h"
 
 #define BIN_COUNT 16384
@@ -54,24 +53,23 @@ static double find_level(const cone_io_stack *stack, const float *view, int64_t 
   return find_peak(histogram) * width;
 }
 
-static cone_status estimate_view(void *user, int64_t view, int32_t worker, cone_error *error) {
-  (void)worker;
+static cone_status estimate_view(void *user, int64_t index, int64_t view, const float *pixels,
+                                 cone_error *error) {
   const estimate *work = user;
   const int64_t count = work->stack->detector.size[0] * work->stack->detector.size[1];
-  float *pixels = cone_hal_allocate(&work->stack->allocator, count * sizeof *pixels, error);
-  cone_status status =
-      pixels ? cone_io_stack_read_view(work->stack, view, pixels, error) : CONE_OUT_OF_MEMORY;
-  if (status == CONE_OK && (work->levels[view] = find_level(work->stack, pixels, count)) == 0) {
-    status = cone_error_set(error, CONE_INVALID_ARGUMENT,
-                            "view %lld has too few like pixels to show the open beam's level",
-                            (long long)view);
-  }
-  cone_hal_release(&work->stack->allocator, pixels);
-  return status;
+  work->levels[index] = find_level(work->stack, pixels, count);
+  return work->levels[index] > 0
+             ? CONE_OK
+             : cone_error_set(error, CONE_INVALID_ARGUMENT,
+                              "view %lld has too few like pixels to show the open beam's level",
+                              (long long)view);
 }
 
 cone_status cone_io_stack_estimate_open_beams(const cone_io_stack *stack, int32_t threads,
                                               double *levels, cone_error *error) {
-  estimate work = {stack, levels};
-  return cone_io_for_each(stack->view_count, threads, estimate_view, &work, error);
+  const cone_io_stack_pass pass = {.measure = estimate_view,
+                                   .user = &(estimate){stack, levels},
+                                   .count = stack->view_count,
+                                   .threads = threads > 0 ? threads : cone_hal_processors()};
+  return cone_io_run_pass(stack, &pass, error);
 }

@@ -2,7 +2,6 @@
 
 #include "recon/io/scanners/description.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,21 +16,9 @@
 
 enum { SNIFFED_BYTES = 16384 };
 
-void cone_io_description_warn(const cone_io_description *description, const char *format, ...) {
-  const cone_logger *logger = &description->options->logger;
-  char message[CONE_MESSAGE_SIZE] = "";
-  va_list arguments;
-  va_start(arguments, format);
-  (void)vsnprintf(message, sizeof message, format, arguments);
-  va_end(arguments);
-  if (logger->write) {
-    logger->write(logger->user, CONE_LOG_WARNING, message);
-  }
-}
-
 const char *cone_io_description_file(const cone_io_description *description, const char *name) {
   for (int64_t k = 0; k < description->files.count; ++k) {
-    if (cone_io_same_name(cone_io_base_name(description->files.paths[k]), name)) {
+    if (cone_io_same_but_for_case(cone_io_base_name(description->files.paths[k]), name)) {
       return description->files.paths[k];
     }
   }
@@ -124,7 +111,7 @@ static int is_ignored(const cone_io_description *description, const char *name) 
 cone_status cone_io_description_refuse(const cone_io_description *description, const char *name,
                                        const char *what, cone_error *error) {
   if (is_ignored(description, name)) {
-    cone_io_description_warn(description, "%s: ignoring %s", description->path, what);
+    cone_warn(description->logger, "metadata-ignored", "%s: ignoring %s", description->path, what);
     return CONE_OK;
   }
   return cone_error_set(error, CONE_UNSUPPORTED,
@@ -157,7 +144,8 @@ cone_status cone_io_description_check_settings(const cone_io_description *descri
     if (settings->severity == CONE_IO_REFUSE) {
       CONE_TRY(cone_io_description_refuse(description, settings->key, what, error));
     } else {
-      cone_io_description_warn(description, "%s: %s is not applied", description->path, what);
+      cone_warn(description->logger, "metadata-not-applied", "%s: %s is not applied",
+                description->path, what);
     }
   }
   return CONE_OK;

@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "conebeam/export.h"
+#include "recon/base/log.h"
 #include "recon/io/files/file_list.h"
 #include "recon/io/scanners/folder.h"
 #include "recon/io/scanners/turntable.h"
@@ -12,10 +13,11 @@
 
 CONE_BEGIN_DECLARATIONS
 
-/* It owns all that it points to but the first three. Lengths are in mm and angles in degrees. */
+/* It owns all that it points to but the first four. Lengths are in mm and angles in degrees. */
 typedef struct cone_io_description {
   const cone_io_folder_options *options;
   cone_io_scan *scan;
+  const cone_logger *logger;
   const char *path; /* of the metadata file, or of the folder if there is none */
   int named;        /* nonzero if the user gave the path of that file, and not the folder */
   char *folder;
@@ -59,9 +61,6 @@ typedef struct cone_io_scanner {
 
 /* For folders with no vendor's metadata. The other readers are declared in folder.c. */
 extern const cone_io_scanner cone_io_rtk_folder, cone_io_plain_folder;
-
-void cone_io_description_warn(const cone_io_description *description, const char *format, ...)
-    CONE_PRINTF(2, 3);
 
 /* The file of the folder with this name, in any letter case, or NULL. */
 const char *cone_io_description_file(const cone_io_description *description, const char *name);

@@ -4,13 +4,13 @@
 
 #include "hal/base.h"
 #include "recon/io/files/files.h"
-#include "recon/io/scan/air_level.h"
 #include "recon/io/scanners/description.h"
+#include "recon/io/scanners/repeated_view.h"
 
 #define FULL_TURN 360.0
 
 /* The first option that only a turntable can follow, or NULL. */
-static const char *rig_option(const cone_io_folder_options *options) {
+static const char *turntable_option(const cone_io_folder_options *options) {
   const struct {
     int given;
     const char *name;
@@ -73,7 +73,7 @@ static cone_status follow_list(cone_io_description *description, cone_error *err
   const char *list = options->vectors_path                             ? options->vectors_path
                      : options->geometry_path && !description->vectors ? options->geometry_path
                                                                        : description->path;
-  const char *unused = rig_option(options);
+  const char *unused = turntable_option(options);
   if (!unused && description->vectors && options->pitch[0] > 0) {
     unused = "--pixel";
   }
@@ -96,7 +96,7 @@ static cone_status follow_list(cone_io_description *description, cone_error *err
   return check_count(description, cone_geometry_view_count(scan->geometry), list, error);
 }
 
-static cone_status check_rig(const cone_io_description *description, cone_error *error) {
+static cone_status check_turntable(const cone_io_description *description, cone_error *error) {
   const cone_io_turntable *turntable = &description->turntable;
   const int missing[3] = {!turntable->parallel && !(turntable->source_to_axis > 0),
                           !turntable->parallel && !(turntable->source_to_detector > 0),
@@ -116,7 +116,8 @@ static cone_status check_rig(const cone_io_description *description, cone_error 
   return CONE_OK;
 }
 
-static void override_rig(const cone_io_folder_options *options, cone_io_turntable *turntable) {
+static void override_turntable(const cone_io_folder_options *options,
+                               cone_io_turntable *turntable) {
   if (options->source_to_axis > 0) {
     turntable->source_to_axis = options->source_to_axis;
     turntable->parallel = 0;
@@ -158,8 +159,8 @@ static cone_status spread_views(cone_io_description *description, cone_error *er
     CONE_TRY(cone_io_last_view_repeats_first(stack, &repeats, error));
   }
   if (repeats) {
-    cone_io_description_warn(description, "%s: the last view repeats the first, and is left out",
-                             description->path);
+    cone_warn(description->logger, "last-view-repeats",
+              "%s: the last view repeats the first, and is left out", description->path);
     description->listed = --stack->view_count;
   }
   description->angle_step = arc / (double)description->listed;
@@ -197,9 +198,9 @@ static cone_status settle_angles(cone_io_description *description, cone_error *e
                      options->angles_path ? options->angles_path : description->path, error);
 }
 
-static cone_status follow_rig(cone_io_description *description, cone_error *error) {
-  override_rig(description->options, &description->turntable);
-  CONE_TRY(check_rig(description, error));
+static cone_status follow_turntable(cone_io_description *description, cone_error *error) {
+  override_turntable(description->options, &description->turntable);
+  CONE_TRY(check_turntable(description, error));
   if (description->options->axis_offset.given) {
     description->pixel_shift[description->turntable.horizontal] = 0;
   }
@@ -222,8 +223,9 @@ static cone_status follow_rig(cone_io_description *description, cone_error *erro
 cone_status cone_io_description_make_geometry(cone_io_description *description, cone_error *error) {
   CONE_TRY(cone_io_description_load_lists(description, error));
   const char *path = description->scan->geometry ? NULL : description->options->geometry_path;
-  CONE_TRY(description->vectors || description->scan->geometry ? follow_list(description, error)
-                                                               : follow_rig(description, error));
+  CONE_TRY(description->vectors || description->scan->geometry
+               ? follow_list(description, error)
+               : follow_turntable(description, error));
   if (!path) {
     return CONE_OK;
   }

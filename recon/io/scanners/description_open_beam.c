@@ -30,10 +30,10 @@ static cone_status take_from_air(cone_io_description *description, cone_error *e
     if (!air.bright_edges) {
       return CONE_OK;
     }
-    cone_io_description_warn(description,
-                             "%s: the views are brightest at their edges, so they are taken as "
-                             "intensities; pass --nolineint if they are line integrals",
-                             description->path);
+    cone_warn(description->logger, "taken-as-intensities",
+              "%s: the views are brightest at their edges, so they are taken as "
+              "intensities; pass --nolineint if they are line integrals",
+              description->path);
   }
   if (!(air.level > 0)) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT,
@@ -53,9 +53,9 @@ static cone_status follow_monitor(cone_io_description *description, cone_error *
   double mean = 0;
   for (int64_t view = 0; view < views; ++view) {
     if (!(description->monitor[view] > 0)) {
-      cone_io_description_warn(description,
-                               "%s: the beam monitor has no reading for view %lld, and is not used",
-                               description->path, (long long)view);
+      cone_warn(description->logger, "monitor-unused",
+                "%s: the beam monitor has no reading for view %lld, and is not used",
+                description->path, (long long)view);
       return CONE_OK;
     }
     mean += description->monitor[view] / (double)views;

@@ -20,7 +20,7 @@ static const cone_io_scanner *const SCANNERS[] = {
     &cone_io_varian, &cone_io_nxtomo,  &cone_io_data_exchange, &cone_io_rtk_folder,
 };
 
-static void free_draft(cone_io_description *description) {
+static void free_description(cone_io_description *description) {
   free(description->folder);
   cone_io_file_list_free(&description->files);
   cone_io_metadata_free(&description->metadata);
@@ -94,8 +94,8 @@ static cone_status blame(const cone_io_description *description, cone_status sta
   return named ? status : cone_io_blame(description->path, status, error);
 }
 
-static cone_status read_draft(cone_io_description *description, const char *path,
-                              cone_error *error) {
+static cone_status read_description(cone_io_description *description, const char *path,
+                                    cone_error *error) {
   struct stat facts;
   const int is_folder = stat(path, &facts) != 0 || S_ISDIR(facts.st_mode);
   const size_t folder_length = (size_t)(cone_io_base_name(path) - path);
@@ -105,7 +105,7 @@ static cone_status read_draft(cone_io_description *description, const char *path
   if (!description->folder) {
     return cone_io_out_of_memory(error);
   }
-  CONE_TRY(cone_io_list_folder(description->folder, &description->files, error));
+  CONE_TRY(cone_io_list(description->folder, CONE_IO_FILES, 0, &description->files, error));
   const cone_io_scanner *scanner = NULL;
   CONE_TRY(recognise(description, path, is_folder, &scanner, error));
   description->named = !is_folder;
@@ -153,12 +153,12 @@ static cone_status finish(cone_io_description *description, cone_error *error) {
 cone_status cone_io_folder_open(const char *path, const cone_io_folder_options *options,
                                 cone_io_scan *scan, cone_error *error) {
   *scan = (cone_io_scan){.allocator = options->allocator};
-  cone_io_description description = {.options = options, .scan = scan};
-  cone_status status = read_draft(&description, path, error);
+  cone_io_description description = {.options = options, .scan = scan, .logger = &options->logger};
+  cone_status status = read_description(&description, path, error);
   if (status == CONE_OK) {
     status = finish(&description, error);
   }
-  free_draft(&description);
+  free_description(&description);
   if (status != CONE_OK) {
     cone_io_scan_close(scan);
   }
@@ -168,14 +168,14 @@ cone_status cone_io_folder_open(const char *path, const cone_io_folder_options *
 cone_status cone_io_folder_views(const char *path, const cone_io_folder_options *options,
                                  cone_io_file_list *views, cone_error *error) {
   cone_io_scan scan = {.allocator = options->allocator};
-  cone_io_description description = {.options = options, .scan = &scan};
-  const cone_status status = read_draft(&description, path, error);
+  cone_io_description description = {.options = options, .scan = &scan, .logger = &options->logger};
+  const cone_status status = read_description(&description, path, error);
   *views = (cone_io_file_list){0};
   if (status == CONE_OK) {
     *views = description.views;
     description.views = (cone_io_file_list){0};
   }
-  free_draft(&description);
+  free_description(&description);
   cone_io_scan_close(&scan);
   return status;
 }

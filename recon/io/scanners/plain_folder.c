@@ -3,7 +3,7 @@
 #include "recon/io/files/files.h"
 #include "recon/io/scanners/series.h"
 
-static int gives_rig(const cone_io_folder_options *options) {
+static int gives_geometry(const cone_io_folder_options *options) {
   return options->source_to_axis > 0 || options->parallel || options->vectors_path;
 }
 
@@ -25,7 +25,7 @@ static cone_status read_images(cone_io_description *description, const char *geo
 
 static cone_status read_plain(cone_io_description *description, cone_error *error) {
   const cone_io_folder_options *options = description->options;
-  return read_images(description, gives_rig(options) ? NULL : options->geometry_path, error);
+  return read_images(description, gives_geometry(options) ? NULL : options->geometry_path, error);
 }
 
 static int claim_rtk(const char *path) {
@@ -34,12 +34,12 @@ static int claim_rtk(const char *path) {
 
 static cone_status read_rtk(cone_io_description *description, cone_error *error) {
   const cone_io_folder_options *options = description->options;
-  if (!gives_rig(options) && !options->geometry_path) {
+  if (!gives_geometry(options) && !options->geometry_path) {
     return read_images(description, description->path, error);
   }
   if (!options->geometry_path) {
-    cone_io_description_warn(description, "%s: is not used, since flags give the geometry",
-                             description->path);
+    cone_warn(description->logger, "geometry-file-unused",
+              "%s: is not used, since flags give the geometry", description->path);
   }
   description->path = description->folder;
   return read_plain(description, error);

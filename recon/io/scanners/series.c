@@ -23,13 +23,6 @@ typedef struct series {
   int rank;
 } series;
 
-static int compare_paths(const void *left, const void *right) {
-  const char *one = *(char *const *)left;
-  const char *other = *(char *const *)right;
-  const int order = cone_io_compare_series(one, other);
-  return order ? order : cone_io_compare_numbered(one, other);
-}
-
 static int64_t count_frames(const char *path) {
   cone_io_image_file file;
   const int64_t frames =
@@ -38,14 +31,10 @@ static int64_t count_frames(const char *path) {
   return frames;
 }
 
-/* From the surest sign that these are the views to the weakest. */
-static series judge(const cone_io_file_list *images, int64_t first, int64_t planned) {
+/* Ranks a series by the signs that it holds the views. Each sign outweighs all that follow it. */
+static series rank_series(const cone_io_file_list *images, int64_t first, int64_t planned) {
   const char *path = images->paths[first];
-  series run = {.first = first, .files = 1};
-  while (first + run.files < images->count &&
-         cone_io_compare_series(path, images->paths[first + run.files]) == 0) {
-    ++run.files;
-  }
+  series run = {.first = first, .files = cone_io_series_length(images, first)};
   const int numbered = run.files >= SHORTEST_SERIES;
   run.views = numbered ? run.files : 0;
   for (int64_t k = 0; !numbered && k < run.files; ++k) {
@@ -77,18 +66,19 @@ static void warn_of_strays(const cone_io_description *description, const cone_io
     }
   }
   if (count && chosen.files > 1) {
-    cone_io_description_warn(description, "left out %lld image%s not named like %s, such as %s",
-                             count, count == 1 ? "" : "s", cone_io_base_name(sample), example);
+    cone_warn(description->logger, "files-left-out",
+              "left out %lld image%s not named like %s, such as %s", count, count == 1 ? "" : "s",
+              cone_io_base_name(sample), example);
   }
 }
 
 static cone_status take_main_series(cone_io_description *description, cone_io_file_list *images,
                                     cone_error *error) {
-  qsort((void *)images->paths, (size_t)images->count, sizeof *images->paths, compare_paths);
+  cone_io_group_series(images);
   series best = {.rank = -1};
   series second = best;
   for (int64_t first = 0; first < images->count;) {
-    const series run = judge(images, first, description->planned);
+    const series run = rank_series(images, first, description->planned);
     second = beats(run, best) ? best : beats(run, second) ? run : second;
     best = beats(run, best) ? run : best;
     first += run.files;
@@ -127,10 +117,7 @@ static cone_status take_prefixed(cone_io_description *description, const cone_io
       CONE_TRY(cone_io_file_list_add(&description->views, images->paths[k], error));
     }
   }
-  if (description->views.count > 1) {
-    qsort((void *)description->views.paths, (size_t)description->views.count, sizeof(char *),
-          compare_paths);
-  }
+  cone_io_group_series(&description->views);
   return CONE_OK;
 }
 
@@ -155,7 +142,7 @@ static cone_status search(cone_io_description *description, const char *folder, 
                                error);
   }
   cone_io_file_list images = {0};
-  cone_status status = cone_io_list_images(folder, &images, error);
+  cone_status status = cone_io_list(folder, CONE_IO_IMAGES, 0, &images, error);
   if (status == CONE_OK && prefix) {
     status = take_prefixed(description, &images, prefix, error);
   }
@@ -180,7 +167,7 @@ cone_status cone_io_description_find_views(cone_io_description *description,
     return CONE_OK;
   }
   cone_io_file_list subfolders = {0};
-  cone_status status = cone_io_list_subfolders(description->folder, &subfolders, error);
+  cone_status status = cone_io_list(description->folder, CONE_IO_FOLDERS, 0, &subfolders, error);
   if (status == CONE_OK) {
     status = search(description, view_folder(description, &subfolders, hints->subfolder),
                     hints->prefix, error);
@@ -232,9 +219,9 @@ cone_status cone_io_description_count_views(cone_io_description *description, co
 static cone_status add_named(const char *folder, cone_io_flat_kind kind, const char *sample,
                              cone_io_file_list *files, cone_error *error) {
   cone_io_file_list images = {0};
-  cone_status status = cone_io_list_images(folder, &images, error);
+  cone_status status = cone_io_list(folder, CONE_IO_IMAGES, 0, &images, error);
   for (int64_t k = 0; status == CONE_OK && k < images.count; ++k) {
-    if (cone_io_names_reference(images.paths[k], kind, sample)) {
+    if (cone_io_names_flats(images.paths[k], kind, sample)) {
       status = cone_io_file_list_add(files, images.paths[k], error);
     }
   }
@@ -248,14 +235,14 @@ cone_status cone_io_description_find_flats(const cone_io_description *descriptio
   const char *sample = description->views.paths[0];
   CONE_TRY(add_named(description->folder, kind, sample, files, error));
   cone_io_file_list subfolders = {0};
-  cone_status status = cone_io_list_subfolders(description->folder, &subfolders, error);
+  cone_status status = cone_io_list(description->folder, CONE_IO_FOLDERS, 0, &subfolders, error);
   for (int64_t k = 0; status == CONE_OK && k < subfolders.count; ++k) {
     const char *folder = subfolders.paths[k];
     const size_t length = strlen(folder);
     if (strncmp(sample, folder, length) == 0 && sample[length] == '/') {
       status = add_named(folder, kind, sample, files, error);
-    } else if (cone_io_names_reference(folder, kind, sample)) {
-      status = cone_io_list_images(folder, files, error);
+    } else if (cone_io_names_flats(folder, kind, sample)) {
+      status = cone_io_list(folder, CONE_IO_IMAGES, 0, files, error);
     }
   }
   cone_io_file_list_free(&subfolders);

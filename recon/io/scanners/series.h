@@ -9,7 +9,7 @@
 
 CONE_BEGIN_DECLARATIONS
 
-/* What is known about the views' files. Zero knows nothing. */
+/* What the metadata say about the views' files. A zeroed struct means that they give no hint. */
 typedef struct cone_io_view_hints {
   const char *subfolder; /* where they are, if it exists */
   const char *prefix;    /* of their names, which go on with a number; a renamed scan has another */

@@ -27,7 +27,6 @@
 #define MAX_TEXT_BYTES 4096
 #define MAX_DEPTH 64
 #define CHUNK_BYTES 65536
-#define VIEW_END "</Projection>"
 
 typedef struct xml_view {
   cone_view_parameters parameters;
@@ -169,14 +168,10 @@ static cone_status check_matrix(const xml_reader *reader, cone_error *error) {
   return status;
 }
 
-static cone_status too_many_views(cone_error *error) {
-  return cone_error_set(error, CONE_INVALID_ARGUMENT, "there are over %d views", CONE_MAX_VIEWS);
-}
-
 static cone_status add_view(xml_reader *reader, cone_error *error) {
   const int64_t count = reader->view_count;
   if (count == CONE_MAX_VIEWS) {
-    return too_many_views(error);
+    return cone_error_set(error, CONE_INVALID_ARGUMENT, "there are over %d views", CONE_MAX_VIEWS);
   }
   if (reader->has_matrix) {
     CONE_TRY(check_matrix(reader, error));
@@ -244,31 +239,11 @@ static void start_doctype(void *user, const char *name, const char *system, cons
   }
 }
 
-/* Parsing as far as the limit takes seconds, and searching for the tags a small part of that. */
-static cone_status count_views_ahead(int descriptor, int64_t length, cone_error *error) {
-  const int64_t tag = sizeof VIEW_END - 1;
-  char chunk[CHUNK_BYTES];
-  int64_t views = 0;
-  for (int64_t done = 0; length - done >= tag * (CONE_MAX_VIEWS + 1 - views);) {
-    const int64_t count = cone_min(CHUNK_BYTES, length - done);
-    CONE_TRY(cone_io_read_at(descriptor, done, chunk, count, error));
-    for (const char *next = chunk; (next = memmem(next, chunk + count - next, VIEW_END, tag));
-         next += tag) {
-      if (++views > CONE_MAX_VIEWS) {
-        return too_many_views(error);
-      }
-    }
-    done += count - (tag - 1); /* a tag may lie across the end */
-  }
-  return CONE_OK;
-}
-
 static cone_status parse(xml_reader *reader, int descriptor, int64_t length, cone_error *error) {
   if (length == 0 || length > MAX_FILE_BYTES) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT, "the file is %s",
                           length == 0 ? "empty" : "over the limit of 1 GiB");
   }
-  CONE_TRY(count_views_ahead(descriptor, length, error));
   XML_Parser parser = reader->parser;
   XML_SetUserData(parser, reader);
   XML_SetElementHandler(parser, start_element, end_element);

@@ -10,7 +10,6 @@ namespace {
 
 constexpr std::string_view kBlanks = " \t\r\n";
 constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-constexpr std::string_view kMicroSigns[] = {"\xB5", "\xC2\xB5", "\xCE\xBC"};
 constexpr std::string_view kMinusSign = "\xE2\x88\x92";
 constexpr int kLongestNumber = 64;
 
@@ -24,16 +23,19 @@ bool Consume(std::string_view &text, std::string_view start) {
   return found;
 }
 
+bool IsAscii(char byte) {
+  return static_cast<unsigned char>(byte) < 0x80;
+}
+
 // The next character that counts in a name, or 0 at its end.
 char NextInName(std::string_view &name) {
   name.remove_prefix(std::min(name.find_first_not_of(" /"), name.size()));
-  for (const std::string_view micro : kMicroSigns) {
-    if (Consume(name, micro)) {
-      return 'u';
-    }
+  if (name.empty()) {
+    return '\0';
   }
-  const char next = name.empty() ? '\0' : cone_io_lower(name.front());
-  name.remove_prefix(name.empty() ? 0 : 1);
+  const size_t other_bytes = std::find_if(name.begin(), name.end(), IsAscii) - name.begin();
+  const char next = other_bytes ? 'u' : cone_io_lower(name.front());
+  name.remove_prefix(std::max<size_t>(other_bytes, 1));
   return next;
 }
 
@@ -90,6 +92,10 @@ int cone_io_same_name(const char *left, const char *right) {
 int cone_io_starts_with(const char *text, const char *start) {
   const size_t length = std::strlen(start);
   return std::strlen(text) >= length && std::equal(start, start + length, text, SameLetter);
+}
+
+int cone_io_same_but_for_case(const char *left, const char *right) {
+  return std::strlen(left) == std::strlen(right) && cone_io_starts_with(left, right);
 }
 
 int cone_io_span_contains(cone_io_span span, const char *part) {

@@ -23,11 +23,12 @@ cone_io_span cone_io_trimmed(cone_io_span span);
 /* Whether all of the span is one finite number, with a decimal point or comma. */
 int cone_io_span_number(cone_io_span span, double *value);
 
-/* Whether two names are the same but for letter case, spaces, slashes, and "u" for the micro sign
- * in Latin-1 or UTF-8. */
+/* Whether two keys, or two units, have the same ASCII but for letter case, spaces and slashes. A
+ * run of other bytes counts as "u": in these names it is the micro sign, whatever the encoding. */
 int cone_io_same_name(const char *left, const char *right);
 
-/* Both in any letter case. */
+/* All three in any letter case. */
+int cone_io_same_but_for_case(const char *left, const char *right);
 int cone_io_starts_with(const char *text, const char *start);
 int cone_io_span_contains(cone_io_span span, const char *part);
 
