@@ -45,7 +45,7 @@ cone_status cone_io_open_scratch(int64_t size, int *descriptor, cone_error *erro
 
 cone_status cone_io_append_scratch(int descriptor, const void *bytes, int64_t size,
                                    cone_error *error) {
-  for (int64_t done = 0; done < size;) {
+  for (int64_t done = 0; descriptor != CONE_IO_NO_SCRATCH && done < size;) {
     const ssize_t count = write(descriptor, (const char *)bytes + done, size - done);
     if (count < 0 && errno != EINTR) {
       return no_scratch(error);

@@ -14,6 +14,9 @@ cone_status cone_io_open_scratch(int64_t size, int *descriptor, cone_error *erro
 cone_status cone_io_append_scratch(int descriptor, const void *bytes, int64_t size,
                                    cone_error *error);
 
+/* A descriptor for data that are only to be verified. */
+#define CONE_IO_NO_SCRATCH (-1)
+
 /* Appends the `size` bytes that the zlib or gzip data at `offset` of `path` hold, and verifies
  * their checksum. */
 cone_status cone_io_inflate_to_scratch(const char *path, int64_t offset, int64_t size,

@@ -11,7 +11,10 @@
 #include "hal/base.h"
 #include "recon/io/files/file_list.h"
 #include "recon/io/files/files.h"
+#include "recon/io/files/scratch.h"
 #include "recon/io/readers/image_file.h"
+#include "recon/io/readers/packed.h"
+#include "recon/io/text/text.h"
 
 #define BLANKS " \t\v\f"
 #define DIGITS "0123456789"
@@ -29,6 +32,9 @@ typedef struct header {
   char line[LONGEST_LINE + 1];
   int is_text; /* the pixels are numbers in words */
   int64_t dimensions, size[MOST_DIMENSIONS];
+  /* MetaImage only */
+  int has_size, is_compressed;
+  int64_t value_bytes, channels, skipped_bytes;
 } header;
 
 static cone_status refuse(const header *text, const char *fault, cone_error *error) {
@@ -88,10 +94,10 @@ static int take_integers(const char *text, int64_t *values, int most) {
   return count;
 }
 
-/* The product of the sizes from axis `first` on, or more than any file could hold. */
-static int64_t count_from(const header *text, int64_t first) {
+/* The product of the sizes from axis `first` to before `end`, or more than any file could hold. */
+static int64_t count_between(const header *text, int64_t first, int64_t end) {
   int64_t count = 1;
-  for (int64_t axis = first; axis < text->dimensions; ++axis) {
+  for (int64_t axis = first; axis < end; ++axis) {
     if (__builtin_mul_overflow(count, text->size[axis], &count)) {
       return INT64_MAX;
     }
@@ -110,7 +116,7 @@ static cone_status open_stream(const char *path, FILE **file, cone_error *error)
 }
 
 static cone_status check_words(const header *text, FILE *file, cone_error *error) {
-  const int64_t needed = text->dimensions ? count_from(text, 0) : 0;
+  const int64_t needed = text->dimensions ? count_between(text, 0, text->dimensions) : 0;
   int64_t count = 0, length = 0;
   for (int byte = 0; text->is_text && (byte = getc_unlocked(file)) != EOF;) {
     length = byte == ' ' || (byte >= '\t' && byte <= '\r') ? 0 : length + 1;
@@ -127,8 +133,24 @@ static cone_status check_words(const header *text, FILE *file, cone_error *error
                               (long long)count, (long long)needed);
 }
 
-/* A device or a pipe would be read for ever. */
-static cone_status check_data_file(const header *text, const char *name, cone_error *error) {
+/* Fails unless a binary data file of MetaImage holds that many pixels. */
+static cone_status check_pixels(const header *text, const char *path, int64_t pixels,
+                                cone_error *error) {
+  int64_t bytes = 0, length = 0;
+  if (__builtin_mul_overflow(pixels, text->value_bytes * text->channels, &bytes) ||
+      bytes > INT64_MAX / 2) {
+    bytes = INT64_MAX / 2;
+  }
+  if (text->is_compressed) {
+    return cone_io_inflate_to_scratch(path, text->skipped_bytes, bytes, CONE_IO_NO_SCRATCH, error);
+  }
+  CONE_TRY(cone_io_file_size(path, &length, error));
+  return cone_io_check_length(length, text->skipped_bytes + bytes, error);
+}
+
+/* A device or a pipe would be read for ever. `pixels` is 0 if the caller checks the length. */
+static cone_status check_data_file(const header *text, const char *name, int64_t pixels,
+                                   cone_error *error) {
   const int folder = name[0] == '/' ? 0 : (int)(cone_io_base_name(text->path) - text->path);
   char *path = NULL;
   if (asprintf(&path, "%.*s%s", folder, text->path, name) < 0) {
@@ -139,6 +161,9 @@ static cone_status check_data_file(const header *text, const char *name, cone_er
   if (status == CONE_OK) {
     status = check_words(text, file, error);
     (void)fclose(file);
+  }
+  if (status == CONE_OK && pixels > 0) {
+    status = check_pixels(text, path, pixels, error);
   }
   cone_io_blame(path, status, error);
   free(path);
@@ -160,14 +185,17 @@ static cone_status check_file_count(const header *text, int64_t count, int64_t n
                                           (long long)count, (long long)needed);
 }
 
-/* The names that follow "LIST". */
-static cone_status check_list(header *text, int64_t needed, cone_error *error) {
+/* The names that follow "LIST". Unless `pixels` is 0, each needed file must hold that many. */
+static cone_status check_list(header *text, int64_t needed, int64_t pixels, cone_error *error) {
   int64_t count = 0;
   for (; count <= CONE_MAX_VIEWS; ++count) {
     CONE_TRY(next_line(text, error));
     CONE_TRY(check_length(text, strlen(text->line), LONGEST_FIELD, error));
     if (!*trim(text->line)) {
       break;
+    }
+    if (pixels > 0 && count < needed && !text->is_text) {
+      CONE_TRY(check_data_file(text, text->line, pixels, error));
     }
   }
   return check_file_count(text, count, needed, error);
@@ -193,9 +221,26 @@ static cone_status check_pattern(const header *text, const char *value, int most
 
 /* MetaImage */
 
+/* The files of a pattern that check_pattern has passed. Each has one step along the last axis. */
+static cone_status check_numbered_files(const header *text, const char *value, cone_error *error) {
+  const int length = (int)strcspn(value, " ");
+  const char *mark = strchr(value, '%'), *rest = strchr(mark, 'd') + 1;
+  const int64_t last = text->dimensions - 1;
+  int64_t numbers[3] = {1, 0, 1}; /* the first, the last and the step */
+  (void)take_integers(value + length, numbers, 3);
+  for (int64_t k = 0; k < text->size[last]; ++k) {
+    char name[2 * LONGEST_PATTERN];
+    (void)snprintf(name, sizeof name, mark[1] == '0' ? "%.*s%0*lld%.*s" : "%.*s%*lld%.*s",
+                   (int)(mark - value), value, (int)strtol(mark + 1, NULL, 10),
+                   (long long)numbers[0] + k * numbers[2], (int)(value + length - rest), rest);
+    CONE_TRY(check_data_file(text, name, count_between(text, 0, last), error));
+  }
+  return CONE_OK;
+}
+
 static cone_status check_meta_data(header *text, const char *value, cone_error *error) {
-  if (text->dimensions == 0) {
-    return refuse(text, "comes before NDims", error);
+  if (!text->has_size || !text->value_bytes) {
+    return refuse(text, "comes before NDims, DimSize or ElementType", error);
   }
   CONE_TRY(check_length(text, strlen(value), LONGEST_FIELD, error));
   const int64_t last = text->dimensions - 1;
@@ -206,7 +251,8 @@ static cone_status check_meta_data(header *text, const char *value, cone_error *
         (*rest && rest[1] && rest[1] != 'D') || (*rest && rest[-1] != ' ')) {
       return refuse(text, "is not like 'LIST 2D'", error);
     }
-    return check_list(text, count_from(text, each), error);
+    return check_list(text, count_between(text, each, text->dimensions),
+                      count_between(text, 0, each), error);
   }
   if (strchr(value, '%')) {
     int64_t count = text->size[last];
@@ -215,10 +261,67 @@ static cone_status check_meta_data(header *text, const char *value, cone_error *
     if (step && step[1] == '-') {
       return refuse(text, "has a negative number", error); /* MetaIO would read no file */
     }
-    return check_file_count(text, count, text->size[last], error);
+    CONE_TRY(check_file_count(text, count, text->size[last], error));
+    return check_numbered_files(text, value, error);
   }
   return strcasecmp(value, "LOCAL") == 0 ? check_words(text, text->file, error)
-                                         : check_data_file(text, value, error);
+                                         : check_data_file(text, value, 0, error);
+}
+
+/* How many numbers MetaIO takes for a key: NDims to this power. Returns -1 for any other key. */
+static int power_of(const char *key) {
+  static const char *const keys[] = {
+      " ID ParentID CompressedDataSize HeaderSize ElementMin ElementMax ElementNumberOfChannels "
+      "ElementNBits ElementToIntensityFunctionSlope ElementToIntensityFunctionOffset ",
+      " DimSize Position Origin Offset CenterOfRotation ElementSpacing ElementSize ImagePosition "
+      "ElementOrigin SequenceID ",
+      " TransformMatrix Rotation Orientation ElementDirection "};
+  char word[LONGEST_META_TEXT + sizeof "  "];
+  (void)snprintf(word, sizeof word, " %s ", key);
+  for (int power = 0; power < 3 && !strchr(key, ' '); ++power) {
+    if (strstr(keys[power], word)) {
+      return power;
+    }
+  }
+  return -1;
+}
+
+static cone_status check_meta_numbers(const header *text, const char *key, const char *value,
+                                      cone_error *error) {
+  const int power = power_of(key);
+  if (power > 0 && text->dimensions == 0) {
+    return refuse(text, "comes before NDims", error);
+  }
+  const int64_t counts[] = {0, 1, text->dimensions, text->dimensions * text->dimensions};
+  for (int64_t k = strcmp(key, "Color") == 0 ? 4 : counts[power + 1]; k > 0; --k) {
+    const cone_io_span word = {value, (int)strcspn(value, BLANKS)};
+    double number = 0;
+    if ((int)strspn(value, DIGITS "+-.eE") != word.length || !cone_io_span_number(word, &number)) {
+      return refuse(text, "has too few numbers, or one that is not finite", error);
+    }
+    value += word.length + strspn(value + word.length, BLANKS);
+  }
+  return CONE_OK;
+}
+
+/* The size of a type such as MET_USHORT, or 0. */
+static int64_t bytes_of(const char *type) {
+  static const struct {
+    const char *name;
+    int bytes;
+  } types[] = {{"CHAR", 1}, {"SHORT", 2}, {"INT", 4},   {"LONG_LONG", 8},
+               {"LONG", 4}, {"FLOAT", 4}, {"DOUBLE", 8}};
+
+  for (size_t k = 0; k < sizeof types / sizeof *types; ++k) {
+    if (strstr(type, types[k].name)) {
+      return types[k].bytes;
+    }
+  }
+  return 0;
+}
+
+static int is_true(const char *value) {
+  return *value && strchr("Tt1", *value);
 }
 
 static cone_status check_meta_field(header *text, const char *key, const char *value,
@@ -236,11 +339,21 @@ static cone_status check_meta_field(header *text, const char *key, const char *v
        text->dimensions < 1 || text->dimensions > MOST_DIMENSIONS)) {
     return refuse(text, "does not give NDims once, from 1 to 10", error);
   }
+  CONE_TRY(check_meta_numbers(text, key, value, error));
   if (strcmp(key, "DimSize") == 0) {
+    text->has_size = 1;
     (void)take_integers(value, text->size, MOST_DIMENSIONS); /* the caller judges the sizes */
-  }
-  if (strcmp(key, "BinaryData") == 0) {
-    text->is_text = !*value || !strchr("Tt1", *value);
+  } else if (strcmp(key, "ElementType") == 0 && !(text->value_bytes = bytes_of(value))) {
+    return refuse(text, "names no type of number", error);
+  } else if (strcmp(key, "ElementNumberOfChannels") == 0) {
+    (void)take_integers(value, &text->channels, 1);
+  } else if (strcmp(key, "HeaderSize") == 0) {
+    (void)take_integers(value, &text->skipped_bytes, 1);
+    text->skipped_bytes = cone_max(text->skipped_bytes, 0);
+  } else if (strcmp(key, "BinaryData") == 0) {
+    text->is_text = !is_true(value);
+  } else if (strcmp(key, "CompressedData") == 0) {
+    text->is_compressed = is_true(value);
   }
   return CONE_OK;
 }
@@ -257,6 +370,9 @@ static cone_status check_meta(header *text, cone_error *error) {
     }
     *sign = '\0';
     const char *key = trim(text->line), *value = trim(sign + 1 + strspn(sign + 1, "=:" BLANKS));
+    if (!*value && strcmp(key, "ElementDataFile") == 0) {
+      return refuse(text, "names no data file", error);
+    }
     if (strcmp(key, "ElementDataFile") == 0) {
       return check_meta_data(text, value, error);
     }
@@ -309,13 +425,13 @@ static cone_status check_nrrd(header *text, cone_error *error) {
       CONE_TRY(check_pattern(text, data_file, 4, &count, error));
       CONE_TRY(check_file_count(text, count, 1, error));
     } else if (strncmp(data_file, "LIST", strlen("LIST")) == 0) {
-      return check_list(text, 1, error);
+      return check_list(text, 1, 0, error);
     }
   } while (text->line[0]);
   if (has_number_mark(data_file)) {
     return CONE_OK;
   }
-  return *data_file ? check_data_file(text, data_file, error)
+  return *data_file ? check_data_file(text, data_file, 0, error)
                     : check_words(text, text->file, error);
 }
 
@@ -324,7 +440,7 @@ cone_status cone_io_check_text_header(const char *path, cone_error *error) {
   if (!is_meta && !cone_io_has_extension(path, ".nrrd") && !cone_io_has_extension(path, ".nhdr")) {
     return CONE_OK;
   }
-  header text = {.path = path, .format = is_meta ? "MetaImage" : "NRRD"};
+  header text = {.path = path, .format = is_meta ? "MetaImage" : "NRRD", .channels = 1};
   CONE_TRY(open_stream(path, &text.file, error));
   const cone_status status = is_meta ? check_meta(&text, error) : check_nrrd(&text, error);
   (void)fclose(text.file);

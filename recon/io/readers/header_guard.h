@@ -1,5 +1,6 @@
 /* The libraries behind MetaImage and NRRD trust their headers. They copy text into arrays of a
- * fixed size, hand file names to printf as formats, and take missing pixels for read. This refuses
+ * fixed size, hand file names to printf as formats, take missing pixels for read, and complain on
+ * the standard streams. This refuses
  * such a file before they see it. Thread-safe. */
 #ifndef RECON_IO_READERS_HEADER_GUARD_H
 #define RECON_IO_READERS_HEADER_GUARD_H

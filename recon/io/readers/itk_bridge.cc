@@ -7,7 +7,6 @@
 #include <cstring>
 #include <filesystem>
 #include <fstream>
-#include <iostream>
 #include <memory>
 #include <mutex>
 #include <stdexcept>
@@ -46,26 +45,16 @@ struct Unsupported : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// ITK's libraries keep global state, and MetaIO complains on the standard streams. Whoever holds
-// this has ITK to itself, and those streams muted.
-class Turn {
+// ITK's libraries keep global state, so one thread at a time uses them. ITK's warnings are off
+// meanwhile. MetaIO has no such switch: header_guard.c refuses the files that it would complain of.
+class ItkLock {
 public:
-  Turn() : lock_(Mutex()), out_(std::cout.rdstate()), errors_(std::cerr.rdstate()) {
+  ItkLock() : lock_(Mutex()), shows_warnings_(itk::Object::GetGlobalWarningDisplay()) {
     itk::Object::GlobalWarningDisplayOff();
     nifti_set_debug_level(0);
-    std::cout.setstate(std::ios::failbit);
-    std::cerr.setstate(std::ios::failbit);
   }
 
-  ~Turn() { End(); }
-
-  void End() {
-    if (lock_.owns_lock()) {
-      std::cout.clear(out_);
-      std::cerr.clear(errors_);
-      lock_.unlock();
-    }
-  }
+  ~ItkLock() { itk::Object::SetGlobalWarningDisplay(shows_warnings_); }
 
 private:
   static std::mutex &Mutex() {
@@ -73,8 +62,8 @@ private:
     return mutex;
   }
 
-  std::unique_lock<std::mutex> lock_;
-  std::ios::iostate out_, errors_;
+  std::lock_guard<std::mutex> lock_;
+  bool shows_warnings_;
 };
 
 void SetDataPath(const std::string &header, const std::string &name, cone_io_layout &layout) {
@@ -183,15 +172,14 @@ struct Format {
   ImageIO (*create)();
   bool (*recognise)(const char *path);                      // or null
   void (*locate)(const char *path, cone_io_layout &layout); // or null
-  bool concurrent; // its pixels are encoded with no global state
 };
 
 constexpr std::array<Format, 5> kFormats = {{
-    {"MetaImage", {".mha", ".mhd"}, Create<itk::MetaImageIO>, nullptr, LocateMeta, false},
-    {"NRRD", {".nrrd", ".nhdr"}, Create<itk::NrrdImageIO>, nullptr, LocateNrrd, false},
-    {"NIfTI", {".nii", ".nii.gz"}, Create<itk::NiftiImageIO>, IsNifti, LocateNifti, false},
-    {"TIFF", {".tif", ".tiff"}, Create<itk::TIFFImageIO>, nullptr, nullptr, false},
-    {"PNG", {".png", ".png"}, Create<itk::PNGImageIO>, nullptr, nullptr, true},
+    {"MetaImage", {".mha", ".mhd"}, Create<itk::MetaImageIO>, nullptr, LocateMeta},
+    {"NRRD", {".nrrd", ".nhdr"}, Create<itk::NrrdImageIO>, nullptr, LocateNrrd},
+    {"NIfTI", {".nii", ".nii.gz"}, Create<itk::NiftiImageIO>, IsNifti, LocateNifti},
+    {"TIFF", {".tif", ".tiff"}, Create<itk::TIFFImageIO>, nullptr, nullptr},
+    {"PNG", {".png", ".png"}, Create<itk::PNGImageIO>, nullptr, nullptr},
 }};
 
 const Format &FormatOf(const char *path) {
@@ -310,7 +298,7 @@ cone_status cone_io_itk_read_header(const char *path, cone_io_itk_header *header
   CONE_TRY(cone_io_check_text_header(path, error));
   return Guard(CONE_INVALID_ARGUMENT, "its header is damaged", error, [&] {
     const Format &format = FormatOf(path);
-    const Turn turn;
+    const ItkLock lock;
     *header = Describe(*Open(format, path));
     if (layout) {
       *layout = {};
@@ -325,7 +313,7 @@ cone_status cone_io_itk_read(const char *path, const cone_io_itk_header *header,
                              cone_error *error) {
   return Guard(CONE_INVALID_ARGUMENT, "its pixels are cut off or damaged", error, [&] {
     const Format &format = FormatOf(path);
-    const Turn turn;
+    const ItkLock lock;
     const ImageIO io = Open(format, path);
     const cone_io_itk_header found = Describe(*io);
     if (found.type != header->type ||
@@ -345,15 +333,12 @@ cone_status cone_io_itk_write(const char *path, const cone_io_itk_header *header
                               const void *pixels, cone_error *error) {
   return Guard(CONE_IO_ERROR, "cannot be written; the disk may be full", error, [&] {
     const Format &format = FormatOf(path);
-    Turn turn;
+    const ItkLock lock;
     const ImageIO io = format.create();
     io->SetFileName(path);
     io->SetUseCompression(cone_io_has_extension(path, ".png"));
     Prescribe(*header, *io);
     SelectAll(*io);
-    if (format.concurrent) {
-      turn.End();
-    }
     // ITK does not look at the result of closing a PNG, which is when its last bytes are written.
     errno = 0;
     io->Write(pixels);
