@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -21,10 +22,11 @@ NOT_RUN = {
     "tools/dev bazel": "Bazel cannot run inside one of its own tests",
     "tools/dev install": "it needs Bazel; tests/package runs the program that it calls",
     "tools/dev package": "the same",
-    "pip install dist/": "tests/package/wheel_test.py installs the wheel",
+    "pip install dist/": "tests/package/wheel_test.py installs the wheels",
     "python -m tools.bench": "it takes minutes and a GPU; tests/bench runs it on a tiny scan",
     "export PKG_CONFIG_PATH=PREFIX": "tests/package/archive_test.py builds against a prefix",
     "cc reconstruct.c": "the same",
+    "cc from_folder.c": "the same",
 }
 
 # These print the axis or the range of values that they found. The rest must be quiet.
@@ -91,6 +93,15 @@ def test_every_command_works(page, folders, request, tmp_path):
         elif not re.search(TELLS_FINDINGS, command):
             assert result.stderr == "", command
         assert all((tmp_path / name).exists() for name in re.findall(r" -o (\S+)", command))
+
+
+def test_each_flag_of_the_walkthrough_mends_its_fault(run, tmp_path):
+    table = run(sys.executable, ROOT / "tools/scripts/walkthrough.py", PROGRAM, tmp_path)
+    right, *faults = map(str.split, table.splitlines())
+    assert right[3:] == [], "a clean scan gives no warning"
+    assert [name for name, wrong, mended, *_ in faults if float(mended) > 0.7 * float(wrong)] == []
+    shown = re.findall(r"images/(.*?png)", prose(ROOT / "docs/walkthrough.md"))
+    assert sorted(shown) == sorted(os.listdir(tmp_path))
 
 
 def test_each_command_that_is_not_run_is_still_shown():

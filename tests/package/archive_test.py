@@ -1,5 +1,6 @@
 """The release archive, unpacked somewhere else and used without the build environment."""
 
+import ctypes.util
 import os
 import re
 import shlex
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.program import conebeam, read_mha
 from tools.package import bundle
 
 BARE = {"PATH": os.defpath}
@@ -26,6 +28,28 @@ def prefix(tmp_path_factory, run):
     assert re.fullmatch(r"conebeam-\d+\.\d+\.\d+-linux-x86_64\.tar\.gz", archive.name)
     run("tar", "-xf", archive, "-C", folder)
     return (folder / archive.name.removesuffix(".tar.gz")).rename(folder / "moved")
+
+
+def check_reads_a_folder(example, run, folder):
+    """The example of libconebeam_io makes the program's volume."""
+    scan = folder / "scan"
+    scan.mkdir()
+    conebeam("geometry", "-n", 36, "-o", scan / "geometry.xml")
+    conebeam(
+        "phantom",
+        "-g",
+        scan / "geometry.xml",
+        "--size",
+        44,
+        "--spacing",
+        10,
+        "-o",
+        scan / "views.mha",
+    )
+    conebeam("fdk", scan, "--size", 20, "--rings", "-o", folder / "program.mha")
+    settings = ["output", folder / "example.mha", "size", 20, "rings", 1]
+    assert run(example, scan, *settings, env=BARE) == "20 x 20 x 20 voxels\n"
+    assert (read_mha(folder / "example.mha") == read_mha(folder / "program.mha")).all()
 
 
 def test_the_release_reconstructs_the_cylinder_with_no_toolkit(prefix, data, run, tmp_path):
@@ -95,6 +119,17 @@ def test_a_c_program_builds_through_pkg_config(prefix, run, tmp_path, static):
     assert ("libconebeam.so.0" in needed) != static
 
 
+def test_a_program_with_its_own_runtime_reads_a_folder_through_pkg_config(prefix, run, tmp_path):
+    environment = os.environ | {"PKG_CONFIG_PATH": str(prefix / "lib/pkgconfig")}
+    flags = shlex.split(run("pkg-config", "--cflags", "--libs", "conebeam_io", env=environment))
+    example = tmp_path / "example"
+    run(COMPILER, EXAMPLE / "from_folder.c", *flags, "-o", example, env=BARE)
+    # As a C++ program does, it loads the machine's runtime, which may be older than ours.
+    if ctypes.util.find_library("stdc++"):
+        run("patchelf", "--add-needed", "libstdc++.so.6", example)
+    check_reads_a_folder(example, run, tmp_path)
+
+
 def test_a_c_program_builds_through_cmake(prefix, run, tmp_path):
     options = [f"-DCMAKE_PREFIX_PATH={prefix}", f"-DCMAKE_C_COMPILER={COMPILER}"]
     options.append(f"-DCMAKE_MAKE_PROGRAM={shutil.which('make')}")
@@ -102,6 +137,7 @@ def test_a_c_program_builds_through_cmake(prefix, run, tmp_path):
     run(shutil.which("cmake"), "--build", tmp_path, env=BARE)
     for program in ["reconstruct", "reconstruct_static"]:
         assert run(tmp_path / program, env=BARE) == "centre: 0.0200 /mm\n"
+    check_reads_a_folder(tmp_path / "from_folder", run, tmp_path)
 
 
 @pytest.mark.parametrize(("typed", "offered"), [("ph", "phantom"), ("fdk --prev", "--preview")])

@@ -1,6 +1,7 @@
-"""The one macro that a workspace calls to depend on conebeam."""
+"""The macros that a workspace calls to depend on conebeam."""
 
 load("//third_party:cuda.bzl", "cuda_repository")
+load("//third_party:environment.bzl", "environment_repository")
 
 def conebeam_dependencies(cuda):
     """Declares what @conebeam//:conebeam needs beyond a C compiler.
@@ -11,3 +12,11 @@ def conebeam_dependencies(cuda):
         that is not there is an error. `--repo_env=CONEBEAM_CUDA=...` overrides this argument.
     """
     cuda_repository(name = "conebeam_cuda", cuda = cuda)
+
+def conebeam_io_dependencies(prefix):
+    """Declares what @conebeam//:conebeam_io needs besides: ITK and the file formats' libraries.
+
+    Args:
+      prefix: The absolute path of an environment that was made from conebeam's environment.yml.
+    """
+    environment_repository(name = "conebeam_environment", prefix = prefix)

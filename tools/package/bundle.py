@@ -2,11 +2,12 @@
 
 import functools
 import json
+import os
 import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,10 @@ NEVER_BUNDLED = ("libmpi.so",)
 
 # Compiled into the programs, so no search for libraries finds them.
 HEADER_ONLY_PACKAGES = ("libboost-headers",)
+
+# Of an Elf64_Sym.
+SYMBOL_SIZE, ST_INFO_OFFSET = 24, 4
+STB_WEAK, STB_GNU_UNIQUE = 2, 10
 
 
 class BundleError(Exception):
@@ -66,6 +71,10 @@ def installed() -> list[dict[str, Any]]:
     return [json.loads(path.read_text()) for path in sorted(ENVIRONMENT.glob("conda-meta/*.json"))]
 
 
+def package_named(name: str) -> dict[str, Any]:
+    return next(each for each in installed() if each["name"] == name)
+
+
 def packages_of(libraries: list[Path]) -> list[dict[str, Any]]:
     """The packages that are shipped with these libraries."""
     files = {str(library.resolve().relative_to(ENVIRONMENT.resolve())) for library in libraries}
@@ -93,7 +102,7 @@ def licence_texts(package: dict[str, Any]) -> list[Path]:
         )
     if "GCC-exception" in package["license"]:
         # GCC's packages hold the exception but not the licence that it amends. The linker's does.
-        linker = next(each for each in installed() if each["name"] == "ld_impl_linux-64")
+        linker = package_named("ld_impl_linux-64")
         texts += [text for text in licence_texts(linker) if text.name == "COPYING3"]
     return texts
 
@@ -107,11 +116,41 @@ def copy_licences(packages: list[dict[str, Any]], folder: Path) -> None:
     (folder / "INDEX.tsv").write_text("package\tversion\tlicence\n" + "".join(rows))
 
 
-def bundle(programs: list[Path], prefix: Path) -> None:
-    """Puts the programs in prefix/bin, where they run without the environment."""
-    libraries = needed_libraries(programs)
-    copy_licences(packages_of(libraries), prefix / "share/doc/conebeam/licences")
-    for library in libraries:
-        copy_binary(library, prefix / "lib/conebeam" / library.name, "$ORIGIN")
-    for program in programs:
-        copy_binary(program, prefix / "bin" / program.name, "$ORIGIN/../lib/conebeam")
+def make_unique_symbols_weak(binary: Path) -> None:
+    """The loader merges GNU's unique symbols across the whole process, however it was loaded.
+
+    Our C++ runtime and ITK would then share a part of their state with the host's own. No tool
+    changes the binding of a dynamic symbol, which is the high half of its st_info.
+    """
+    sections = run("x86_64-conda-linux-gnu-readelf", "--wide", "--section-headers", binary)
+    start, size = (int(n, 16) for n in re.findall(r" DYNSYM +\w+ (\w+) (\w+)", sections)[0])
+    content = bytearray(binary.read_bytes())
+    for info in range(start + ST_INFO_OFFSET, start + size, SYMBOL_SIZE):
+        if content[info] >> 4 == STB_GNU_UNIQUE:
+            content[info] = STB_WEAK << 4 | content[info] & 0xF
+    binary.write_bytes(content)
+
+
+def bundle(
+    binaries: Mapping[Path, Path], folder: Path, licences: Path, keep_names: tuple[str, ...] = ()
+) -> None:
+    """Copies each binary to its target, and the libraries that they need to `folder`.
+
+    A process loads one library of each name, and the host may have loaded an older one. So ours get
+    other names, but for those that begin with one of `keep_names`.
+    """
+    libraries = needed_libraries(binaries)
+    copy_licences(packages_of(libraries), licences)
+    names = {
+        each.name: each.name.replace(".so", "-conebeam.so", 1)
+        for each in libraries
+        if not each.name.startswith(keep_names)
+    }
+    renaming = [word for pair in names.items() for word in ("--replace-needed", *pair)]
+    targets = {each: folder / names.get(each.name, each.name) for each in libraries}
+    for source, target in {**targets, **binaries}.items():
+        copy_binary(source, target, f"$ORIGIN/{os.path.relpath(folder, target.parent)}")
+        run("patchelf", *renaming, target)
+        if source in targets:
+            run("patchelf", "--set-soname", target.name, target)
+        make_unique_symbols_weak(target)

@@ -1,18 +1,21 @@
-"""Makes the release archive and the wheel, or installs what the archive holds.
+"""Makes the release archive and the wheels, or installs what the archive holds.
 
 Run it as `tools/dev package` or `tools/dev install PREFIX`, which build what it needs first.
 """
 
 import argparse
+import os
 import re
 import shutil
 import sys
 import tempfile
 from pathlib import Path
 
-from tools.package.bundle import BundleError, bundle, copy_binary, run
+from tools.package.bundle import BundleError, bundle, copy_binary, copy_licences, package_named, run
 
 PROGRAMS = ("tools/cli/conebeam", "tools/cli/conebeam-mpi")
+CORE_LIBRARY, IO_LIBRARY = "libconebeam.so", "libconebeam_io.so"
+PYTHON = Path("tools/python")
 TEMPLATES = Path("tools/package/files")
 
 # The glibc of environment.yml's sysroot.
@@ -34,24 +37,32 @@ def write(target: Path, content: bytes) -> None:
     target.write_bytes(content)
 
 
+def fill_in(template: Path, **values: str) -> bytes:
+    text = template.read_text()
+    for name, value in {"VERSION": version(), **values}.items():
+        text = text.replace(f"@{name}@", value)
+    return text.encode()
+
+
 def lay_out(built: Path, prefix: Path) -> None:
     """Fills an empty folder with the whole product."""
-    bundle([built / program for program in PROGRAMS], prefix)
-
-    shared = prefix / "lib" / f"libconebeam.so.{version()}"
-    copy_binary(built / "libconebeam.so", shared)
-    soname = run("patchelf", "--print-soname", shared).strip()
-    (prefix / "lib" / soname).symlink_to(shared.name)
-    (prefix / "lib/libconebeam.so").symlink_to(soname)
+    core, io = (prefix / "lib" / f"{name}.{version()}" for name in (CORE_LIBRARY, IO_LIBRARY))
+    binaries = {built / program: prefix / "bin" / Path(program).name for program in PROGRAMS}
+    binaries[built / IO_LIBRARY] = io
+    # HDF5's filter plugins ask for the library by its usual name.
+    bundle(binaries, prefix / "lib/conebeam", prefix / "share/doc/conebeam/licences", ("libhdf5",))
+    copy_binary(built / CORE_LIBRARY, core)
+    for name, shared in [(CORE_LIBRARY, core), (IO_LIBRARY, io)]:
+        soname = run("patchelf", "--print-soname", shared).strip()
+        shared.with_name(soname).symlink_to(shared.name)
+        shared.with_name(name).symlink_to(soname)
     write(prefix / "lib/libconebeam.a", (built / "tools/package/libconebeam.a").read_bytes())
 
     for header in files_under(Path("include"), "*.h"):
         write(prefix / "include" / header, ("include" / header).read_bytes())
     write(prefix / "share/doc/conebeam/LICENSE", Path("LICENSE").read_bytes())
     for template in files_under(TEMPLATES):
-        text = (TEMPLATES / template).read_text()
-        text = text.replace("@VERSION@", version()).replace("@SONAME@", soname)
-        write(prefix / template, text.encode())
+        write(prefix / template, fill_in(TEMPLATES / template))
 
 
 def make_archive(built: Path, scratch: Path, folder: Path) -> None:
@@ -64,19 +75,33 @@ def make_archive(built: Path, scratch: Path, folder: Path) -> None:
     print(shutil.copy(made, folder))
 
 
-def make_wheel(built: Path, scratch: Path, folder: Path) -> None:
-    package = Path("tools/python")
-    for source in [*package.glob("conebeam/*.py"), package / "conebeam/py.typed"]:
-        write(scratch / "conebeam" / source.name, source.read_bytes())
-    for source in [package / "pyproject.toml", Path("LICENSE")]:
-        write(scratch / source.name, source.read_bytes())
-    write(scratch / "VERSION", version().encode())
-    for library in ["libconebeam.so", "libconebeam_rtk_xml.so"]:
-        copy_binary(built / package / "conebeam" / library, scratch / "conebeam" / library)
+def build_wheel(name: str, project: bytes, scratch: Path, folder: Path) -> None:
+    """Adds a package's sources to the binaries and licences in `scratch`, and packs them."""
+    for source in [*PYTHON.glob(f"{name}/*.py"), PYTHON / name / "py.typed"]:
+        write(scratch / name / source.name, source.read_bytes())
+    write(scratch / "pyproject.toml", project)
+    write(scratch / "LICENSE", Path("LICENSE").read_bytes())
     options = ["--quiet", "--no-index", "--no-deps", "--no-build-isolation", "--no-cache-dir"]
     options.append(f"--config-settings=--build-option=--plat-name={WHEEL_PLATFORM}")
     run(sys.executable, "-m", "pip", "wheel", *options, "--wheel-dir", folder, scratch)
-    print(folder / f"conebeam-{version()}-py3-none-{WHEEL_PLATFORM}.whl")
+    print(folder / f"{name}-{version()}-py3-none-{WHEEL_PLATFORM}.whl")
+
+
+def make_wheel(built: Path, scratch: Path, folder: Path) -> None:
+    for library in [CORE_LIBRARY, "libconebeam_rtk_xml.so"]:
+        copy_binary(built / PYTHON / "conebeam" / library, scratch / "conebeam" / library)
+    copy_licences([package_named("libexpat")], scratch / "licences")
+    # pip_backend.py says where the second wheel comes from, if it is not beside this one.
+    url = os.environ.get("CONEBEAM_IO_URL")
+    io = f"conebeam-io @ {url}" if url else f"conebeam-io=={version()}"
+    build_wheel("conebeam", fill_in(PYTHON / "conebeam.toml", IO=io), scratch, folder)
+
+
+def make_io_wheel(built: Path, scratch: Path, folder: Path) -> None:
+    package = scratch / "conebeam_io"
+    binaries = {built / file: package / Path(file).name for file in (PROGRAMS[0], IO_LIBRARY)}
+    bundle(binaries, package / "lib", scratch / "licences")
+    build_wheel("conebeam_io", fill_in(PYTHON / "conebeam_io.toml"), scratch, folder)
 
 
 def install(built: Path, scratch: Path, prefix: Path) -> None:
@@ -90,7 +115,12 @@ def install(built: Path, scratch: Path, prefix: Path) -> None:
 
 
 def main() -> None:
-    jobs = {"archive": make_archive, "wheel": make_wheel, "install": install}
+    jobs = {
+        "archive": make_archive,
+        "wheel": make_wheel,
+        "io-wheel": make_io_wheel,
+        "install": install,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job", choices=jobs)
     parser.add_argument("folder", type=Path, help="where the result goes")

@@ -1,16 +1,28 @@
 # shellcheck shell=bash
 # Part of tools/dev: makes a release, and checks it in the ways that are too slow for CI.
 
+package_needs() { [[ $1 == wheel ]] && echo //tools/python || echo //tools/package; }
+
 package() (
   cd "$ROOT" || exit
-  local needs=//tools/package
-  [[ $1 != wheel ]] || needs=//tools/python
-  bazel build --show_result=0 "$needs" && python -B -m tools.package.package "$@"
+  bazel build --show_result=0 "$(package_needs "$1")" && python -B -m tools.package.package "$@"
+)
+
+# For pip: `wheel FOLDER` or `io-wheel FOLDER`. pip's clone is temporary, so this leaves no Bazel
+# server and no outputs behind.
+command_pip-build() (
+  cd "$ROOT" || exit
+  outputs=$(mktemp -d)
+  trap 'chmod -R u+w "$outputs" && rm -rf "$outputs"' EXIT
+  bazel --batch --output_base="$outputs/base" build --symlink_prefix="$outputs/" \
+    "$(package_needs "$1")"
+  python -B -m tools.package.package --built "$outputs/bin" "$@"
 )
 
 command_package() {
   package archive "$ROOT/dist"
   package wheel "$ROOT/dist"
+  package io-wheel "$ROOT/dist"
 }
 
 command_install() {
@@ -31,6 +43,14 @@ install_from_git() (
     (cd "$1" && run_demo env -i prefix/bin/conebeam)
 )
 
+pip_from_git() {
+  python -m venv "$1/from-git" &&
+    "$1/from-git/bin/pip" install "conebeam[io] @ git+file://$ROOT" &&
+    (cd "$1" && run_demo env -i from-git/bin/conebeam &&
+      env -i from-git/bin/python -c 'import conebeam
+print(conebeam.reconstruct(geometry="geometry.xml", path=".", regexp="^projections", size=32))')
+}
+
 depend_through_git() {
   local workspace=$1/workspace program
   cp -r "$ROOT/docs/examples/bazel" "$workspace"
@@ -38,6 +58,13 @@ depend_through_git() {
     -e 's/^local_repository(/from_git(/' \
     -e "s|path = .*|remote = \"file://$ROOT\", commit = \"$(git rev-parse HEAD)\",|" \
     "$workspace/WORKSPACE"
+  cat >> "$workspace/WORKSPACE" << END
+load("@conebeam//tools/bazel:dependencies.bzl", "conebeam_io_dependencies")
+conebeam_io_dependencies(prefix = "$CONEBEAM_ENV")
+END
+  cp "$ROOT/docs/examples/c/from_folder.c" "$workspace"
+  echo 'cc_binary(name = "io", srcs = ["from_folder.c"], deps = ["@conebeam//:conebeam_io"])' \
+    >> "$workspace/BUILD.bazel"
   example_bazel "$workspace" test --test_output=errors //... || return
   program=$(example_bazel "$workspace" info bazel-bin)/sphere_test
   x86_64-conda-linux-gnu-nm "$program" | grep '_fatbin$' &&
@@ -50,13 +77,13 @@ compare_with_rtk() {
     "$1/venv/bin/python" -B -m pytest -p no:cacheprovider -s tests/release/rtk_test.py
 }
 
-# Of the last commit, but for the wheel. It needs a network, for RTK.
+# Of the last commit, but for the wheel. It needs a network, for NumPy and RTK.
 command_check-release() {
   local name
   start_checks
   SCRATCH=$(mktemp -d)
   trap 'rm -rf "$SCRATCH"' EXIT
-  (($# > 0)) || set -- install_from_git depend_through_git compare_with_rtk
+  (($# > 0)) || set -- install_from_git pip_from_git depend_through_git compare_with_rtk
   for name in "$@"; do
     check "$name" "$name" "$SCRATCH"
   done

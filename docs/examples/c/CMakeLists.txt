@@ -8,3 +8,6 @@ target_link_libraries(reconstruct PRIVATE conebeam::conebeam)
 
 add_executable(reconstruct_static reconstruct.c)
 target_link_libraries(reconstruct_static PRIVATE conebeam::conebeam_static)
+
+add_executable(from_folder from_folder.c)
+target_link_libraries(from_folder PRIVATE conebeam::io)

@@ -25,10 +25,6 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 # Of cone_option_kind.
 _SWITCH, _PATH = 0, 7
 
-# Flags that are another spelling of a setting, and those that turn a switch off.
-_SYNONYMS = {"auto_center": "auto_centre", "dimension": "size"}
-_OPPOSITES = {"no_auto_centre": "auto_centre", "no_auto_center": "auto_centre"}
-
 
 @dataclass(frozen=True)
 class _Setting:
@@ -50,7 +46,7 @@ def _settings() -> dict[str, _Setting]:
 
 
 def _setting(keyword: str) -> _Setting:
-    name = keyword if keyword in _settings() else (_SYNONYMS | _OPPOSITES).get(keyword)
+    name = keyword.replace("center", "centre")  # as the program's flags allow
     if name in _settings():
         return _settings()[name]
     near = difflib.get_close_matches(keyword, _settings(), cutoff=0.7)
@@ -92,13 +88,11 @@ def as_texts(keywords: Mapping[str, Any]) -> dict[str, bytes | None]:
     texts: dict[str, bytes | None] = {}
     for keyword, value in keywords.items():
         setting = _setting(keyword)
-        text = None if value is None else _text(setting, value)
-        if keyword != setting.name and keyword in _OPPOSITES:
-            text = b"0" if text == b"1" else None
-        earlier = texts.get(setting.name)
-        if None not in (earlier, text) and earlier != text:
-            raise TypeError(f"{keyword} contradicts another keyword that gives {setting.name}")
-        texts[setting.name] = earlier if text is None else text
+        texts[setting.name] = None if value is None else _text(setting, value)
+    # Where a switch such as `auto_centre` has an opposite, False stands for that.
+    for name, text in list(texts.items()):
+        if f"no_{name}" in _settings() and texts.get(f"no_{name}") is None:
+            texts[f"no_{name}"] = b"1" if text == b"0" else None
     return texts
 
 

@@ -1,4 +1,5 @@
-# Defines conebeam::conebeam, the shared core, and conebeam::conebeam_static.
+# Defines conebeam::conebeam, the shared core, conebeam::conebeam_static, and conebeam::io, which goes
+# from a scanner's files to a volume.
 if(TARGET conebeam::conebeam)
   return()
 endif()
@@ -11,7 +12,7 @@ get_filename_component(_conebeam_prefix "${CMAKE_CURRENT_LIST_DIR}/../../.." ABS
 add_library(conebeam::conebeam SHARED IMPORTED)
 set_target_properties(conebeam::conebeam PROPERTIES
   IMPORTED_LOCATION "${_conebeam_prefix}/lib/libconebeam.so.@VERSION@"
-  IMPORTED_SONAME "@SONAME@"
+  IMPORTED_SONAME "libconebeam.so.0"
   INTERFACE_INCLUDE_DIRECTORIES "${_conebeam_prefix}/include")
 
 add_library(conebeam::conebeam_static STATIC IMPORTED)
@@ -19,5 +20,11 @@ set_target_properties(conebeam::conebeam_static PROPERTIES
   IMPORTED_LOCATION "${_conebeam_prefix}/lib/libconebeam.a"
   INTERFACE_INCLUDE_DIRECTORIES "${_conebeam_prefix}/include"
   INTERFACE_LINK_LIBRARIES "Threads::Threads;m;${CMAKE_DL_LIBS}")
+
+add_library(conebeam::io SHARED IMPORTED)
+set_target_properties(conebeam::io PROPERTIES
+  IMPORTED_LOCATION "${_conebeam_prefix}/lib/libconebeam_io.so.@VERSION@"
+  IMPORTED_SONAME "libconebeam_io.so.0"
+  INTERFACE_LINK_LIBRARIES conebeam::conebeam)
 
 unset(_conebeam_prefix)
