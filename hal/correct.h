@@ -12,6 +12,8 @@
 #define HAL_LARGEST_PIXEL 1e20F
 /* An open beam below this level is not in counts. */
 #define HAL_LEAST_COUNTS 128.0F
+/* Readings under such an open beam are raised to at least the open beam over this. */
+#define HAL_DYNAMIC_RANGE 65536.0F
 
 /* What happened to a pixel. */
 enum { HAL_PIXEL_REPLACED = 1, HAL_PIXEL_CLAMPED = 2 };
@@ -36,20 +38,33 @@ HAL_INLINE float cone_hal_reading(const hal_frame *frame, int32_t i, int32_t j) 
                                   : ((const float *)raw->data)[at];
 }
 
-/* The open beam less the dark level. */
-HAL_INLINE float cone_hal_open_beam(const hal_frame *frame, int64_t pixel, float dark) {
+/* A view's flat is before + part * (after - before). */
+typedef struct hal_flat_pair {
+  const float *before, *after;
+  float part;
+} hal_flat_pair;
+
+/* The two flats that a view lies between. After the last flat comes the first. */
+HAL_INLINE hal_flat_pair cone_hal_flat_pair(const hal_frame *frame) {
   const hal_corrections *c = frame->corrections;
-  if (!c->flats) {
-    return frame->view->open_beam - dark;
-  }
   const int64_t pixels = (int64_t)c->columns * c->rows;
   const int32_t whole = (int32_t)frame->view->flat_position;
-  const float part = frame->view->flat_position - (float)whole;
   const int32_t before = whole < c->flat_count ? whole : 0;
-  float flat = c->flats[before * pixels + pixel];
-  if (part > 0) {
-    const int32_t after = before + 1 < c->flat_count ? before + 1 : 0;
-    flat += part * (c->flats[after * pixels + pixel] - flat);
+  const int32_t after = before + 1 < c->flat_count ? before + 1 : 0;
+  const hal_flat_pair pair = {c->flats + before * pixels, c->flats + after * pixels,
+                              frame->view->flat_position - (float)whole};
+  return pair;
+}
+
+/* The open beam less the dark level. */
+HAL_INLINE float cone_hal_open_beam(const hal_frame *frame, int64_t pixel, float dark) {
+  if (!frame->corrections->flats) {
+    return frame->view->open_beam - dark;
+  }
+  const hal_flat_pair flats = cone_hal_flat_pair(frame);
+  float flat = flats.before[pixel];
+  if (flats.part > 0) {
+    flat += flats.part * (flats.after[pixel] - flat);
   }
   return (flat - dark) * frame->view->open_beam;
 }
@@ -69,7 +84,7 @@ HAL_INLINE float cone_hal_logarithm(const hal_frame *frame, int32_t i, int32_t j
   if (reading <= dark) {
     *events |= HAL_PIXEL_CLAMPED;
   }
-  const float least = open >= HAL_LEAST_COUNTS ? 1.0F : open / 65536.0F;
+  const float least = open >= HAL_LEAST_COUNTS ? 1.0F : open / HAL_DYNAMIC_RANGE;
   return logf(open / (reading - dark > least ? reading - dark : least));
 }
 

@@ -1,11 +1,11 @@
-/* The one seam between reconstruction and hardware: a constant table of functions for each back
- * end.
+/* The one seam between reconstruction and hardware. A back end is a constant table of device
+ * functions, which points to one small constant table for each stage.
  *
  * A device is opened by index and keeps it. Every function makes that device current for itself and
  * restores the caller's context, so any thread may call it. The transfer and fence functions are
- * called from several threads at once. Only `open`, `allocate` and the two `create` functions may
- * allocate, and one that fails leaves nothing behind. Work is queued and may return before it is
- * done; the CPU back end simply does it at once.
+ * called from several threads at once. Only `open`, `allocate` and the stages' `create` functions
+ * may allocate, and one that fails leaves nothing behind. Work is queued and may return before it
+ * is done; the CPU back end simply does it at once.
  */
 #ifndef HAL_HAL_H
 #define HAL_HAL_H
@@ -22,9 +22,9 @@
 CONE_BEGIN_DECLARATIONS
 
 typedef struct hal_backend hal_backend;
-typedef struct hal_fence hal_fence;         /* a point in a queue */
-typedef struct hal_filter hal_filter;       /* corrects, weights and ramp-filters views */
-typedef struct hal_projector hal_projector; /* holds a filtered batch and backprojects it */
+typedef struct hal_fence hal_fence; /* a point in a queue */
+typedef struct hal_filter hal_filter;
+typedef struct hal_backprojector hal_backprojector;
 
 typedef struct hal_options {
   int32_t index;            /* of a CUDA device, or CONE_DEVICE_AUTO for the best one that works */
@@ -51,9 +51,53 @@ typedef enum hal_space {
 
 typedef enum hal_direction { HAL_TO_DEVICE, HAL_TO_HOST, HAL_ON_DEVICE } hal_direction;
 
+/* Corrects, weights and ramp-filters views. */
+typedef struct hal_filter_stage {
+  /* Looks at no pointer of the setup. */
+  hal_needs (*needs)(const hal_device *device, const hal_filter_setup *setup);
+  cone_status (*create)(hal_device *device, const hal_filter_setup *setup, hal_filter **filter,
+                        cone_error *error);
+  void (*destroy)(hal_filter *filter); /* accepts NULL */
+  /* Filters a batch into `backprojector`, which is on the same device. If that is NULL, it goes to
+   * `plain` instead: packed float32, indexed (column, row of the band, view). */
+  cone_status (*run)(hal_filter *filter, const hal_batch *batch, const hal_raw *raw,
+                     hal_backprojector *backprojector, float *plain, cone_error *error);
+} hal_filter_stage;
+
+/* Holds a filtered batch and adds it to slabs. `advise` and `needs` are pure host functions. */
+typedef struct hal_backproject_stage {
+  /* Fails with CONE_UNSUPPORTED if a forced kernel is unknown or cannot do the job. */
+  cone_status (*advise)(const hal_device *device, const hal_backprojector_setup *setup,
+                        hal_advice *advice, cone_error *error);
+  hal_needs (*needs)(const hal_device *device, const hal_backprojector_setup *setup,
+                     const hal_advice *advice);
+  cone_status (*create)(hal_device *device, const hal_backprojector_setup *setup,
+                        const hal_advice *advice, hal_backprojector **backprojector,
+                        cone_error *error);
+  void (*destroy)(hal_backprojector *backprojector); /* accepts NULL */
+  /* Takes a batch that another back end filtered. */
+  cone_status (*load)(hal_backprojector *backprojector, const hal_batch *batch, const float *plain,
+                      cone_error *error);
+  /* Adds the batch that it holds to the slab. A batch may be added to several slabs in turn. */
+  cone_status (*run)(hal_backprojector *backprojector, const hal_batch *batch, const hal_slab *slab,
+                     cone_error *error);
+  /* Sets the voxels outside `field` to the slab's background; all of them if `field` is NULL. */
+  cone_status (*mask)(hal_backprojector *backprojector, const hal_field *field,
+                      const hal_slab *slab, cone_error *error);
+} hal_backproject_stage;
+
+/* Lists a back end's devices without opening one, as the functions of conebeam/device.h do. */
+typedef struct hal_device_list {
+  cone_status (*count)(int32_t *count, cone_error *error);
+  cone_status (*describe)(int32_t index, cone_device_info *info, cone_error *error);
+  cone_status (*check)(int32_t index, int32_t *chosen, cone_error *error);
+} hal_device_list;
+
+/* The device table. */
 struct hal_backend {
   cone_hardware hardware;
-  cone_memory memory; /* what kind of image its device memory is */
+  cone_memory memory;             /* what kind of image its device memory is */
+  const hal_device_list *devices; /* NULL for the CPU */
 
   cone_status (*open)(const hal_options *options, hal_device **device, cone_error *error);
   void (*close)(hal_device *device);
@@ -86,39 +130,15 @@ struct hal_backend {
   /* Waits for all queues, even if one has failed. */
   cone_status (*drain)(hal_device *device, cone_error *error);
 
-  /* The filter stage. `filter_needs` looks at no pointer of the setup. */
-  hal_needs (*filter_needs)(const hal_device *device, const hal_filter_setup *setup);
-  cone_status (*filter_create)(hal_device *device, const hal_filter_setup *setup,
-                               hal_filter **filter, cone_error *error);
-  void (*filter_destroy)(hal_filter *filter); /* accepts NULL */
-  /* Filters a batch into `projector`, which is on the same device. If that is NULL, it goes to
-   * `plain` instead: packed float32, indexed (column, row of the band, view). */
-  cone_status (*filter)(hal_filter *filter, const hal_batch *batch, const hal_raw *raw,
-                        hal_projector *projector, float *plain, cone_error *error);
-
-  /* The backprojection stage. `advise` and `projector_needs` are pure host functions. `advise`
-   * fails with CONE_UNSUPPORTED if a forced kernel is unknown or cannot do the job. */
-  cone_status (*advise)(const hal_device *device, const hal_projector_setup *setup,
-                        hal_advice *advice, cone_error *error);
-  hal_needs (*projector_needs)(const hal_device *device, const hal_projector_setup *setup,
-                               const hal_advice *advice);
-  cone_status (*projector_create)(hal_device *device, const hal_projector_setup *setup,
-                                  const hal_advice *advice, hal_projector **projector,
-                                  cone_error *error);
-  void (*projector_destroy)(hal_projector *projector); /* accepts NULL */
-  /* Takes a batch that another back end filtered. */
-  cone_status (*load)(hal_projector *projector, const hal_batch *batch, const float *plain,
-                      cone_error *error);
-  /* Adds the batch that it holds to the slab. A batch may be added to several slabs in turn. */
-  cone_status (*backproject)(hal_projector *projector, const hal_batch *batch, const hal_slab *slab,
-                             cone_error *error);
-  /* Sets the voxels outside `field` to the slab's background; all of them if `field` is NULL. */
-  cone_status (*mask)(hal_projector *projector, const hal_field *field, const hal_slab *slab,
-                      cone_error *error);
+  const hal_filter_stage *filter;
+  const hal_backproject_stage *backproject;
 };
 
 extern const hal_backend cone_hal_cpu;
 extern const hal_backend cone_hal_cuda; /* in a build without CUDA, its `open` says so */
+
+/* The back end for CONE_HARDWARE_CPU or CONE_HARDWARE_CUDA, and NULL for any other value. */
+const hal_backend *cone_hal_backend(cone_hardware hardware);
 
 /* The device that the user named: `index` unless that is CONE_DEVICE_AUTO, else the one in the
  * environment variable CUDA_DEVICE, else CONE_DEVICE_AUTO. Fails if the variable is no index. */

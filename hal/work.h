@@ -137,7 +137,7 @@ typedef struct hal_filter_setup {
 } hal_filter_setup;
 
 /* The backprojection stage. */
-typedef struct hal_projector_setup {
+typedef struct hal_backprojector_setup {
   int32_t columns, rows; /* of a whole filtered view */
   int32_t size[3];       /* of the whole volume */
   cone_precision precision;
@@ -147,7 +147,7 @@ typedef struct hal_projector_setup {
   const hal_view *views;
   int32_t view_count;
   int32_t max_views, max_rows; /* of a batch; not yet known when advice is asked */
-} hal_projector_setup;
+} hal_backprojector_setup;
 
 /* How a back end would backproject a job. */
 typedef struct hal_advice {

@@ -13,8 +13,8 @@ enum { BATCH_VIEWS = 64 };
 /* What one lane of one thread does in 40 ms on the general path. */
 #define UPDATES_A_LANE 2e6
 
-cone_status cone_hal_cpu_advise(const hal_device *device, const hal_projector_setup *setup,
-                                hal_advice *advice, cone_error *error) {
+static cone_status advise(const hal_device *device, const hal_backprojector_setup *setup,
+                          hal_advice *advice, cone_error *error) {
   const cpu_variant *variant = NULL;
   CONE_TRY(cone_hal_cpu_find_variant(setup->kernel, &variant, error));
   *advice = (hal_advice){.kernel = variant->name,
@@ -26,7 +26,7 @@ cone_status cone_hal_cpu_advise(const hal_device *device, const hal_projector_se
   return CONE_OK;
 }
 
-static size_t store_bytes(const hal_projector_setup *setup) {
+static size_t store_bytes(const hal_backprojector_setup *setup) {
   const cpu_layout layout = cone_hal_cpu_layout(setup->columns, (hal_range){0, setup->max_rows});
   return (size_t)(layout.view_pitch * setup->max_views) * sizeof(float);
 }
@@ -35,39 +35,15 @@ static size_t sums_bytes(const hal_device *device) {
   return (size_t)device->options.threads * CPU_TILE_VOXELS * sizeof(float);
 }
 
-hal_needs cone_hal_cpu_projector_needs(const hal_device *device, const hal_projector_setup *setup,
-                                       const hal_advice *advice) {
+static hal_needs backprojector_needs(const hal_device *device, const hal_backprojector_setup *setup,
+                                     const hal_advice *advice) {
   (void)advice;
-  return (hal_needs){(int64_t)(sizeof(cpu_projector) + store_bytes(setup) + sums_bytes(device)), 0};
+  return (hal_needs){(int64_t)(sizeof(cpu_backprojector) + store_bytes(setup) + sums_bytes(device)),
+                     0};
 }
 
-cone_status cone_hal_cpu_projector_create(hal_device *device, const hal_projector_setup *setup,
-                                          const hal_advice *advice, hal_projector **projector,
-                                          cone_error *error) {
-  *projector = NULL;
-  const cpu_variant *variant = NULL;
-  CONE_TRY(cone_hal_cpu_find_variant(advice->kernel, &variant, error));
-  const cone_allocator *allocator = &device->options.allocator;
-  cpu_projector *made = cone_hal_allocate(allocator, sizeof *made, error);
-  if (!made) {
-    return CONE_OUT_OF_MEMORY;
-  }
-  *made = (cpu_projector){.device = (cpu_device *)device,
-                          .kernels = variant->kernels(),
-                          .fastest = variant->fastest,
-                          .size = {setup->size[0], setup->size[1], setup->size[2]},
-                          .store.layout.columns = setup->columns};
-  if (!(made->store.memory = cone_hal_allocate(allocator, store_bytes(setup), error)) ||
-      !(made->sums = cone_hal_allocate(allocator, sums_bytes(device), error))) {
-    cone_hal_cpu_projector_destroy((hal_projector *)made);
-    return CONE_OUT_OF_MEMORY;
-  }
-  *projector = (hal_projector *)made;
-  return CONE_OK;
-}
-
-void cone_hal_cpu_projector_destroy(hal_projector *projector) {
-  cpu_projector *self = (cpu_projector *)projector;
+static void destroy_backprojector(hal_backprojector *backprojector) {
+  cpu_backprojector *self = (cpu_backprojector *)backprojector;
   if (self) {
     const cone_allocator *allocator = &self->device->base.options.allocator;
     cone_hal_release(allocator, self->sums);
@@ -76,14 +52,39 @@ void cone_hal_cpu_projector_destroy(hal_projector *projector) {
   }
 }
 
-cone_status cone_hal_cpu_load(hal_projector *projector, const hal_batch *batch, const float *plain,
-                              cone_error *error) {
-  cpu_projector *self = (cpu_projector *)projector;
+static cone_status create_backprojector(hal_device *device, const hal_backprojector_setup *setup,
+                                        const hal_advice *advice, hal_backprojector **backprojector,
+                                        cone_error *error) {
+  *backprojector = NULL;
+  const cpu_variant *variant = NULL;
+  CONE_TRY(cone_hal_cpu_find_variant(advice->kernel, &variant, error));
+  const cone_allocator *allocator = &device->options.allocator;
+  cpu_backprojector *made = cone_hal_allocate(allocator, sizeof *made, error);
+  if (!made) {
+    return CONE_OUT_OF_MEMORY;
+  }
+  *made = (cpu_backprojector){.device = (cpu_device *)device,
+                              .kernels = variant->kernels(),
+                              .fastest = variant->fastest,
+                              .size = {setup->size[0], setup->size[1], setup->size[2]},
+                              .store.layout.columns = setup->columns};
+  if (!(made->store.memory = cone_hal_allocate(allocator, store_bytes(setup), error)) ||
+      !(made->sums = cone_hal_allocate(allocator, sums_bytes(device), error))) {
+    destroy_backprojector((hal_backprojector *)made);
+    return CONE_OUT_OF_MEMORY;
+  }
+  *backprojector = (hal_backprojector *)made;
+  return CONE_OK;
+}
+
+static cone_status load_batch(hal_backprojector *backprojector, const hal_batch *batch,
+                              const float *plain, cone_error *error) {
+  cpu_backprojector *self = (cpu_backprojector *)backprojector;
   return cone_hal_cpu_store_load(&self->store, self->device, batch, plain, error);
 }
 
 typedef struct slab_job {
-  const cpu_projector *projector;
+  const cpu_backprojector *backprojector;
   const hal_slab *slab;
   const hal_batch *batch; /* to add */
   const hal_field *field; /* to mask */
@@ -99,7 +100,7 @@ static int64_t count_tiles(const hal_slab *slab) {
 }
 
 static cpu_tile find_tile(const slab_job *job, int64_t index, int32_t worker) {
-  const cpu_projector *self = job->projector;
+  const cpu_backprojector *self = job->backprojector;
   const hal_slab *slab = job->slab;
   const int64_t across = cone_divide_up(slab->size[0], CPU_TILE_X);
   const int64_t down = cone_divide_up(slab->size[1], CPU_TILE_Y);
@@ -122,7 +123,7 @@ static cpu_tile find_tile(const slab_job *job, int64_t index, int32_t worker) {
 /* The first view from `view` on that the tile does not miss, or the number of views. */
 static int32_t next_view(const slab_job *job, const cpu_tile *tile, int32_t view,
                          cpu_footprint *footprint) {
-  const cpu_projector *self = job->projector;
+  const cpu_backprojector *self = job->backprojector;
   for (; view < job->batch->view_count; ++view) {
     cone_hal_cpu_footprint(tile, &job->batch->views[view], &self->store.layout,
                            self->kernels->lanes, self->fastest, footprint);
@@ -135,7 +136,7 @@ static int32_t next_view(const slab_job *job, const cpu_tile *tile, int32_t view
 
 static cone_status backproject_tile(void *user, int64_t index, int32_t worker, cone_error *error) {
   const slab_job *job = user;
-  const cpu_projector *self = job->projector;
+  const cpu_backprojector *self = job->backprojector;
   const cpu_store *store = &self->store;
   const int32_t view_count = job->batch->view_count;
   CONE_TRY(cone_hal_cpu_poll(self->device, error));
@@ -156,9 +157,9 @@ static cone_status backproject_tile(void *user, int64_t index, int32_t worker, c
   return CONE_OK;
 }
 
-cone_status cone_hal_cpu_backproject(hal_projector *projector, const hal_batch *batch,
+static cone_status backproject_batch(hal_backprojector *backprojector, const hal_batch *batch,
                                      const hal_slab *slab, cone_error *error) {
-  const cpu_projector *self = (cpu_projector *)projector;
+  const cpu_backprojector *self = (cpu_backprojector *)backprojector;
   slab_job job = {self, slab, batch, NULL};
   return cone_hal_pool_run(self->device->pool, count_tiles(slab), backproject_tile, &job, error);
 }
@@ -166,7 +167,7 @@ cone_status cone_hal_cpu_backproject(hal_projector *projector, const hal_batch *
 static cone_status mask_tile(void *user, int64_t index, int32_t worker, cone_error *error) {
   const slab_job *job = user;
   const hal_slab *slab = job->slab;
-  CONE_TRY(cone_hal_cpu_poll(job->projector->device, error));
+  CONE_TRY(cone_hal_cpu_poll(job->backprojector->device, error));
   const cpu_tile tile = find_tile(job, index, worker);
   const int32_t first = tile.first[2] + tile.slices.first;
   for (int32_t z = first; z < first + tile.slices.count; ++z) {
@@ -182,9 +183,17 @@ static cone_status mask_tile(void *user, int64_t index, int32_t worker, cone_err
   return CONE_OK;
 }
 
-cone_status cone_hal_cpu_mask(hal_projector *projector, const hal_field *field,
-                              const hal_slab *slab, cone_error *error) {
-  const cpu_projector *self = (cpu_projector *)projector;
+static cone_status mask_slab(hal_backprojector *backprojector, const hal_field *field,
+                             const hal_slab *slab, cone_error *error) {
+  const cpu_backprojector *self = (cpu_backprojector *)backprojector;
   slab_job job = {self, slab, NULL, field};
   return cone_hal_pool_run(self->device->pool, count_tiles(slab), mask_tile, &job, error);
 }
+
+const hal_backproject_stage cone_hal_cpu_backproject = {.advise = advise,
+                                                        .needs = backprojector_needs,
+                                                        .create = create_backprojector,
+                                                        .destroy = destroy_backprojector,
+                                                        .load = load_batch,
+                                                        .run = backproject_batch,
+                                                        .mask = mask_slab};

@@ -8,13 +8,13 @@
 #include "hal/cpu/simd/kernels.h"
 #include "hal/cpu/store.h"
 
-typedef struct cpu_projector {
+typedef struct cpu_backprojector {
   cpu_device *device;
   const cpu_kernels *kernels;
   cpu_path fastest;
   int32_t size[3]; /* of the whole volume */
   cpu_store store;
   float *sums; /* a tile for each worker */
-} cpu_projector;
+} cpu_backprojector;
 
 #endif

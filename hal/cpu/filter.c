@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "hal/base.h"
-#include "hal/cpu/device.h"
 #include "hal/cpu/backprojector.h"
+#include "hal/cpu/device.h"
 #include "hal/cpu/ramp.h"
 #include "hal/cpu/simd/variants.h"
 #include "hal/os/memory.h"
@@ -53,7 +53,7 @@ static size_t smoothing_bytes(const hal_filter_setup *setup) {
   return radius ? (size_t)(weighted_floats(setup) + radius + 1) * sizeof(float) : 0;
 }
 
-hal_needs cone_hal_cpu_filter_needs(const hal_device *device, const hal_filter_setup *setup) {
+static hal_needs filter_needs(const hal_device *device, const hal_filter_setup *setup) {
   const size_t own = sizeof(cpu_filter) + workspaces_bytes(device, setup) + smoothing_bytes(setup);
   return (hal_needs){(int64_t)own + cone_hal_cpu_ramp_needs(setup), 0};
 }
@@ -80,8 +80,19 @@ static cone_status fill_filter(cpu_filter *self, const hal_filter_setup *setup, 
   return CONE_OK;
 }
 
-cone_status cone_hal_cpu_filter_create(hal_device *device, const hal_filter_setup *setup,
-                                       hal_filter **filter, cone_error *error) {
+static void destroy_filter(hal_filter *filter) {
+  cpu_filter *self = (cpu_filter *)filter;
+  if (self) {
+    const cone_allocator *allocator = &self->device->base.options.allocator;
+    cone_hal_release(allocator, self->weighted);
+    cone_hal_release(allocator, self->workspaces);
+    cone_hal_release(allocator, self->ramp.roots);
+    cone_hal_release(allocator, self);
+  }
+}
+
+static cone_status create_filter(hal_device *device, const hal_filter_setup *setup,
+                                 hal_filter **filter, cone_error *error) {
   *filter = NULL;
   cpu_filter *made = cone_hal_allocate(&device->options.allocator, sizeof *made, error);
   if (!made) {
@@ -91,22 +102,11 @@ cone_status cone_hal_cpu_filter_create(hal_device *device, const hal_filter_setu
   made->setup.taper = made->setup.taps = made->setup.smoothing = NULL;
   const cone_status status = fill_filter(made, setup, error);
   if (status != CONE_OK) {
-    cone_hal_cpu_filter_destroy((hal_filter *)made);
+    destroy_filter((hal_filter *)made);
     return status;
   }
   *filter = (hal_filter *)made;
   return CONE_OK;
-}
-
-void cone_hal_cpu_filter_destroy(hal_filter *filter) {
-  cpu_filter *self = (cpu_filter *)filter;
-  if (self) {
-    const cone_allocator *allocator = &self->device->base.options.allocator;
-    cone_hal_release(allocator, self->weighted);
-    cone_hal_release(allocator, self->workspaces);
-    cone_hal_release(allocator, self->ramp.roots);
-    cone_hal_release(allocator, self);
-  }
 }
 
 typedef struct filter_job {
@@ -224,10 +224,10 @@ static cone_status filter_block(void *user, int64_t index, int32_t worker, cone_
   return CONE_OK;
 }
 
-cone_status cone_hal_cpu_filter(hal_filter *filter, const hal_batch *batch, const hal_raw *raw,
-                                hal_projector *projector, float *plain, cone_error *error) {
+static cone_status filter_batch(hal_filter *filter, const hal_batch *batch, const hal_raw *raw,
+                                hal_backprojector *backprojector, float *plain, cone_error *error) {
   const cpu_filter *self = (cpu_filter *)filter;
-  cpu_projector *target = (cpu_projector *)projector;
+  cpu_backprojector *target = (cpu_backprojector *)backprojector;
   filter_job job = {.filter = self,
                     .kernels = target ? target->kernels : cone_hal_cpu_best_variant()->kernels(),
                     .batch = batch,
@@ -251,3 +251,6 @@ cone_status cone_hal_cpu_filter(hal_filter *filter, const hal_batch *batch, cons
   }
   return CONE_OK;
 }
+
+const hal_filter_stage cone_hal_cpu_filter = {
+    .needs = filter_needs, .create = create_filter, .destroy = destroy_filter, .run = filter_batch};

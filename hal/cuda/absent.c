@@ -11,22 +11,17 @@ static cone_status refuse(int32_t index, cone_error *error) {
              : cone_error_set(error, CONE_NO_DEVICE, "cannot use CUDA device %d: " REASON, index);
 }
 
-cone_status cone_device_count(int32_t *count, cone_error *error) {
-  if (!count) {
-    return cone_error_set(error, CONE_INVALID_ARGUMENT, "the device count is NULL");
-  }
+static cone_status get_count(int32_t *count, cone_error *error) {
   *count = 0;
   return refuse(CONE_DEVICE_AUTO, error);
 }
 
-cone_status cone_device_get_info_sized(int32_t index, cone_device_info *info, size_t size,
-                                       cone_error *error) {
-  (void)size;
-  return info ? refuse(index, error)
-              : cone_error_set(error, CONE_INVALID_ARGUMENT, "the device info is NULL");
+static cone_status get_info(int32_t index, cone_device_info *info, cone_error *error) {
+  (void)info;
+  return refuse(index, error);
 }
 
-cone_status cone_device_check(int32_t index, int32_t *chosen, cone_error *error) {
+static cone_status check(int32_t index, int32_t *chosen, cone_error *error) {
   (void)chosen;
   CONE_TRY(cone_hal_named_device(index, &index, error));
   return refuse(index, error);
@@ -34,8 +29,12 @@ cone_status cone_device_check(int32_t index, int32_t *chosen, cone_error *error)
 
 static cone_status open_device(const hal_options *options, hal_device **device, cone_error *error) {
   *device = NULL;
-  return cone_device_check(options->index, NULL, error);
+  return check(options->index, NULL, error);
 }
 
-const hal_backend cone_hal_cuda = {
-    .hardware = CONE_HARDWARE_CUDA, .memory = CONE_MEMORY_CUDA, .open = open_device};
+static const hal_device_list devices = {get_count, get_info, check};
+
+const hal_backend cone_hal_cuda = {.hardware = CONE_HARDWARE_CUDA,
+                                   .memory = CONE_MEMORY_CUDA,
+                                   .devices = &devices,
+                                   .open = open_device};

@@ -1,8 +1,9 @@
-/* The CUDA back end's table, and its fences, which are the driver's events. */
+/* The CUDA back end's device table, and its fences, which are the driver's events. */
 #include "hal/base.h"
-#include "hal/cuda/driver/context.h"
-#include "hal/cuda/filter/filter.h"
 #include "hal/cuda/backproject/backprojector.h"
+#include "hal/cuda/driver/context.h"
+#include "hal/cuda/driver/devices.h"
+#include "hal/cuda/filter/filter.h"
 
 static cone_status fence_create(hal_device *device, hal_fence **fence, cone_error *error) {
   hal_cuda_device *cuda = cone_hal_cuda_device(device);
@@ -79,6 +80,7 @@ static cone_status drain(hal_device *device, cone_error *error) {
 const hal_backend cone_hal_cuda = {
     .hardware = CONE_HARDWARE_CUDA,
     .memory = CONE_MEMORY_CUDA,
+    .devices = &cone_hal_cuda_devices,
     .open = cone_hal_cuda_open,
     .close = cone_hal_cuda_close,
     .allocate = cone_hal_cuda_allocate,
@@ -92,15 +94,6 @@ const hal_backend cone_hal_cuda = {
     .wait = wait_for,
     .elapsed = elapsed,
     .drain = drain,
-    .filter_needs = cone_hal_cuda_filter_needs,
-    .filter_create = cone_hal_cuda_filter_create,
-    .filter_destroy = cone_hal_cuda_filter_destroy,
-    .filter = cone_hal_cuda_filter,
-    .advise = cone_hal_cuda_advise,
-    .projector_needs = cone_hal_cuda_projector_needs,
-    .projector_create = cone_hal_cuda_projector_create,
-    .projector_destroy = cone_hal_cuda_projector_destroy,
-    .load = cone_hal_cuda_load_batch,
-    .backproject = cone_hal_cuda_backproject,
-    .mask = cone_hal_cuda_mask,
+    .filter = &cone_hal_cuda_filter,
+    .backproject = &cone_hal_cuda_backproject,
 };

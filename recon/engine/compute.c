@@ -1,4 +1,4 @@
-/* One batch through the filter and the projector. */
+/* One batch through the filter and the backprojector. */
 #include "hal/base.h"
 #include "recon/engine/pipeline.h"
 
@@ -60,14 +60,14 @@ static cone_status filter_and_hand_over(cone_pipeline *pipeline, const cone_item
   float *from = cone_pipeline_part(pipeline, downwards ? CONE_PLAIN_DEVICE : CONE_PLAIN_HOST, 0);
   float *to = cone_pipeline_part(pipeline, downwards ? CONE_PLAIN_HOST : CONE_PLAIN_DEVICE, 0);
   const int64_t pixels = (int64_t)item->view_count * item->band.count * pipeline->problem->columns;
-  CONE_TRY(pipeline->plan.devices[CONE_FILTERING]->backend->filter(pipeline->filter, &filtered, raw,
-                                                                   NULL, from, error));
+  CONE_TRY(pipeline->plan.devices[CONE_FILTERING]->backend->filter->run(pipeline->filter, &filtered,
+                                                                        raw, NULL, from, error));
   CONE_TRY(CONE_ON(pipeline, pipeline->gpu, copy, HAL_COMPUTE,
                    downwards ? HAL_TO_HOST : HAL_TO_DEVICE, to, from,
                    (size_t)pixels * sizeof(float), error));
   CONE_TRY(CONE_ON(pipeline, pipeline->gpu, drain, error));
-  return pipeline->plan.devices[CONE_PROJECTING]->backend->load(pipeline->projector, &projected, to,
-                                                                error);
+  return pipeline->plan.devices[CONE_PROJECTING]->backend->backproject->load(
+      pipeline->backprojector, &projected, to, error);
 }
 
 static cone_status filter(cone_pipeline *pipeline, const cone_item *item, cone_error *error) {
@@ -77,7 +77,8 @@ static cone_status filter(cone_pipeline *pipeline, const cone_item *item, cone_e
     return filter_and_hand_over(pipeline, item, &raw, error);
   }
   const hal_batch batch = batch_for(pipeline, item, CONE_FILTERING);
-  return device->backend->filter(pipeline->filter, &batch, &raw, pipeline->projector, NULL, error);
+  return device->backend->filter->run(pipeline->filter, &batch, &raw, pipeline->backprojector, NULL,
+                                      error);
 }
 
 /* A GPU gets calls of bounded length, and at most two at a time, which bounds the wait for a
@@ -100,8 +101,8 @@ static cone_status backproject(cone_pipeline *pipeline, const cone_item *item, c
     part.data += done * whole.stride[2];
     part.slices = (hal_range){whole.slices.first + (int32_t)done,
                               (int32_t)cone_min(step, whole.slices.count - done)};
-    CONE_TRY(pipeline->plan.devices[CONE_PROJECTING]->backend->backproject(pipeline->projector,
-                                                                           &batch, &part, error));
+    CONE_TRY(pipeline->plan.devices[CONE_PROJECTING]->backend->backproject->run(
+        pipeline->backprojector, &batch, &part, error));
     CONE_TRY(CONE_ON(pipeline, CONE_PROJECTING, record, HAL_COMPUTE, called, error));
   }
   return CONE_OK;
@@ -148,6 +149,6 @@ cone_status cone_compute_finish(cone_pipeline *pipeline, const hal_slab *slab, i
   if (!empty && !problem->settings.mask_field_of_view) {
     return CONE_OK;
   }
-  return pipeline->plan.devices[CONE_PROJECTING]->backend->mask(
-      pipeline->projector, empty ? NULL : &problem->field, slab, error);
+  return pipeline->plan.devices[CONE_PROJECTING]->backend->backproject->mask(
+      pipeline->backprojector, empty ? NULL : &problem->field, slab, error);
 }

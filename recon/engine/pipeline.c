@@ -122,7 +122,7 @@ static cone_status create_filter(cone_pipeline *pipeline, cone_error *error) {
   if (cone_stage_is_remote(pipeline, CONE_FILTERING)) {
     CONE_TRY(upload_corrections(pipeline, &setup.corrections, error));
   }
-  CONE_TRY(CONE_ON(pipeline, CONE_FILTERING, filter_create, &setup, &pipeline->filter, error));
+  CONE_TRY(CONE_ON(pipeline, CONE_FILTERING, filter->create, &setup, &pipeline->filter, error));
   return CONE_ON(pipeline, CONE_FILTERING, drain, error);
 }
 
@@ -140,9 +140,9 @@ cone_status cone_pipeline_open(cone_pipeline *pipeline, const cone_problem *prob
   *blamed = CONE_FILTERING;
   CONE_TRY(create_filter(pipeline, error));
   *blamed = CONE_PROJECTING;
-  const hal_projector_setup setup = cone_plan_projector(plan, problem);
-  CONE_TRY(CONE_ON(pipeline, CONE_PROJECTING, projector_create, &setup, &plan->advice,
-                   &pipeline->projector, error));
+  const hal_backprojector_setup setup = cone_plan_backprojector(plan, problem);
+  CONE_TRY(CONE_ON(pipeline, CONE_PROJECTING, backproject->create, &setup, &plan->advice,
+                   &pipeline->backprojector, error));
   return CONE_ON(pipeline, CONE_PROJECTING, drain, error);
 }
 
@@ -154,8 +154,8 @@ void cone_pipeline_close(cone_pipeline *pipeline) {
   cone_hal_pool_destroy(pipeline->reader_pool);
   cone_hal_pool_destroy(pipeline->writer_pool);
   (void)CONE_ON(pipeline, pipeline->gpu, drain, NULL);
-  plan->devices[CONE_FILTERING]->backend->filter_destroy(pipeline->filter);
-  plan->devices[CONE_PROJECTING]->backend->projector_destroy(pipeline->projector);
+  plan->devices[CONE_FILTERING]->backend->filter->destroy(pipeline->filter);
+  plan->devices[CONE_PROJECTING]->backend->backproject->destroy(pipeline->backprojector);
   for (int32_t lane = 0; pipeline->readers && lane < plan->readers + plan->writers; ++lane) {
     destroy_fences(pipeline, stage_of_lane(pipeline, lane), pipeline->readers[lane].copied);
   }

@@ -40,7 +40,7 @@ typedef enum cone_batch_fence {
   CONE_PROJECTION_BEGUN,
   CONE_PROJECTION_ENDED,
   CONE_RELEASED, /* the GPU no longer reads this half of the buffers */
-  CONE_CALLED,   /* not tied to a batch: these two alternate between calls of the projector */
+  CONE_CALLED,   /* not tied to a batch: these two alternate between calls of the backprojector */
   CONE_SLAB_MADE,
   CONE_BATCH_FENCE_COUNT
 } cone_batch_fence;
@@ -60,7 +60,7 @@ typedef struct cone_pipeline {
 
   char *buffers[CONE_BUFFER_COUNT];
   hal_filter *filter;
-  hal_projector *projector;
+  hal_backprojector *backprojector;
   hal_fence *fences[CONE_BATCH_FENCE_COUNT][2];
   hal_pool *reader_pool, *writer_pool;
   cone_lane *readers, *writers;

@@ -68,16 +68,17 @@ hal_filter_setup cone_plan_filter(const cone_plan *plan, const cone_problem *pro
                             .max_rows = plan->band_rows};
 }
 
-hal_projector_setup cone_plan_projector(const cone_plan *plan, const cone_problem *problem) {
-  return (hal_projector_setup){.columns = problem->columns,
-                               .rows = problem->acquisition.rows,
-                               .size = {problem->size[0], problem->size[1], problem->size[2]},
-                               .precision = problem->settings.precision,
-                               .kernel = problem->settings.kernel,
-                               .views = problem->views,
-                               .view_count = (int32_t)problem->acquisition.view_count,
-                               .max_views = plan->batch_views,
-                               .max_rows = plan->band_rows};
+hal_backprojector_setup cone_plan_backprojector(const cone_plan *plan,
+                                                const cone_problem *problem) {
+  return (hal_backprojector_setup){.columns = problem->columns,
+                                   .rows = problem->acquisition.rows,
+                                   .size = {problem->size[0], problem->size[1], problem->size[2]},
+                                   .precision = problem->settings.precision,
+                                   .kernel = problem->settings.kernel,
+                                   .views = problem->views,
+                                   .view_count = (int32_t)problem->acquisition.view_count,
+                                   .max_views = plan->batch_views,
+                                   .max_rows = plan->band_rows};
 }
 
 static int64_t slice_voxels(const cone_problem *problem) {
@@ -233,10 +234,10 @@ static void count_needs(cone_plan *plan, const cone_problem *problem) {
   const hal_device *filtering = plan->devices[CONE_FILTERING];
   const hal_device *projecting = plan->devices[CONE_PROJECTING];
   const hal_filter_setup filter = cone_plan_filter(plan, problem);
-  const hal_projector_setup projector = cone_plan_projector(plan, problem);
-  add_needs(&plan->needs, filtering->backend->filter_needs(filtering, &filter));
+  const hal_backprojector_setup backprojector = cone_plan_backprojector(plan, problem);
+  add_needs(&plan->needs, filtering->backend->filter->needs(filtering, &filter));
   add_needs(&plan->needs,
-            projecting->backend->projector_needs(projecting, &projector, &plan->advice));
+            projecting->backend->backproject->needs(projecting, &backprojector, &plan->advice));
 }
 
 static int32_t copiers(int64_t most, int64_t bytes_each) {
@@ -332,8 +333,8 @@ static int64_t first_slices(cone_plan *plan, const cone_problem *problem, hal_ne
 
 cone_status cone_plan_make(cone_plan *plan, const cone_problem *problem, cone_error *error) {
   const hal_device *projecting = plan->devices[CONE_PROJECTING];
-  const hal_projector_setup setup = cone_plan_projector(plan, problem);
-  CONE_TRY(projecting->backend->advise(projecting, &setup, &plan->advice, error));
+  const hal_backprojector_setup setup = cone_plan_backprojector(plan, problem);
+  CONE_TRY(projecting->backend->backproject->advise(projecting, &setup, &plan->advice, error));
 
   const hal_needs budgets = budgets_of(plan, &problem->settings);
   const int remote = cone_is_remote(projecting);

@@ -66,6 +66,6 @@ hal_range cone_raw_band(const cone_problem *problem, hal_range band);
 
 /* The setups of the two stages. The filter's pointers to device memory are still to be set. */
 hal_filter_setup cone_plan_filter(const cone_plan *plan, const cone_problem *problem);
-hal_projector_setup cone_plan_projector(const cone_plan *plan, const cone_problem *problem);
+hal_backprojector_setup cone_plan_backprojector(const cone_plan *plan, const cone_problem *problem);
 
 #endif

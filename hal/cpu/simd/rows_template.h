@@ -51,18 +51,13 @@ INLINE floats load_readings(const hal_frame *frame, int32_t i, int32_t j, int32_
 
 /* As cone_hal_open_beam. */
 INLINE floats open_beam(const hal_frame *frame, int64_t pixel, int32_t count, floats dark) {
-  const hal_corrections *c = frame->corrections;
-  if (!c->flats) {
+  if (!frame->corrections->flats) {
     return frame->view->open_beam - dark;
   }
-  const int64_t pixels = (int64_t)c->columns * c->rows;
-  const int32_t whole = (int32_t)frame->view->flat_position;
-  const float part = frame->view->flat_position - (float)whole;
-  const int32_t before = whole < c->flat_count ? whole : 0;
-  floats flat = load_some(c->flats + before * pixels + pixel, count);
-  if (part > 0) {
-    const int32_t after = before + 1 < c->flat_count ? before + 1 : 0;
-    flat += part * (load_some(c->flats + after * pixels + pixel, count) - flat);
+  const hal_flat_pair flats = cone_hal_flat_pair(frame);
+  floats flat = load_some(flats.before + pixel, count);
+  if (flats.part > 0) {
+    flat += flats.part * (load_some(flats.after + pixel, count) - flat);
   }
   return (flat - dark) * frame->view->open_beam;
 }
@@ -73,7 +68,7 @@ INLINE floats line_integrals(const hal_frame *frame, int64_t pixel, int32_t coun
   const hal_corrections *c = frame->corrections;
   const floats dark = c->dark ? load_some(c->dark + pixel, count) : splat(c->dark_level);
   const floats open = open_beam(frame, pixel, count, dark);
-  const floats least = choose(open >= HAL_LEAST_COUNTS, splat(1), open / 65536.0F);
+  const floats least = choose(open >= HAL_LEAST_COUNTS, splat(1), open / HAL_DYNAMIC_RANGE);
   const floats ratio = open / greater(readings - dark, least);
   *unusual |= ~((open > 0) & (readings > dark) & (ratio >= FLT_MIN) & (ratio <= FLT_MAX));
   return logarithm(clamp(ratio, FLT_MIN, FLT_MAX));

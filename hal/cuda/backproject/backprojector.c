@@ -1,9 +1,9 @@
-/* The backprojection stage's buffers and launches. projector_choice.c picks its kernel. */
+/* The backprojection stage's buffers and launches. backprojector_choice.c picks its kernel. */
 #include "hal/cuda/backproject/backprojector.h"
 
 #include "hal/base.h"
-#include "hal/cuda/driver/launch.h"
 #include "hal/cuda/backproject/choice.h"
+#include "hal/cuda/driver/launch.h"
 #include "hal/os/memory.h"
 
 extern const unsigned char cone_cuda_general_fatbin[];
@@ -17,9 +17,9 @@ extern const unsigned char cone_cuda_tile_fatbin[];
 
 enum { SECTOR_BYTES = 32 }; /* the unit of a device's caches; rows start on one */
 
-struct hal_projector {
+struct hal_backprojector {
   hal_device *device;
-  hal_projector_setup setup; /* without its pointers */
+  hal_backprojector_setup setup; /* without its pointers */
   const hal_cuda_variant *variant;
   hal_cuda_module *general_module, *fast_module;
   hal_cuda_kernel general, load_peak, load_batch, mask, fast, pack;
@@ -56,97 +56,113 @@ static int64_t bytes_of(hal_cuda_images images, int32_t views) {
   return (int64_t)images.chunks * HAL_CUDA_CHUNK_BYTES * images.rows * views;
 }
 
-static int64_t filtered_bytes(const hal_cuda_variant *variant, const hal_projector_setup *setup) {
+static int64_t filtered_bytes(const hal_cuda_variant *variant,
+                              const hal_backprojector_setup *setup) {
   return bytes_of(pixel_images(variant, setup->columns, setup->max_rows), setup->max_views);
 }
 
-static int64_t cell_bytes(const hal_cuda_variant *variant, const hal_projector_setup *setup) {
+static int64_t cell_bytes(const hal_cuda_variant *variant, const hal_backprojector_setup *setup) {
   return has_cells(variant)
              ? bytes_of(cell_images(variant, setup->columns, setup->max_rows), setup->max_views)
              : 0;
 }
 
-hal_needs cone_hal_cuda_projector_needs(const hal_device *device, const hal_projector_setup *setup,
-                                        const hal_advice *advice) {
+static hal_needs backprojector_needs(const hal_device *device, const hal_backprojector_setup *setup,
+                                     const hal_advice *advice) {
   (void)device;
   const hal_cuda_variant *variant = cone_hal_cuda_advised_variant(advice);
-  return (hal_needs){.host = sizeof(hal_projector),
+  return (hal_needs){.host = sizeof(hal_backprojector),
                      .device = filtered_bytes(variant, setup) + cell_bytes(variant, setup) +
                                (int64_t)sizeof(float)};
 }
 
-static cone_status find_general_kernels(hal_projector *projector, cone_error *error) {
-  hal_device *device = projector->device;
-  CONE_TRY(cone_hal_cuda_load(device, cone_cuda_general_fatbin,
-                              &projector->general_module, error));
-  hal_cuda_module *module = projector->general_module;
+static cone_status find_general_kernels(hal_backprojector *backprojector, cone_error *error) {
+  hal_device *device = backprojector->device;
+  CONE_TRY(
+      cone_hal_cuda_load(device, cone_cuda_general_fatbin, &backprojector->general_module, error));
+  hal_cuda_module *module = backprojector->general_module;
   CONE_TRY(cone_hal_cuda_find(device, module, cone_hal_cuda_general_variant()->function, 0,
-                              &projector->general, error));
-  CONE_TRY(cone_hal_cuda_find(device, module, "cone_load_peak", 0, &projector->load_peak, error));
-  CONE_TRY(cone_hal_cuda_find(device, module, "cone_load_batch", 0, &projector->load_batch, error));
-  return cone_hal_cuda_find(device, module, "cone_mask_field", 0, &projector->mask, error);
+                              &backprojector->general, error));
+  CONE_TRY(
+      cone_hal_cuda_find(device, module, "cone_load_peak", 0, &backprojector->load_peak, error));
+  CONE_TRY(
+      cone_hal_cuda_find(device, module, "cone_load_batch", 0, &backprojector->load_batch, error));
+  return cone_hal_cuda_find(device, module, "cone_mask_field", 0, &backprojector->mask, error);
 }
 
-static cone_status find_fast_kernels(hal_projector *projector, cone_error *error) {
-  hal_device *device = projector->device;
-  const hal_cuda_variant *variant = projector->variant;
+static cone_status find_fast_kernels(hal_backprojector *backprojector, cone_error *error) {
+  hal_device *device = backprojector->device;
+  const hal_cuda_variant *variant = backprojector->variant;
   if (variant->module == HAL_CUDA_GENERAL_MODULE) {
     return CONE_OK;
   }
   CONE_TRY(cone_hal_cuda_load(device,
-                              variant->module == HAL_CUDA_TILE_MODULE
-                                  ? cone_cuda_tile_fatbin
-                                  : cone_cuda_tensor_fatbin,
-                              &projector->fast_module, error));
+                              variant->module == HAL_CUDA_TILE_MODULE ? cone_cuda_tile_fatbin
+                                                                      : cone_cuda_tensor_fatbin,
+                              &backprojector->fast_module, error));
   if (has_cells(variant)) {
-    CONE_TRY(cone_hal_cuda_find(device, projector->fast_module, "cone_pack_cells", 0,
-                                &projector->pack, error));
+    CONE_TRY(cone_hal_cuda_find(device, backprojector->fast_module, "cone_pack_cells", 0,
+                                &backprojector->pack, error));
   }
   /* Pushed views may need larger windows than the planned ones. */
-  return cone_hal_cuda_find(device, projector->fast_module, variant->function,
-                            (size_t)device->info.shared_memory_per_block, &projector->fast, error);
+  return cone_hal_cuda_find(device, backprojector->fast_module, variant->function,
+                            (size_t)device->info.shared_memory_per_block, &backprojector->fast,
+                            error);
 }
 
-static cone_status allocate(hal_projector *projector, int64_t bytes, void **memory,
+static cone_status allocate(hal_backprojector *backprojector, int64_t bytes, void **memory,
                             cone_error *error) {
-  hal_device *device = projector->device;
+  hal_device *device = backprojector->device;
   return device->backend->allocate(device, HAL_DEVICE, (size_t)bytes, memory, error);
 }
 
-static cone_status prepare(hal_projector *projector, cone_error *error) {
-  const hal_cuda_variant *variant = projector->variant;
-  const hal_projector_setup *setup = &projector->setup;
-  hal_cuda_layout *filtered = &projector->filtered;
-  CONE_TRY(find_general_kernels(projector, error));
-  CONE_TRY(find_fast_kernels(projector, error));
+static cone_status prepare(hal_backprojector *backprojector, cone_error *error) {
+  const hal_cuda_variant *variant = backprojector->variant;
+  const hal_backprojector_setup *setup = &backprojector->setup;
+  hal_cuda_layout *filtered = &backprojector->filtered;
+  CONE_TRY(find_general_kernels(backprojector, error));
+  CONE_TRY(find_fast_kernels(backprojector, error));
   filtered->columns = setup->columns;
   filtered->detector_rows = setup->rows;
   filtered->pitch =
       (int32_t)(bytes_of(pixel_images(variant, setup->columns, 1), 1) / pixel_bytes(variant));
-  CONE_TRY(allocate(projector, filtered_bytes(variant, setup), &filtered->data, error));
+  CONE_TRY(allocate(backprojector, filtered_bytes(variant, setup), &filtered->data, error));
   if (has_cells(variant)) {
-    CONE_TRY(allocate(projector, cell_bytes(variant, setup), &projector->cells, error));
+    CONE_TRY(allocate(backprojector, cell_bytes(variant, setup), &backprojector->cells, error));
   }
   if (variant->precision == CONE_PRECISION_MIXED) {
     void *peak = NULL;
-    CONE_TRY(allocate(projector, sizeof(float), &peak, error));
+    CONE_TRY(allocate(backprojector, sizeof(float), &peak, error));
     filtered->peak = peak;
     filtered->format = HAL_CUDA_BINARY16;
   }
   if (variant->module == HAL_CUDA_TENSOR_MODULE) {
     /* It reads the ends of the rows, which no batch ever writes. */
-    CONE_TRY(cone_hal_cuda_fill(projector->device, filtered->data, 0,
+    CONE_TRY(cone_hal_cuda_fill(backprojector->device, filtered->data, 0,
                                 (size_t)filtered_bytes(variant, setup), error));
-    return projector->device->backend->drain(projector->device, error);
+    return backprojector->device->backend->drain(backprojector->device, error);
   }
   return CONE_OK;
 }
 
-cone_status cone_hal_cuda_projector_create(hal_device *device, const hal_projector_setup *setup,
-                                           const hal_advice *advice, hal_projector **projector,
-                                           cone_error *error) {
-  *projector = NULL;
-  hal_projector *made = cone_hal_allocate_zeros(&device->options.allocator, sizeof *made, error);
+static void destroy_backprojector(hal_backprojector *backprojector) {
+  if (backprojector) {
+    hal_device *device = backprojector->device;
+    device->backend->release(device, HAL_DEVICE, backprojector->filtered.peak);
+    device->backend->release(device, HAL_DEVICE, backprojector->cells);
+    device->backend->release(device, HAL_DEVICE, backprojector->filtered.data);
+    cone_hal_cuda_unload(device, backprojector->fast_module);
+    cone_hal_cuda_unload(device, backprojector->general_module);
+    cone_hal_release(&device->options.allocator, backprojector);
+  }
+}
+
+static cone_status create_backprojector(hal_device *device, const hal_backprojector_setup *setup,
+                                        const hal_advice *advice, hal_backprojector **backprojector,
+                                        cone_error *error) {
+  *backprojector = NULL;
+  hal_backprojector *made =
+      cone_hal_allocate_zeros(&device->options.allocator, sizeof *made, error);
   if (!made) {
     return CONE_OUT_OF_MEMORY;
   }
@@ -157,61 +173,50 @@ cone_status cone_hal_cuda_projector_create(hal_device *device, const hal_project
   made->setup.views = NULL;
   const cone_status status = prepare(made, error);
   if (status != CONE_OK) {
-    cone_hal_cuda_projector_destroy(made);
+    destroy_backprojector(made);
     return status;
   }
-  *projector = made;
+  *backprojector = made;
   return CONE_OK;
 }
 
-void cone_hal_cuda_projector_destroy(hal_projector *projector) {
-  if (projector) {
-    hal_device *device = projector->device;
-    device->backend->release(device, HAL_DEVICE, projector->filtered.peak);
-    device->backend->release(device, HAL_DEVICE, projector->cells);
-    device->backend->release(device, HAL_DEVICE, projector->filtered.data);
-    cone_hal_cuda_unload(device, projector->fast_module);
-    cone_hal_cuda_unload(device, projector->general_module);
-    cone_hal_release(&device->options.allocator, projector);
-  }
-}
-
-hal_cuda_layout cone_hal_cuda_begin_batch(hal_projector *projector, const hal_batch *batch) {
-  hal_cuda_layout *filtered = &projector->filtered;
+hal_cuda_layout cone_hal_cuda_begin_batch(hal_backprojector *backprojector,
+                                          const hal_batch *batch) {
+  hal_cuda_layout *filtered = &backprojector->filtered;
   filtered->rows = batch->rows;
   filtered->view_count = batch->view_count;
   filtered->view_stride = (int64_t)filtered->pitch * batch->rows.count;
-  projector->packed = 0;
+  backprojector->packed = 0;
   return *filtered;
 }
 
-static cone_status launch_strided(hal_projector *projector, const hal_cuda_kernel *kernel,
+static cone_status launch_strided(hal_backprojector *backprojector, const hal_cuda_kernel *kernel,
                                   int64_t items, const void *parameters, cone_error *error) {
-  const hal_cuda_shape shape = cone_hal_cuda_strided_shape(projector->device, kernel, items);
-  return cone_hal_cuda_launch(projector->device, kernel, &shape, parameters, error);
+  const hal_cuda_shape shape = cone_hal_cuda_strided_shape(backprojector->device, kernel, items);
+  return cone_hal_cuda_launch(backprojector->device, kernel, &shape, parameters, error);
 }
 
-cone_status cone_hal_cuda_load_batch(hal_projector *projector, const hal_batch *batch,
-                                     const float *plain, cone_error *error) {
-  const hal_cuda_load_parameters job = {cone_hal_cuda_begin_batch(projector, batch), plain};
+static cone_status load_batch(hal_backprojector *backprojector, const hal_batch *batch,
+                              const float *plain, cone_error *error) {
+  const hal_cuda_load_parameters job = {cone_hal_cuda_begin_batch(backprojector, batch), plain};
   const int64_t pixels = (int64_t)job.filtered.columns * batch->rows.count * batch->view_count;
   if (job.filtered.peak) {
-    CONE_TRY(cone_hal_cuda_fill(projector->device, job.filtered.peak, 0, sizeof(float), error));
-    CONE_TRY(launch_strided(projector, &projector->load_peak, pixels, &job, error));
+    CONE_TRY(cone_hal_cuda_fill(backprojector->device, job.filtered.peak, 0, sizeof(float), error));
+    CONE_TRY(launch_strided(backprojector, &backprojector->load_peak, pixels, &job, error));
   }
-  return launch_strided(projector, &projector->load_batch, pixels, &job, error);
+  return launch_strided(backprojector, &backprojector->load_batch, pixels, &job, error);
 }
 
-static cone_status pack_cells(hal_projector *projector, const hal_cuda_backproject_parameters *job,
-                              cone_error *error) {
-  const hal_cuda_tiling *tiling = &projector->variant->tiling;
+static cone_status pack_cells(hal_backprojector *backprojector,
+                              const hal_cuda_backproject_parameters *job, cone_error *error) {
+  const hal_cuda_tiling *tiling = &backprojector->variant->tiling;
   const hal_cuda_pack_parameters pack = {job->filtered, job->images, tiling->element};
   const int64_t cells = (int64_t)job->images.chunks * HAL_CUDA_CHUNK_BYTES / tiling->element_bytes;
   const hal_cuda_shape shape = {.grid = {cone_divide_up(cells, HAL_CUDA_PACK_THREADS),
                                          cone_divide_up(job->images.rows, HAL_CUDA_PACK_ROWS),
                                          job->filtered.view_count},
                                 .block = {HAL_CUDA_PACK_THREADS, 1, 1}};
-  return cone_hal_cuda_launch(projector->device, &projector->pack, &shape, &pack, error);
+  return cone_hal_cuda_launch(backprojector->device, &backprojector->pack, &shape, &pack, error);
 }
 
 static hal_cuda_shape shape_of(const hal_cuda_tiling *tiling, const hal_slab *slab,
@@ -224,21 +229,23 @@ static hal_cuda_shape shape_of(const hal_cuda_tiling *tiling, const hal_slab *sl
       .shared_bytes = shared_bytes};
 }
 
-cone_status cone_hal_cuda_backproject(hal_projector *projector, const hal_batch *batch,
-                                      const hal_slab *slab, cone_error *error) {
-  const hal_cuda_variant *advised = projector->variant, *general = cone_hal_cuda_general_variant();
-  hal_projector_setup setup = projector->setup;
+static cone_status backproject_batch(hal_backprojector *backprojector, const hal_batch *batch,
+                                     const hal_slab *slab, cone_error *error) {
+  const hal_cuda_variant *advised = backprojector->variant,
+                         *general = cone_hal_cuda_general_variant();
+  hal_backprojector_setup setup = backprojector->setup;
   setup.views = batch->host_views;
   setup.view_count = batch->view_count;
-  const hal_cuda_fit fit = cone_hal_cuda_fit(advised, &projector->device->info, &setup);
+  const hal_cuda_fit fit = cone_hal_cuda_fit(advised, &backprojector->device->info, &setup);
   const hal_cuda_variant *variant = fit.objection ? general : advised;
-  const hal_cuda_kernel *kernel = variant == general ? &projector->general : &projector->fast;
+  const hal_cuda_kernel *kernel =
+      variant == general ? &backprojector->general : &backprojector->fast;
   const hal_cuda_shape shape =
       shape_of(&variant->tiling, slab, fit.objection ? 0 : fit.shared_bytes);
 
   const hal_cuda_images pixels = pixel_images(advised, setup.columns, batch->rows.count);
   hal_cuda_backproject_parameters job = {
-      .filtered = projector->filtered,
+      .filtered = backprojector->filtered,
       .slab = *slab,
       .images = has_cells(variant) ? cell_images(variant, setup.columns, pixels.rows) : pixels,
       .window_rows = fit.window_rows};
@@ -250,22 +257,23 @@ cone_status cone_hal_cuda_backproject(hal_projector *projector, const hal_batch 
   for (int32_t first = 0; first < batch->view_count; first += step) {
     job.views = batch->views + first;
     job.filtered.view_count = (int32_t)cone_min(batch->view_count - first, step);
-    job.filtered.data = (char *)projector->filtered.data + bytes_of(pixels, first);
-    job.images.data = has_cells(variant) ? (char *)projector->cells + bytes_of(job.images, first)
-                                         : job.filtered.data;
-    if (has_cells(variant) && !projector->packed) {
-      CONE_TRY(pack_cells(projector, &job, error));
+    job.filtered.data = (char *)backprojector->filtered.data + bytes_of(pixels, first);
+    job.images.data = has_cells(variant)
+                          ? (char *)backprojector->cells + bytes_of(job.images, first)
+                          : job.filtered.data;
+    if (has_cells(variant) && !backprojector->packed) {
+      CONE_TRY(pack_cells(backprojector, &job, error));
     }
-    CONE_TRY(cone_hal_cuda_launch(projector->device, kernel, &shape, &job, error));
+    CONE_TRY(cone_hal_cuda_launch(backprojector->device, kernel, &shape, &job, error));
     job.slab.overwrite = 0;
   }
-  projector->packed = has_cells(variant);
+  backprojector->packed = has_cells(variant);
   return CONE_OK;
 }
 
-cone_status cone_hal_cuda_mask(hal_projector *projector, const hal_field *field,
-                               const hal_slab *slab, cone_error *error) {
-  const cone_device_info *info = &projector->device->info;
+static cone_status mask_slab(hal_backprojector *backprojector, const hal_field *field,
+                             const hal_slab *slab, cone_error *error) {
+  const cone_device_info *info = &backprojector->device->info;
   const int64_t slice = (int64_t)slab->size[0] * slab->size[1];
   const int64_t step = info->watchdog
                            ? cone_max(MASKED_PER_LAUNCH * info->multiprocessors / slice, 1)
@@ -278,8 +286,16 @@ cone_status cone_hal_cuda_mask(hal_projector *projector, const hal_field *field,
     job.slab.data = slab->data + done * slab->stride[2];
     job.slab.slices = (hal_range){slab->slices.first + (int32_t)done,
                                   (int32_t)cone_min(step, slab->slices.count - done)};
-    CONE_TRY(
-        launch_strided(projector, &projector->mask, slice * job.slab.slices.count, &job, error));
+    CONE_TRY(launch_strided(backprojector, &backprojector->mask, slice * job.slab.slices.count,
+                            &job, error));
   }
   return CONE_OK;
 }
+
+const hal_backproject_stage cone_hal_cuda_backproject = {.advise = cone_hal_cuda_advise,
+                                                         .needs = backprojector_needs,
+                                                         .create = create_backprojector,
+                                                         .destroy = destroy_backprojector,
+                                                         .load = load_batch,
+                                                         .run = backproject_batch,
+                                                         .mask = mask_slab};

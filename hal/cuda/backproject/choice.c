@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "hal/base.h"
-#include "hal/cuda/backproject/backprojector.h"
 
 /* The most that a kernel may neglect at the end of a tile: in pixels, or as a share of a weight. */
 #define SINGLE_NEGLECT 1e-5
@@ -114,7 +113,7 @@ static double elements(const hal_cuda_reach *reach, const hal_cuda_tiling *tilin
 }
 
 hal_cuda_fit cone_hal_cuda_fit(const hal_cuda_variant *variant, const cone_device_info *device,
-                               const hal_projector_setup *setup) {
+                               const hal_backprojector_setup *setup) {
   if (variant == cone_hal_cuda_general_variant()) {
     return (hal_cuda_fit){0};
   }
@@ -147,7 +146,7 @@ hal_cuda_fit cone_hal_cuda_fit(const hal_cuda_variant *variant, const cone_devic
 }
 
 static const char *objection_to(const hal_cuda_variant *variant, const cone_device_info *device,
-                                const hal_projector_setup *setup) {
+                                const hal_backprojector_setup *setup) {
   if (variant->precision == CONE_PRECISION_MIXED && setup->precision != CONE_PRECISION_MIXED) {
     return "it uses binary16, and single precision was asked for";
   }
@@ -157,7 +156,7 @@ static const char *objection_to(const hal_cuda_variant *variant, const cone_devi
 /* In proportion to the time that it would take. A kernel computes whole tiles, however thin the
  * volume is, or the slabs that the device has room for. */
 static double cost(const hal_cuda_variant *variant, const cone_device_info *device,
-                   const hal_projector_setup *setup) {
+                   const hal_backprojector_setup *setup) {
   enum { SHARES = 3 }; /* of its memory: two slabs, and the views */
 
   const int64_t slice_bytes = (int64_t)sizeof(float) * setup->size[0] * setup->size[1];
@@ -170,7 +169,7 @@ static double cost(const hal_cuda_variant *variant, const cone_device_info *devi
 }
 
 static const hal_cuda_variant *fastest(const cone_device_info *device,
-                                       const hal_projector_setup *setup) {
+                                       const hal_backprojector_setup *setup) {
   const hal_cuda_variant *best = cone_hal_cuda_general_variant();
   for (int index = VARIANT_COUNT - 1; index > 0; --index) {
     const hal_cuda_variant *variant = &variants[index];
@@ -182,7 +181,7 @@ static const hal_cuda_variant *fastest(const cone_device_info *device,
   return best;
 }
 
-static cone_status forced(const cone_device_info *device, const hal_projector_setup *setup,
+static cone_status forced(const cone_device_info *device, const hal_backprojector_setup *setup,
                           const hal_cuda_variant **chosen, cone_error *error) {
   char names[CONE_MESSAGE_SIZE / 2] = "";
   for (int index = 0; index < VARIANT_COUNT; ++index) {
@@ -202,7 +201,7 @@ static cone_status forced(const cone_device_info *device, const hal_projector_se
                         setup->kernel, names);
 }
 
-cone_status cone_hal_cuda_advise(const hal_device *device, const hal_projector_setup *setup,
+cone_status cone_hal_cuda_advise(const hal_device *device, const hal_backprojector_setup *setup,
                                  hal_advice *advice, cone_error *error) {
   const cone_device_info *info = &device->info;
   const hal_cuda_variant *variant = NULL;

@@ -37,12 +37,16 @@ typedef struct hal_cuda_fit {
 /* The kernel that takes any views, in either format. */
 const hal_cuda_variant *cone_hal_cuda_general_variant(void);
 
+/* hal_backproject_stage.advise. */
+cone_status cone_hal_cuda_advise(const hal_device *device, const hal_backprojector_setup *setup,
+                                 hal_advice *advice, cone_error *error);
+
 /* The kernel that cone_hal_cuda_advise chose. */
 const hal_cuda_variant *cone_hal_cuda_advised_variant(const hal_advice *advice);
 
 /* Looks at the setup's sizes and views. What fits all the views fits any of them. */
 hal_cuda_fit cone_hal_cuda_fit(const hal_cuda_variant *variant, const cone_device_info *device,
-                               const hal_projector_setup *setup);
+                               const hal_backprojector_setup *setup);
 
 CONE_END_DECLARATIONS
 

@@ -34,7 +34,7 @@ static double at_corner(const double *row, const double *last_voxel, int corner)
   return value;
 }
 
-static void include_view(hal_cuda_reach *reach, const hal_projector_setup *setup,
+static void include_view(hal_cuda_reach *reach, const hal_backprojector_setup *setup,
                          const hal_cuda_tiling *tiling, const double *last_voxel,
                          const double *matrix) {
   const double *const rows[] = {matrix, matrix + 4, matrix + 8};
@@ -73,7 +73,7 @@ static void include_view(hal_cuda_reach *reach, const hal_projector_setup *setup
   }
 }
 
-hal_cuda_reach cone_hal_cuda_reach(const hal_projector_setup *setup,
+hal_cuda_reach cone_hal_cuda_reach(const hal_backprojector_setup *setup,
                                    const hal_cuda_tiling *tiling) {
   double last_voxel[3];
   for (int index = 0; index < 3; ++index) {

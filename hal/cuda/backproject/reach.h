@@ -19,7 +19,8 @@ typedef struct hal_cuda_reach {
 } hal_cuda_reach;
 
 /* The volume counts as filled up to whole tiles, since a kernel projects those. */
-hal_cuda_reach cone_hal_cuda_reach(const hal_projector_setup *setup, const hal_cuda_tiling *tiling);
+hal_cuda_reach cone_hal_cuda_reach(const hal_backprojector_setup *setup,
+                                   const hal_cuda_tiling *tiling);
 
 CONE_END_DECLARATIONS
 

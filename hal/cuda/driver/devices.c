@@ -5,7 +5,7 @@
 
 #include "hal/base.h"
 #include "hal/cuda/driver/launch.h"
-#include "hal/os/memory.h"
+#include "hal/cuda/driver/nvml.h"
 
 enum {
   EMULATION_MAJOR = 9999, /* the compute capability by which an emulation device is known */
@@ -57,7 +57,7 @@ static cone_status query_attributes(const hal_cuda_driver *driver, CUdevice hand
 }
 
 /* Writes the first unmet requirement to info->reason. */
-static void judge(cone_device_info *info, int compute_mode) {
+static void note_unmet_requirement(cone_device_info *info, int compute_mode) {
   const struct {
     const char *what;
     int64_t has, needs;
@@ -103,7 +103,7 @@ static cone_status describe(const hal_cuda_driver *driver, int32_t index, cone_d
   CONE_TRY(query_attributes(driver, handle, info, error));
   info->total_memory = (int64_t)total_memory;
   info->exclusive = mode == CU_COMPUTEMODE_EXCLUSIVE_PROCESS;
-  judge(info, mode);
+  note_unmet_requirement(info, mode);
   return CONE_OK;
 }
 
@@ -215,11 +215,7 @@ cone_status cone_hal_cuda_choose(int32_t index, hal_cuda_attempt attempt, void *
                                    : try_device(index, 1, attempt, user, error);
 }
 
-cone_status cone_device_count(int32_t *count, cone_error *error) {
-  if (!count) {
-    return cone_error_set(error, CONE_INVALID_ARGUMENT, "the device count is NULL");
-  }
-  *count = 0;
+static cone_status get_count(int32_t *count, cone_error *error) {
   const hal_cuda_driver *driver = NULL;
   int found = 0;
   CONE_TRY(count_devices(&driver, &found, error));
@@ -227,21 +223,15 @@ cone_status cone_device_count(int32_t *count, cone_error *error) {
   return CONE_OK;
 }
 
-cone_status cone_device_get_info_sized(int32_t index, cone_device_info *info, size_t size,
-                                       cone_error *error) {
-  if (!info) {
-    return cone_error_set(error, CONE_INVALID_ARGUMENT, "the device info is NULL");
-  }
+static cone_status get_info(int32_t index, cone_device_info *info, cone_error *error) {
   const hal_cuda_driver *driver = NULL;
-  cone_device_info found;
-  CONE_TRY(look_up(&driver, index, &found, error));
+  CONE_TRY(look_up(&driver, index, info, error));
   CUdevice handle = 0;
   CUuuid uuid;
   if (driver->cuDeviceGet(&handle, index) == CUDA_SUCCESS &&
       driver->cuDeviceGetUuid(&uuid, handle) == CUDA_SUCCESS) {
-    found.free_memory = cone_hal_cuda_free_memory(&uuid);
+    info->free_memory = cone_hal_cuda_free_memory(&uuid);
   }
-  cone_hal_copy_out(info, size, &found, sizeof found);
   return CONE_OK;
 }
 
@@ -254,6 +244,8 @@ static cone_status note_index(const hal_cuda_driver *driver, const cone_device_i
   return CONE_OK;
 }
 
-cone_status cone_device_check(int32_t index, int32_t *chosen, cone_error *error) {
+static cone_status check(int32_t index, int32_t *chosen, cone_error *error) {
   return cone_hal_cuda_choose(index, note_index, chosen, error);
 }
+
+const hal_device_list cone_hal_cuda_devices = {get_count, get_info, check};

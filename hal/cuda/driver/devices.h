@@ -6,6 +6,7 @@
 
 #include "conebeam/device.h"
 #include "hal/cuda/driver/driver.h"
+#include "hal/hal.h"
 
 /* Tries a suitable device. A failure leaves nothing behind. */
 typedef cone_status (*hal_cuda_attempt)(const hal_cuda_driver *driver, const cone_device_info *info,
@@ -16,7 +17,6 @@ typedef cone_status (*hal_cuda_attempt)(const hal_cuda_driver *driver, const con
 cone_status cone_hal_cuda_choose(int32_t index, hal_cuda_attempt attempt, void *user,
                                  cone_error *error);
 
-/* Asks the driver's management library. Gives -1 if that is not installed or cannot tell. */
-int64_t cone_hal_cuda_free_memory(const CUuuid *uuid);
+extern const hal_device_list cone_hal_cuda_devices;
 
 #endif

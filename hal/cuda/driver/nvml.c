@@ -1,11 +1,10 @@
-/* The driver tells free memory only to a context. NVML, which comes with it, needs none. */
+#include "hal/cuda/driver/nvml.h"
+
 #include <dlfcn.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "hal/cuda/driver/devices.h"
-
-/* nvml.h is not part of every toolkit. These calls return 0 on success. */
+/* NVIDIA's nvml.h is not part of every toolkit. These calls return 0 on success. */
 typedef struct nvml_memory {
   unsigned long long total, free, used;
 } nvml_memory;

@@ -1,9 +1,9 @@
 #include "hal/cuda/filter/filter.h"
 
 #include "hal/base.h"
+#include "hal/cuda/backproject/backprojector.h"
 #include "hal/cuda/driver/launch.h"
 #include "hal/cuda/filter/tables.h"
-#include "hal/cuda/backproject/backprojector.h"
 #include "hal/os/memory.h"
 
 extern const unsigned char cone_cuda_filter_fatbin[];
@@ -48,7 +48,7 @@ static int64_t ramped_bytes(const hal_filter_setup *setup) {
                                  : 0;
 }
 
-hal_needs cone_hal_cuda_filter_needs(const hal_device *device, const hal_filter_setup *setup) {
+static hal_needs filter_needs(const hal_device *device, const hal_filter_setup *setup) {
   const hal_cuda_tables tables = cone_hal_cuda_plan_tables(setup);
   const int64_t table_bytes = tables.size * (int64_t)sizeof(float);
   return (hal_needs){.host = (int64_t)sizeof(hal_filter) + table_bytes +
@@ -123,24 +123,7 @@ static cone_status prepare(hal_filter *filter, const hal_filter_setup *setup, co
                             (size_t)filter->shared_bytes, &filter->ramp, error);
 }
 
-cone_status cone_hal_cuda_filter_create(hal_device *device, const hal_filter_setup *setup,
-                                        hal_filter **filter, cone_error *error) {
-  *filter = NULL;
-  hal_filter *made = cone_hal_allocate_zeros(&device->options.allocator, sizeof *made, error);
-  if (!made) {
-    return CONE_OUT_OF_MEMORY;
-  }
-  made->device = device;
-  const cone_status status = prepare(made, setup, error);
-  if (status != CONE_OK) {
-    cone_hal_cuda_filter_destroy(made);
-    return status;
-  }
-  *filter = made;
-  return CONE_OK;
-}
-
-void cone_hal_cuda_filter_destroy(hal_filter *filter) {
+static void destroy_filter(hal_filter *filter) {
   if (filter) {
     hal_device *device = filter->device;
     device->backend->release(device, HAL_DEVICE, filter->job.scratch);
@@ -149,6 +132,23 @@ void cone_hal_cuda_filter_destroy(hal_filter *filter) {
     cone_hal_cuda_unload(device, filter->module);
     cone_hal_release(&device->options.allocator, filter);
   }
+}
+
+static cone_status create_filter(hal_device *device, const hal_filter_setup *setup,
+                                 hal_filter **filter, cone_error *error) {
+  *filter = NULL;
+  hal_filter *made = cone_hal_allocate_zeros(&device->options.allocator, sizeof *made, error);
+  if (!made) {
+    return CONE_OUT_OF_MEMORY;
+  }
+  made->device = device;
+  const cone_status status = prepare(made, setup, error);
+  if (status != CONE_OK) {
+    destroy_filter(made);
+    return status;
+  }
+  *filter = made;
+  return CONE_OK;
 }
 
 static hal_cuda_layout plain_layout(const hal_filter *filter, void *data, hal_range rows,
@@ -210,11 +210,11 @@ static cone_status launch_smoothing(hal_filter *filter, const hal_cuda_layout *r
   return CONE_OK;
 }
 
-cone_status cone_hal_cuda_filter(hal_filter *filter, const hal_batch *batch, const hal_raw *raw,
-                                 hal_projector *projector, float *plain, cone_error *error) {
+static cone_status filter_batch(hal_filter *filter, const hal_batch *batch, const hal_raw *raw,
+                                hal_backprojector *backprojector, float *plain, cone_error *error) {
   const hal_cuda_layout filtered =
-      projector ? cone_hal_cuda_begin_batch(projector, batch)
-                : plain_layout(filter, plain, batch->rows, batch->view_count);
+      backprojector ? cone_hal_cuda_begin_batch(backprojector, batch)
+                    : plain_layout(filter, plain, batch->rows, batch->view_count);
   const int32_t radius = filter->smoothing_radius;
   const int32_t first = (int32_t)cone_max(batch->rows.first - radius, 0);
   const int32_t end =
@@ -234,3 +234,6 @@ cone_status cone_hal_cuda_filter(hal_filter *filter, const hal_batch *batch, con
   CONE_TRY(launch_pairs(filter, &filter->ramp, job, error));
   return radius ? launch_smoothing(filter, &job.filtered, &filtered, error) : CONE_OK;
 }
+
+const hal_filter_stage cone_hal_cuda_filter = {
+    .needs = filter_needs, .create = create_filter, .destroy = destroy_filter, .run = filter_batch};

@@ -1,5 +1,5 @@
-// The filter's kernels. Correction, weighting, padding, the ramp and the change to the projector's
-// layout are one pass, in which a row is read once and written once.
+// The filter's kernels. Correction, weighting, padding, the ramp and the change to the
+// backprojector's layout are one pass, in which a row is read once and written once.
 #include "hal/cuda/filter/rows.cuh"
 
 namespace {

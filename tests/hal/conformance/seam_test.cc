@@ -44,7 +44,8 @@ struct Work {
     filter.taper = filter.smoothing = taps.data();
     filter.max_views = 3;
     filter.max_rows = 10;
-    projector = {columns, 20, {19, 17, 21}, CONE_PRECISION_SINGLE, nullptr, views.data(), 3, 3, 10};
+    backprojector = {columns, 20, {19, 17, 21}, CONE_PRECISION_SINGLE, nullptr, views.data(), 3,
+                     3,       10};
   }
 
   size_t Pixels() const { return static_cast<size_t>(filter.columns) * 10 * 3; }
@@ -52,7 +53,7 @@ struct Work {
   std::vector<hal_view> views{ViewAt(0.3), ViewAt(2), ViewAt(4)};
   std::vector<double> taps;
   hal_filter_setup filter{};
-  hal_projector_setup projector{};
+  hal_backprojector_setup backprojector{};
 };
 
 constexpr hal_range kBand{5, 10};
@@ -121,8 +122,8 @@ TEST_P(SeamConformance, CopiesInTheOrderThatFencesSet) {
   backend.release(device, HAL_STAGING, nullptr);
   backend.release(device, HAL_DEVICE, nullptr);
   backend.fence_destroy(device, nullptr);
-  backend.filter_destroy(nullptr);
-  backend.projector_destroy(nullptr);
+  backend.filter->destroy(nullptr);
+  backend.backproject->destroy(nullptr);
 }
 
 TEST_P(SeamConformance, NeedsCoverWhatAStageAllocates) {
@@ -147,18 +148,19 @@ TEST_P(SeamConformance, NeedsCoverWhatAStageAllocates) {
       work.filter.padding = extras * (columns - 1);
       work.filter.smoothing_radius = extras * 3;
       hal_filter *filter = nullptr;
-      ASSERT_CONE_OK(backend.filter_create(device.get(), &work.filter, &filter, &error));
-      backend.filter_destroy(filter);
-      expect_within(backend.filter_needs(device.get(), &work.filter));
+      ASSERT_CONE_OK(backend.filter->create(device.get(), &work.filter, &filter, &error));
+      backend.filter->destroy(filter);
+      expect_within(backend.filter->needs(device.get(), &work.filter));
 
-      work.projector.precision = extras ? CONE_PRECISION_MIXED : CONE_PRECISION_SINGLE;
+      work.backprojector.precision = extras ? CONE_PRECISION_MIXED : CONE_PRECISION_SINGLE;
       hal_advice advice{};
-      hal_projector *projector = nullptr;
-      ASSERT_CONE_OK(backend.advise(device.get(), &work.projector, &advice, &error));
+      hal_backprojector *backprojector = nullptr;
       ASSERT_CONE_OK(
-          backend.projector_create(device.get(), &work.projector, &advice, &projector, &error));
-      backend.projector_destroy(projector);
-      expect_within(backend.projector_needs(device.get(), &work.projector, &advice));
+          backend.backproject->advise(device.get(), &work.backprojector, &advice, &error));
+      ASSERT_CONE_OK(backend.backproject->create(device.get(), &work.backprojector, &advice,
+                                                 &backprojector, &error));
+      backend.backproject->destroy(backprojector);
+      expect_within(backend.backproject->needs(device.get(), &work.backprojector, &advice));
     }
   }
 }
@@ -166,16 +168,16 @@ TEST_P(SeamConformance, NeedsCoverWhatAStageAllocates) {
 TEST_P(SeamConformance, AdviceIsUsableAndAnUnknownKernelIsRefused) {
   Work work(33);
   hal_advice advice{};
-  ASSERT_CONE_OK(Backend().advise(Device(), &work.projector, &advice, &error));
+  ASSERT_CONE_OK(Backend().advise(Device(), &work.backprojector, &advice, &error));
   EXPECT_EQ(advice.precision, CONE_PRECISION_SINGLE);
   EXPECT_GE(advice.slab_alignment, 1);
   EXPECT_GE(advice.batch_views, 1);
   EXPECT_GT(advice.updates_per_call, 0);
-  work.projector.kernel = advice.kernel;
-  ASSERT_CONE_OK(Backend().advise(Device(), &work.projector, &advice, &error));
-  EXPECT_STREQ(advice.kernel, work.projector.kernel);
-  work.projector.kernel = "no such kernel";
-  EXPECT_EQ(Backend().advise(Device(), &work.projector, &advice, nullptr), CONE_UNSUPPORTED);
+  work.backprojector.kernel = advice.kernel;
+  ASSERT_CONE_OK(Backend().advise(Device(), &work.backprojector, &advice, &error));
+  EXPECT_STREQ(advice.kernel, work.backprojector.kernel);
+  work.backprojector.kernel = "no such kernel";
+  EXPECT_EQ(Backend().advise(Device(), &work.backprojector, &advice, nullptr), CONE_UNSUPPORTED);
 }
 
 TEST_P(SeamConformance, FiltersABandToPlainFloats) {
@@ -221,21 +223,22 @@ TEST_P(SeamConformance, BackprojectsALoadedBatchIntoAnyRangeOfSlicesAndMasksIt) 
   const DeviceArray views(Device(), work.views), plain(Device(), filtered);
   const DeviceArray voxels(Device(), Floats(twice.size(), NAN));
   hal_advice advice{};
-  hal_projector *projector = nullptr;
-  ASSERT_CONE_OK(backend.advise(Device(), &work.projector, &advice, &error));
-  ASSERT_CONE_OK(backend.projector_create(Device(), &work.projector, &advice, &projector, &error));
+  hal_backprojector *backprojector = nullptr;
+  ASSERT_CONE_OK(backend.backproject->advise(Device(), &work.backprojector, &advice, &error));
+  ASSERT_CONE_OK(
+      backend.backproject->create(Device(), &work.backprojector, &advice, &backprojector, &error));
   const hal_batch batch{views.Data<hal_view>(), work.views.data(), 3, kBand};
-  ASSERT_CONE_OK(backend.load(projector, &batch, plain.Data(), &error));
+  ASSERT_CONE_OK(backend.backproject->load(backprojector, &batch, plain.Data(), &error));
   hal_slab slab{voxels.Data(), {51, 3, 1}, {19, 17}, slices, 1, background};
-  ASSERT_CONE_OK(backend.backproject(projector, &batch, &slab, &error));
+  ASSERT_CONE_OK(backend.backproject->run(backprojector, &batch, &slab, &error));
   slab.overwrite = 0;
-  ASSERT_CONE_OK(backend.backproject(projector, &batch, &slab, &error));
+  ASSERT_CONE_OK(backend.backproject->run(backprojector, &batch, &slab, &error));
   EXPECT_TRUE(Agree(voxels.Download(), twice, kSingleTolerance));
-  ASSERT_CONE_OK(backend.mask(projector, &field, &slab, &error));
+  ASSERT_CONE_OK(backend.backproject->mask(backprojector, &field, &slab, &error));
   EXPECT_TRUE(Agree(voxels.Download(), masked, kSingleTolerance));
-  ASSERT_CONE_OK(backend.mask(projector, nullptr, &slab, &error));
+  ASSERT_CONE_OK(backend.backproject->mask(backprojector, nullptr, &slab, &error));
   EXPECT_EQ(voxels.Download(), Floats(twice.size(), background));
-  backend.projector_destroy(projector);
+  backend.backproject->destroy(backprojector);
 }
 
 } // namespace

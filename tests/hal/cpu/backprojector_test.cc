@@ -76,7 +76,7 @@ struct Problem {
   }
 };
 
-class CpuProjector : public KernelTest {
+class CpuBackprojector : public KernelTest {
 protected:
   // The volume's centre falls within a pixel of the detector's, unless it is moved by `rise` rows.
   hal_view MakeView(const Problem &problem, const Sight &sight, double rise = 0) {
@@ -119,17 +119,17 @@ protected:
                         {1, 1, 0.5, 2e-3, 1e-3}});
   }
 
-  static Projector Prepare(hal_device *device, const Problem &problem) {
-    hal_projector_setup setup{};
+  static Backprojector Prepare(hal_device *device, const Problem &problem) {
+    hal_backprojector_setup setup{};
     setup.columns = problem.columns;
     setup.rows = setup.max_rows = problem.rows;
     std::copy(problem.size.begin(), problem.size.end(), setup.size);
     setup.kernel = GetParam();
     setup.max_views = static_cast<int32_t>(problem.views.size());
-    return MakeProjector(device, setup);
+    return MakeBackprojector(device, setup);
   }
 
-  static cone_status Add(hal_projector *projector, const Problem &problem, hal_range band,
+  static cone_status Add(hal_backprojector *backprojector, const Problem &problem, hal_range band,
                          const hal_slab &slab) {
     const hal_batch batch{problem.views.data(), problem.views.data(),
                           static_cast<int32_t>(problem.views.size()), band};
@@ -139,8 +139,10 @@ protected:
           problem.pixels.begin() + (view * problem.rows + band.first) * problem.columns;
       plain.insert(plain.end(), first, first + int64_t{band.count} * problem.columns);
     }
-    const cone_status status = cone_hal_cpu.load(projector, &batch, plain.data(), nullptr);
-    return status != CONE_OK ? status : cone_hal_cpu.backproject(projector, &batch, &slab, nullptr);
+    const cone_status status =
+        cone_hal_cpu.backproject->load(backprojector, &batch, plain.data(), nullptr);
+    return status != CONE_OK ? status
+                             : cone_hal_cpu.backproject->run(backprojector, &batch, &slab, nullptr);
   }
 
   static void AddAll(const Problem &problem, const hal_slab &slab, int32_t threads = 1) {
@@ -159,7 +161,7 @@ protected:
   }
 };
 
-TEST_P(CpuProjector, HandlesSizesAroundTilesAndVectors) {
+TEST_P(CpuBackprojector, HandlesSizesAroundTilesAndVectors) {
   for (const Size &size : {Size{1, 1, 1}, Size{15, 2, 63}, Size{16, 1, 64}, Size{17, 1, 65},
                            Size{1, 17, 127}, Size{2, 16, 129}, Size{33, 15, 1}, Size{9, 17, 3},
                            Size{17, 2, 4}, Size{9, 3, 7}, Size{7, 3, 17}, Size{3, 33, 9}}) {
@@ -167,7 +169,7 @@ TEST_P(CpuProjector, HandlesSizesAroundTilesAndVectors) {
   }
 }
 
-TEST_P(CpuProjector, HandlesEveryRowStepRisingOrFalling) {
+TEST_P(CpuBackprojector, HandlesEveryRowStepRisingOrFalling) {
   // One load serves up to 2 rows a voxel, and two shifted ones up to 2 + 2 / (lanes - 1). Split
   // loads give out at 4 or, with narrow vectors, somewhat later.
   for (const double step :
@@ -180,7 +182,7 @@ TEST_P(CpuProjector, HandlesEveryRowStepRisingOrFalling) {
   }
 }
 
-TEST_P(CpuProjector, HandlesEveryDriftAndLean) {
+TEST_P(CpuBackprojector, HandlesEveryDriftAndLean) {
   // The tilted path ends at a drift of 0.99 / (lanes - 1).
   for (const double drift :
        {1e-7, 2e-7, 1e-5, 1e-3, 0.065, 0.067, 0.141, 0.143, 0.329, 0.334, 2.0}) {
@@ -191,7 +193,7 @@ TEST_P(CpuProjector, HandlesEveryDriftAndLean) {
   }
 }
 
-TEST_P(CpuProjector, TakesAllBeyondTheDetectorAsZero) {
+TEST_P(CpuBackprojector, TakesAllBeyondTheDetectorAsZero) {
   for (const int32_t rows : {1, 2, 31, 32, 33, 64}) {
     for (const int32_t columns : {1, 5}) {
       const Problem problem =
@@ -202,7 +204,7 @@ TEST_P(CpuProjector, TakesAllBeyondTheDetectorAsZero) {
   }
 }
 
-TEST_P(CpuProjector, HandlesVoxelsAtAndBehindTheSource) {
+TEST_P(CpuBackprojector, HandlesVoxelsAtAndBehindTheSource) {
   Problem problem = MakeProblem({20, 3, 20}, 40, 40, {{}});
   // w = (x - 4) / 8, and the source is the voxel (4, 1, 10).
   const double matrix[12] = {2.5, 1, 0, -11, 2.5, 0, 1, -20, 0.125, 0, 0, -0.5};
@@ -210,30 +212,30 @@ TEST_P(CpuProjector, HandlesVoxelsAtAndBehindTheSource) {
   EXPECT_LT(Error(problem), kTolerance);
 }
 
-TEST_P(CpuProjector, StaysExactFarFromTheOrigin) {
+TEST_P(CpuBackprojector, StaysExactFarFromTheOrigin) {
   const Problem problem = MakeProblem({1, 1, 20000}, 3, 30000, {{1, 1.4999}, {1, -1.4999, 1e-4}});
   EXPECT_LT(Error(problem), kTolerance);
 }
 
-TEST_P(CpuProjector, GivesTheSameBitsForAnyThreadsSlabsAndBands) {
+TEST_P(CpuBackprojector, GivesTheSameBitsForAnyThreadsSlabsAndBands) {
   Problem problem = MakeProblem({18, 17, 140}, 30, 230, {{1, 1.5}, {1, 1.5, 0.02}, {1, 1.5, 0.4}});
   const std::vector<float> whole = Backproject(problem);
   EXPECT_TRUE(Backproject(problem, 3) == whole);
 
   const Device device = OpenCpu(2);
-  const Projector projector = Prepare(device.get(), problem);
+  const Backprojector backprojector = Prepare(device.get(), problem);
   std::vector<float> pieces(whole.size());
   for (const hal_range slices : {hal_range{0, 1}, {1, 70}, {71, 5}, {76, 52}, {128, 12}}) {
     // Slice z is seen within 7 rows of 115 + 1.5 (z - 69.5).
     const int32_t first = slices.first * 3 / 2 + 3;
     const hal_range band{first, std::min(slices.count * 3 / 2 + 16, problem.rows - first)};
     const hal_slab slab = problem.Slab(&pieces[size_t{18} * 17 * slices.first], slices);
-    ASSERT_EQ(Add(projector.get(), problem, band, slab), CONE_OK);
+    ASSERT_EQ(Add(backprojector.get(), problem, band, slab), CONE_OK);
   }
   EXPECT_TRUE(pieces == whole);
 }
 
-TEST_P(CpuProjector, WritesOnlyItsVoxelsWithAnyStrides) {
+TEST_P(CpuBackprojector, WritesOnlyItsVoxelsWithAnyStrides) {
   const Problem problem = MakeMixedProblem({19, 2, 21});
   const std::vector<float> packed = Backproject(problem);
   using Strides = std::array<int64_t, 3>;
@@ -255,7 +257,7 @@ TEST_P(CpuProjector, WritesOnlyItsVoxelsWithAnyStrides) {
   }
 }
 
-TEST_P(CpuProjector, ReachesVoxelsBeyond32Bits) {
+TEST_P(CpuBackprojector, ReachesVoxelsBeyond32Bits) {
   const Problem problem = MakeMixedProblem({3, 1, 3});
   const int64_t stride = int64_t{1} << 31;
   const size_t bytes = (2 * stride + 3) * sizeof(float);
@@ -271,43 +273,45 @@ TEST_P(CpuProjector, ReachesVoxelsBeyond32Bits) {
   munmap(memory, bytes);
 }
 
-TEST_P(CpuProjector, MasksWhatIsOutsideTheField) {
+TEST_P(CpuBackprojector, MasksWhatIsOutsideTheField) {
   const Problem problem = MakeProblem({19, 18, 70}, 1, 1, {{}});
   const Device device = OpenCpu(2);
-  const Projector projector = Prepare(device.get(), problem);
+  const Backprojector backprojector = Prepare(device.get(), problem);
   std::vector<float> volume(size_t{19} * 18 * 6, 1);
   hal_slab slab = problem.Slab(volume.data(), {61, 6});
   slab.background = -5;
   const hal_field field{{1, 0, 0, -9, 0, 0, 1, 0, 0, 1, 0, -9}, 8.5, 61.5, 0, 65.5, 0};
-  ASSERT_EQ(cone_hal_cpu.mask(projector.get(), &field, &slab, nullptr), CONE_OK);
+  ASSERT_EQ(cone_hal_cpu.backproject->mask(backprojector.get(), &field, &slab, nullptr), CONE_OK);
   for (int k = 0; k < 19 * 18 * 6; ++k) {
     const int slice = k / (19 * 18);
     const int y = k / 19 % 18;
     const bool inside = std::hypot(k % 19 - 9, y - 9) < 8.5 && slice > 0 && slice < 5;
     ASSERT_EQ(volume[k], inside ? 1 : -5) << k;
   }
-  ASSERT_EQ(cone_hal_cpu.mask(projector.get(), nullptr, &slab, nullptr), CONE_OK);
+  ASSERT_EQ(cone_hal_cpu.backproject->mask(backprojector.get(), nullptr, &slab, nullptr), CONE_OK);
   EXPECT_TRUE(volume == std::vector<float>(volume.size(), -5));
 }
 
-TEST_P(CpuProjector, StopsWhenCancelledAndRunsAgain) {
+TEST_P(CpuBackprojector, StopsWhenCancelledAndRunsAgain) {
   const Problem problem = MakeMixedProblem({5, 4, 3});
   int cancelled = 1;
   const Device device = OpenCpu(2, &cancelled);
-  const Projector projector = Prepare(device.get(), problem);
+  const Backprojector backprojector = Prepare(device.get(), problem);
   std::vector<float> volume(problem.Voxels());
   const hal_slab slab = problem.Slab(volume.data(), {0, 3});
   const hal_batch batch{problem.views.data(), problem.views.data(), 5, {0, problem.rows}};
-  EXPECT_EQ(Add(projector.get(), problem, batch.rows, slab), CONE_CANCELLED);
+  EXPECT_EQ(Add(backprojector.get(), problem, batch.rows, slab), CONE_CANCELLED);
   cancelled = 0;
-  EXPECT_EQ(Add(projector.get(), problem, batch.rows, slab), CONE_OK);
+  EXPECT_EQ(Add(backprojector.get(), problem, batch.rows, slab), CONE_OK);
   EXPECT_TRUE(volume == Backproject(problem));
   cancelled = 1;
-  EXPECT_EQ(cone_hal_cpu.backproject(projector.get(), &batch, &slab, nullptr), CONE_CANCELLED);
-  EXPECT_EQ(cone_hal_cpu.mask(projector.get(), nullptr, &slab, nullptr), CONE_CANCELLED);
+  EXPECT_EQ(cone_hal_cpu.backproject->run(backprojector.get(), &batch, &slab, nullptr),
+            CONE_CANCELLED);
+  EXPECT_EQ(cone_hal_cpu.backproject->mask(backprojector.get(), nullptr, &slab, nullptr),
+            CONE_CANCELLED);
 }
 
-INSTANTIATE_TEST_SUITE_P(Each, CpuProjector, AllKernels(), KernelName);
+INSTANTIATE_TEST_SUITE_P(Each, CpuBackprojector, AllKernels(), KernelName);
 
 } // namespace
 } // namespace conebeam::test

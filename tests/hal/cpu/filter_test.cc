@@ -120,22 +120,23 @@ protected:
     }
   }
 
-  // Only a projector can name a kernel, so the rows are read back through one, by views whose
+  // Only a backprojector can name a kernel, so the rows are read back through one, by views whose
   // matrices make each pixel a voxel.
   std::vector<float> Filter(hal_range band, int32_t threads = 1, bool plain = false) {
     const Device device = OpenCpu(threads);
     const int32_t columns = scan_.setup.columns;
     hal_filter *filter = nullptr;
-    EXPECT_EQ(cone_hal_cpu.filter_create(device.get(), &scan_.setup, &filter, nullptr), CONE_OK);
-    const Projector projector = MakeProjector(device.get(), {columns,
-                                                             scan_.Rows(),
-                                                             {columns, kViews, scan_.Rows()},
-                                                             CONE_PRECISION_SINGLE,
-                                                             GetParam(),
-                                                             nullptr,
-                                                             0,
-                                                             kViews,
-                                                             scan_.Rows()});
+    EXPECT_EQ(cone_hal_cpu.filter->create(device.get(), &scan_.setup, &filter, nullptr), CONE_OK);
+    const Backprojector backprojector =
+        MakeBackprojector(device.get(), {columns,
+                                         scan_.Rows(),
+                                         {columns, kViews, scan_.Rows()},
+                                         CONE_PRECISION_SINGLE,
+                                         GetParam(),
+                                         nullptr,
+                                         0,
+                                         kViews,
+                                         scan_.Rows()});
     for (int32_t view = 0; view < kViews; ++view) {
       // All other lines of the volume miss this view.
       scan_.views[view].matrix[1] = columns + 2;
@@ -143,10 +144,11 @@ protected:
     }
     std::vector<float> result(static_cast<size_t>(kViews) * band.count * columns);
     const hal_batch batch{scan_.views, scan_.views, kViews, band};
-    EXPECT_EQ(cone_hal_cpu.filter(filter, &batch, &scan_.raw, plain ? nullptr : projector.get(),
-                                  result.data(), nullptr),
+    EXPECT_EQ(cone_hal_cpu.filter->run(filter, &batch, &scan_.raw,
+                                       plain ? nullptr : backprojector.get(), result.data(),
+                                       nullptr),
               CONE_OK);
-    cone_hal_cpu.filter_destroy(filter);
+    cone_hal_cpu.filter->destroy(filter);
     if (!plain) {
       const hal_slab slab{result.data(),
                           {1, int64_t{band.count} * columns, columns},
@@ -154,7 +156,8 @@ protected:
                           band,
                           1,
                           0};
-      EXPECT_EQ(cone_hal_cpu.backproject(projector.get(), &batch, &slab, nullptr), CONE_OK);
+      EXPECT_EQ(cone_hal_cpu.backproject->run(backprojector.get(), &batch, &slab, nullptr),
+                CONE_OK);
     }
     return result;
   }
@@ -275,12 +278,12 @@ TEST_P(CpuFilter, StopsWhenCancelled) {
   const int cancelled = 1;
   const Device device = OpenCpu(2, &cancelled);
   hal_filter *filter = nullptr;
-  ASSERT_EQ(cone_hal_cpu.filter_create(device.get(), &scan_.setup, &filter, nullptr), CONE_OK);
+  ASSERT_EQ(cone_hal_cpu.filter->create(device.get(), &scan_.setup, &filter, nullptr), CONE_OK);
   const hal_batch batch{scan_.views, scan_.views, kViews, {0, 3}};
   std::vector<float> plain(scan_.readings.size());
-  EXPECT_EQ(cone_hal_cpu.filter(filter, &batch, &scan_.raw, nullptr, plain.data(), nullptr),
+  EXPECT_EQ(cone_hal_cpu.filter->run(filter, &batch, &scan_.raw, nullptr, plain.data(), nullptr),
             CONE_CANCELLED);
-  cone_hal_cpu.filter_destroy(filter);
+  cone_hal_cpu.filter->destroy(filter);
 }
 
 INSTANTIATE_TEST_SUITE_P(Each, CpuFilter, InstructionSets(), KernelName);

@@ -17,7 +17,7 @@
 namespace conebeam::test {
 
 using Device = std::unique_ptr<hal_device, void (*)(hal_device *)>;
-using Projector = std::unique_ptr<hal_projector, void (*)(hal_projector *)>;
+using Backprojector = std::unique_ptr<hal_backprojector, void (*)(hal_backprojector *)>;
 
 inline Device OpenCpu(int32_t threads, const int *cancelled = nullptr) {
   hal_options options{};
@@ -28,12 +28,13 @@ inline Device OpenCpu(int32_t threads, const int *cancelled = nullptr) {
   return {device, cone_hal_cpu.close};
 }
 
-inline Projector MakeProjector(hal_device *device, const hal_projector_setup &setup) {
+inline Backprojector MakeBackprojector(hal_device *device, const hal_backprojector_setup &setup) {
   hal_advice advice{};
-  hal_projector *projector = nullptr;
-  EXPECT_EQ(cone_hal_cpu.advise(device, &setup, &advice, nullptr), CONE_OK);
-  EXPECT_EQ(cone_hal_cpu.projector_create(device, &setup, &advice, &projector, nullptr), CONE_OK);
-  return {projector, cone_hal_cpu.projector_destroy};
+  hal_backprojector *backprojector = nullptr;
+  EXPECT_EQ(cone_hal_cpu.backproject->advise(device, &setup, &advice, nullptr), CONE_OK);
+  EXPECT_EQ(cone_hal_cpu.backproject->create(device, &setup, &advice, &backprojector, nullptr),
+            CONE_OK);
+  return {backprojector, cone_hal_cpu.backproject->destroy};
 }
 
 // The largest difference, as a share of the largest expected value. NaN if any value is.
@@ -55,11 +56,11 @@ double WorstError(const std::vector<float> &actual, const std::vector<Expected> 
 class KernelTest : public testing::TestWithParam<const char *> {
 protected:
   void SetUp() override {
-    hal_projector_setup setup{};
+    hal_backprojector_setup setup{};
     setup.kernel = GetParam();
     hal_advice advice{};
     cone_error error{};
-    if (cone_hal_cpu.advise(OpenCpu(1).get(), &setup, &advice, &error) != CONE_OK) {
+    if (cone_hal_cpu.backproject->advise(OpenCpu(1).get(), &setup, &advice, &error) != CONE_OK) {
       const std::string reason = error.message;
       ASSERT_NE(reason.find("lacks the instructions"), std::string::npos) << reason;
       GTEST_SKIP() << reason;

@@ -73,7 +73,7 @@ struct Asked {
 
   std::vector<hal_view> views;
   hal_device device{};
-  hal_projector_setup setup{};
+  hal_backprojector_setup setup{};
   hal_advice advice{};
   cone_error error{};
   cone_status status;
