@@ -1,4 +1,4 @@
-/* What the public filter asks of the scheduler, and of the reference in its place.
+/* Runs a workload on an open pipeline.
  *
  * Arguments have been checked. A scan is `begin`, then either `run`, or any number of `push` and
  * `deliver`. After a failure the engine is idle, and the next scan may begin.
@@ -7,37 +7,27 @@
 #define RECON_ENGINE_ENGINE_H
 
 #include "recon/engine/pipeline.h"
-#include "recon/reference/fdk.h"
 
-typedef struct cone_engine_calls {
-  cone_status (*begin)(void *engine, cone_error *error);
-  cone_status (*run)(void *engine, const cone_input *input, const cone_output *output,
-                     cone_error *error);
-  /* The input holds the one frame. */
-  cone_status (*push)(void *engine, const cone_exposure *exposure, const cone_input *input,
-                      cone_error *error);
-  cone_status (*deliver)(void *engine, const cone_output *output, cone_error *error);
-  /* Fills in the counts and the stages' times, after `run` or `deliver`. */
-  void (*describe)(const void *engine, cone_fdk_report *report);
-} cone_engine_calls;
+cone_status cone_engine_begin(cone_pipeline *pipeline, cone_error *error);
 
-/* Its engine is a cone_pipeline. */
-extern const cone_engine_calls cone_scheduler_calls;
+/* Takes every planned view from the input, for each slab that the output asks for. */
+cone_status cone_engine_run(cone_pipeline *pipeline, const cone_input *input,
+                            const cone_output *output, cone_error *error);
 
-/* Its engine is a cone_reference_engine. */
-extern const cone_engine_calls cone_reference_calls;
+/* Adds the one frame that the input holds. */
+cone_status cone_engine_push(cone_pipeline *pipeline, const hal_view *view, const cone_input *input,
+                             cone_error *error);
 
-typedef struct cone_reference_engine {
-  const cone_problem *problem;
-  cone_reference *reference;
-  int32_t slab_slices;
-} cone_reference_engine;
+/* Writes the volume of the frames that were pushed so far. */
+cone_status cone_engine_deliver(cone_pipeline *pipeline, const cone_output *output,
+                                cone_error *error);
 
-/* Sets *slab to the one that follows `previous`, which is -1 at first, or to -1 at the end. */
-cone_status cone_next_slab(const cone_sink *sink, int64_t previous, int64_t slab_count,
-                           int64_t *slab, cone_error *error);
+/* Seconds since `begin`, complete after `run` or `deliver`. */
+typedef struct cone_engine_times {
+  double read, write; /* of the busiest thread */
+  double stages[CONE_STAGE_COUNT];
+} cone_engine_times;
 
-/* Tells the host, and fails with CONE_CANCELLED if it asks for that. */
-cone_status cone_report_progress(const cone_problem *problem, double fraction, cone_error *error);
+cone_engine_times cone_engine_get_times(const cone_pipeline *pipeline);
 
 #endif

@@ -9,24 +9,13 @@
 #include "hal/os/pool.h"
 #include "recon/engine/plan.h"
 
-/* One step of the loop: a batch of views, cut to a band, for a slab. */
-typedef struct cone_item {
-  int64_t slab; /* -1 once there is no more to do */
-  hal_range slices;
-  hal_range band;
-  hal_range counted; /* the band's rows that the slab before it does not have */
-  int32_t first_view, view_count;
-  cone_pixel_type type;
-  int half; /* of the double buffers for batches */
-} cone_item;
-
-/* Views come from `source`, unless the filtering device can read `image` where it is. */
+/* Views come from `source`, unless the view stage's device can read `image` where it is. */
 typedef struct cone_input {
   cone_source source;
   const cone_image *image;
 } cone_input;
 
-/* Slabs go to `sink`, unless the projecting device can make them in `image` itself. */
+/* Slabs go to `sink`, unless the volume stage's device can make them in `image` itself. */
 typedef struct cone_output {
   cone_sink sink;
   const cone_image *image;
@@ -35,35 +24,33 @@ typedef struct cone_output {
 /* Points in the life of a batch. */
 typedef enum cone_batch_fence {
   CONE_UPLOADED,
-  CONE_FILTER_BEGUN,
-  CONE_FILTER_ENDED,
-  CONE_PROJECTION_BEGUN,
-  CONE_PROJECTION_ENDED,
+  CONE_PREPARE_BEGUN,
+  CONE_PREPARE_ENDED,
+  CONE_ACCUMULATE_BEGUN,
+  CONE_ACCUMULATE_ENDED,
   CONE_RELEASED, /* the GPU no longer reads this half of the buffers */
-  CONE_CALLED,   /* not tied to a batch: these two alternate between calls of the backprojector */
+  CONE_CALLED,   /* not tied to a batch: these two alternate between calls of `accumulate` */
   CONE_SLAB_MADE,
   CONE_BATCH_FENCE_COUNT
 } cone_batch_fence;
 
 /* What belongs to one reading or writing thread. A reader alternates between two slots. */
-typedef struct cone_lane {
+typedef struct cone_io_thread {
   hal_fence *copied[2];
   int turn;
   double seconds; /* in the source or the sink, in this run */
-} cone_lane;
+} cone_io_thread;
 
 typedef struct cone_pipeline {
-  const cone_problem *problem;
+  const cone_workload *workload;
   cone_plan plan;
   const int *cancelled;
   cone_stage gpu; /* a stage that is on a GPU, if any is */
 
   char *buffers[CONE_BUFFER_COUNT];
-  hal_filter *filter;
-  hal_backprojector *backprojector;
   hal_fence *fences[CONE_BATCH_FENCE_COUNT][2];
   hal_pool *reader_pool, *writer_pool;
-  cone_lane *readers, *writers;
+  cone_io_thread *readers, *writers;
 
   /* The run in progress */
   int stopping; /* atomic: something failed, so the threads skip what is left */
@@ -78,7 +65,7 @@ typedef struct cone_pipeline {
     int64_t pieces_left; /* atomic */
   } storing;
 
-  int untimed[2]; /* a batch in this half has times that are not yet collected */
+  int untimed[2]; /* for each half: its last batch's times are still to be collected */
   int64_t calls;
   int64_t slabs_made;
   double stage_seconds[CONE_STAGE_COUNT];
@@ -86,16 +73,16 @@ typedef struct cone_pipeline {
 } cone_pipeline;
 
 /* On failure, sets *blamed to the stage that could not be set up; the pipeline must still be
- * closed. The problem, the plan's devices and the flag that cancels must outlive it. */
-cone_status cone_pipeline_open(cone_pipeline *pipeline, const cone_problem *problem,
+ * closed. The workload, the plan's devices and the flag that cancels must outlive it. */
+cone_status cone_pipeline_open(cone_pipeline *pipeline, const cone_workload *workload,
                                const cone_plan *plan, const int *cancelled, cone_stage *blamed,
                                cone_error *error);
 
 /* Accepts a zeroed pipeline, and leaves one. */
 void cone_pipeline_close(cone_pipeline *pipeline);
 
-static inline void *cone_pipeline_part(const cone_pipeline *pipeline, cone_buffer_name name,
-                                       int64_t part) {
+/* `name` is a cone_buffer_name, or CONE_WORKLOAD_BUFFERS plus the workload's own number. */
+static inline void *cone_pipeline_part(const cone_pipeline *pipeline, int name, int64_t part) {
   return pipeline->buffers[name] + part * pipeline->plan.buffers[name].part_bytes;
 }
 
@@ -112,8 +99,8 @@ static inline int cone_pipeline_halted(const cone_pipeline *pipeline) {
          __atomic_load_n(&pipeline->stopping, __ATOMIC_RELAXED);
 }
 
-/* CONE_CANCELLED if it is halted. If that is for a thread's failure, its pool has the real status.
- */
+/* Fails with CONE_CANCELLED if the run was cancelled or a thread failed. In the second case the
+ * thread's pool holds the real status. */
 static inline cone_status cone_pipeline_check(const cone_pipeline *pipeline, cone_error *error) {
   return cone_pipeline_halted(pipeline) ? cone_error_set(error, CONE_CANCELLED, "cancelled")
                                         : CONE_OK;
@@ -124,20 +111,20 @@ static inline cone_status cone_pipeline_check(const cone_pipeline *pipeline, con
 /* If the image is in device memory, checks that it is the GPU's and waits for its stream. */
 cone_status cone_pipeline_adopt(cone_pipeline *pipeline, const cone_image *image,
                                 cone_error *error);
-/* Sets *slot to where reader `lane` should put data that are meant for `destination`, on the
- * filtering device. Once they are there, cone_transfer_send takes them the rest of the way. */
-cone_status cone_transfer_slot(cone_pipeline *pipeline, int32_t lane, void *destination,
+/* Sets *slot to where reader `thread` should put data that are meant for `destination`, on the
+ * view stage's device. Once they are there, cone_transfer_send takes them the rest of the way. */
+cone_status cone_transfer_slot(cone_pipeline *pipeline, int32_t thread, void *destination,
                                void **slot, cone_error *error);
-cone_status cone_transfer_send(cone_pipeline *pipeline, int32_t lane, void *destination,
+cone_status cone_transfer_send(cone_pipeline *pipeline, int32_t thread, void *destination,
                                size_t bytes, cone_error *error);
 /* Where the readings go for place `place` of the item's batch, and their size. */
 void *cone_transfer_place(const cone_pipeline *pipeline, const cone_item *item, int32_t place,
                           size_t *bytes);
 /* Makes a half of the batch buffers safe to fill. */
 cone_status cone_transfer_claim(cone_pipeline *pipeline, int half, cone_error *error);
-/* Reads view `view` of a source into place `place` of the item's batch, as reader `lane`. */
+/* Reads view `view` of a source into place `place` of the item's batch, as reader `thread`. */
 cone_status cone_transfer_view(cone_pipeline *pipeline, const cone_item *item, int32_t place,
-                               const cone_source *source, int64_t view, int32_t lane,
+                               const cone_source *source, int64_t view, int32_t thread,
                                cone_error *error);
 /* Starts the readers on an item of the run's input. Finish them through their pool. */
 cone_status cone_transfer_load(cone_pipeline *pipeline, const cone_item *item, cone_error *error);
@@ -151,11 +138,11 @@ cone_status cone_transfer_store(cone_pipeline *pipeline, int64_t slab, const hal
 
 /* Where the item's slab is made. */
 hal_slab cone_compute_slab(const cone_pipeline *pipeline, const cone_item *item);
-/* Filters a committed batch and adds it to its slab. */
+/* Prepares a committed batch and adds it to its slab. */
 cone_status cone_compute_batch(cone_pipeline *pipeline, const cone_item *item, cone_error *error);
-/* Masks a slab that has all its views, or fills one that has none. */
-cone_status cone_compute_finish(cone_pipeline *pipeline, const hal_slab *slab, int empty,
-                                cone_error *error);
+/* The item's views, as the stage's device reads them. */
+hal_batch cone_compute_views(const cone_pipeline *pipeline, const cone_item *item,
+                             cone_stage stage);
 /* Waits for the last batch in a half, and adds its times to the run's. */
 cone_status cone_compute_collect(cone_pipeline *pipeline, int half, cone_error *error);
 

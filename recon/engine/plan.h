@@ -1,39 +1,20 @@
-/* How a problem is cut into slabs, batches and bands to fit the budgets, and the buffers for that.
+/* How a workload is cut into slabs, batches and bands to fit the budgets, and the buffers for that.
  */
 #ifndef RECON_ENGINE_PLAN_H
 #define RECON_ENGINE_PLAN_H
 
-#include "hal/hal.h"
-#include "recon/fdk/problem.h"
+#include "recon/engine/workload.h"
 
-typedef enum cone_stage { CONE_FILTERING, CONE_PROJECTING, CONE_STAGE_COUNT } cone_stage;
-
-/* Each of these comes in `parts` equal parts. */
 typedef enum cone_buffer_name {
-  CONE_RAW,          /* readings; one batch is filled while the other is filtered */
-  CONE_HOST_VIEWS,   /* the hal_views of those two batches */
-  CONE_DEVICE_VIEWS, /* and their copies on a GPU */
-  CONE_UPLOAD,       /* two slots for each thread that reads, each for one view's band */
-  CONE_DOWNLOAD,     /* one slot for each thread that writes, each for one piece of a slab */
-  CONE_SLABS,        /* one is written while the other is made */
-  CONE_PLAIN_HOST,   /* a filtered batch, where the stages are on different back ends */
-  CONE_PLAIN_DEVICE,
-  CONE_COUNTS,
-  CONE_HOST_COUNTS,
-  CONE_REDUNDANCY, /* a row of weights for each view */
-  CONE_DARK,       /* a GPU's copies of the corrections' images */
-  CONE_FLATS,
-  CONE_REPAIRS,
-  CONE_RINGS,
-  CONE_BUFFER_COUNT
+  CONE_RAW,              /* readings; one batch is filled while the other is prepared */
+  CONE_HOST_VIEWS,       /* the hal_views of those two batches */
+  CONE_DEVICE_VIEWS,     /* and their copies on a GPU */
+  CONE_UPLOAD,           /* two slots for each thread that reads, each for one view's band */
+  CONE_DOWNLOAD,         /* one slot for each thread that writes, each for one piece of a slab */
+  CONE_SLABS,            /* one is written while the other is made */
+  CONE_WORKLOAD_BUFFERS, /* the first of those that the workload lists */
+  CONE_BUFFER_COUNT = CONE_WORKLOAD_BUFFERS + CONE_MOST_WORKLOAD_BUFFERS
 } cone_buffer_name;
-
-typedef struct cone_buffer {
-  cone_stage stage; /* on whose device it is allocated */
-  hal_space space;
-  int64_t parts; /* 0 if it is not needed */
-  int64_t part_bytes;
-} cone_buffer;
 
 typedef struct cone_plan {
   hal_device *devices[CONE_STAGE_COUNT];
@@ -53,19 +34,18 @@ static inline int cone_is_remote(const hal_device *device) {
 }
 
 /* Fills in a plan whose devices are set. Fails if not even the smallest plan fits the budgets. */
-cone_status cone_plan_make(cone_plan *plan, const cone_problem *problem, cone_error *error);
+cone_status cone_plan_make(cone_plan *plan, const cone_workload *workload, cone_error *error);
 
-/* The settings' host budget, or its default. */
-int64_t cone_host_budget(const cone_fdk_settings *settings);
+/* A stage that is on a GPU, if any is. */
+static inline cone_stage cone_plan_gpu_stage(const cone_plan *plan) {
+  return cone_is_remote(plan->devices[CONE_VIEW_STAGE]) ? CONE_VIEW_STAGE : CONE_VOLUME_STAGE;
+}
 
-hal_range cone_slab_slices(const cone_problem *problem, int32_t slab_slices, int64_t slab);
+/* The budget for a setting of `host_memory` bytes, where 0 selects the default. */
+int64_t cone_host_budget(int64_t host_memory);
 
-/* The filtered rows that a slab needs, and the rows that must be read to make them. */
-hal_range cone_plan_band(const cone_plan *plan, const cone_problem *problem, int64_t slab);
-hal_range cone_raw_band(const cone_problem *problem, hal_range band);
-
-/* The setups of the two stages. The filter's pointers to device memory are still to be set. */
-hal_filter_setup cone_plan_filter(const cone_plan *plan, const cone_problem *problem);
-hal_backprojector_setup cone_plan_backprojector(const cone_plan *plan, const cone_problem *problem);
+/* The prepared rows that a slab needs, and the rows that must be read to make them. */
+hal_range cone_plan_band(const cone_plan *plan, const cone_workload *workload, int64_t slab);
+hal_range cone_raw_band(const cone_workload *workload, hal_range band);
 
 #endif

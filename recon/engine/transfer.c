@@ -1,4 +1,4 @@
-/* Batches on their way from a source to the filtering device, and slabs on theirs to a sink.
+/* Batches on their way from a source to the view stage's device, and slabs on theirs to a sink.
  *
  * Each thread copies through pinned slots of its own, so the threads never wait for each other, and
  * pinned memory does not grow with the job.
@@ -20,60 +20,60 @@ cone_status cone_pipeline_adopt(cone_pipeline *pipeline, const cone_image *image
   return CONE_ON(pipeline, pipeline->gpu, adopt, lowest, bytes, image->stream, error);
 }
 
-cone_status cone_transfer_slot(cone_pipeline *pipeline, int32_t lane, void *destination,
+cone_status cone_transfer_slot(cone_pipeline *pipeline, int32_t thread, void *destination,
                                void **slot, cone_error *error) {
-  if (!cone_stage_is_remote(pipeline, CONE_FILTERING)) {
+  if (!cone_stage_is_remote(pipeline, CONE_VIEW_STAGE)) {
     *slot = destination;
     return CONE_OK;
   }
-  const cone_lane *reader = &pipeline->readers[lane];
-  *slot = cone_pipeline_part(pipeline, CONE_UPLOAD, 2 * lane + reader->turn);
-  return CONE_ON(pipeline, CONE_FILTERING, wait, reader->copied[reader->turn], error);
+  const cone_io_thread *reader = &pipeline->readers[thread];
+  *slot = cone_pipeline_part(pipeline, CONE_UPLOAD, 2 * thread + reader->turn);
+  return CONE_ON(pipeline, CONE_VIEW_STAGE, wait, reader->copied[reader->turn], error);
 }
 
-cone_status cone_transfer_send(cone_pipeline *pipeline, int32_t lane, void *destination,
+cone_status cone_transfer_send(cone_pipeline *pipeline, int32_t thread, void *destination,
                                size_t bytes, cone_error *error) {
-  if (!cone_stage_is_remote(pipeline, CONE_FILTERING)) {
+  if (!cone_stage_is_remote(pipeline, CONE_VIEW_STAGE)) {
     return CONE_OK;
   }
-  cone_lane *reader = &pipeline->readers[lane];
+  cone_io_thread *reader = &pipeline->readers[thread];
   const int turn = reader->turn;
   reader->turn = !turn;
-  CONE_TRY(CONE_ON(pipeline, CONE_FILTERING, copy, HAL_UPLOAD, HAL_TO_DEVICE, destination,
-                   cone_pipeline_part(pipeline, CONE_UPLOAD, 2 * lane + turn), bytes, error));
-  return CONE_ON(pipeline, CONE_FILTERING, record, HAL_UPLOAD, reader->copied[turn], error);
+  CONE_TRY(CONE_ON(pipeline, CONE_VIEW_STAGE, copy, HAL_UPLOAD, HAL_TO_DEVICE, destination,
+                   cone_pipeline_part(pipeline, CONE_UPLOAD, 2 * thread + turn), bytes, error));
+  return CONE_ON(pipeline, CONE_VIEW_STAGE, record, HAL_UPLOAD, reader->copied[turn], error);
 }
 
 void *cone_transfer_place(const cone_pipeline *pipeline, const cone_item *item, int32_t place,
                           size_t *bytes) {
-  const cone_problem *problem = pipeline->problem;
-  *bytes = (size_t)(cone_pixel_size(item->type) * problem->acquisition.columns *
-                    cone_raw_band(problem, item->band).count);
+  const cone_workload *workload = pipeline->workload;
+  *bytes = (size_t)(cone_pixel_size(item->type) * workload->corrector->hal.columns *
+                    cone_raw_band(workload, item->band).count);
   return (char *)cone_pipeline_part(pipeline, CONE_RAW, item->half) + (size_t)place * *bytes;
 }
 
 cone_status cone_transfer_claim(cone_pipeline *pipeline, int half, cone_error *error) {
-  /* The host's copy of the views is free once it was sent, and the GPU's buffers once it is done.
-   */
+  /* The host's hal_views may be overwritten once they are uploaded. The GPU's buffers may be
+   * overwritten once the batch that last used them has been computed. */
   CONE_TRY(CONE_ON(pipeline, pipeline->gpu, wait, pipeline->fences[CONE_UPLOADED][half], error));
   return CONE_ON(pipeline, pipeline->gpu, hold, HAL_UPLOAD, pipeline->fences[CONE_RELEASED][half],
                  error);
 }
 
 cone_status cone_transfer_view(cone_pipeline *pipeline, const cone_item *item, int32_t place,
-                               const cone_source *source, int64_t view, int32_t lane,
+                               const cone_source *source, int64_t view, int32_t thread,
                                cone_error *error) {
-  const cone_problem *problem = pipeline->problem;
+  const cone_workload *workload = pipeline->workload;
   const cone_region region =
-      cone_corrector_region(&problem->corrector, view, cone_raw_band(problem, item->band));
+      cone_corrector_region(workload->corrector, view, cone_raw_band(workload, item->band));
   size_t bytes = 0;
   void *destination = cone_transfer_place(pipeline, item, place, &bytes);
   void *slot = NULL;
-  CONE_TRY(cone_transfer_slot(pipeline, lane, destination, &slot, error));
+  CONE_TRY(cone_transfer_slot(pipeline, thread, destination, &slot, error));
   const double start = cone_hal_now();
   CONE_TRY(source->read(source->user, &region, slot, error));
-  pipeline->readers[lane].seconds += cone_hal_now() - start;
-  return cone_transfer_send(pipeline, lane, destination, bytes, error);
+  pipeline->readers[thread].seconds += cone_hal_now() - start;
+  return cone_transfer_send(pipeline, thread, destination, bytes, error);
 }
 
 static cone_status stop_on_failure(cone_pipeline *pipeline, cone_status status) {
@@ -83,8 +83,8 @@ static cone_status stop_on_failure(cone_pipeline *pipeline, cone_status status) 
   return status;
 }
 
-/* A task that is skipped is no failure of its own; the loop sees that the run is halted. */
-static cone_status read_task(void *user, int64_t place, int32_t lane, cone_error *error) {
+/* In a halted run a task does nothing and succeeds, so that the pool keeps the first real error. */
+static cone_status read_task(void *user, int64_t place, int32_t thread, cone_error *error) {
   cone_pipeline *pipeline = user;
   const cone_item *item = &pipeline->loading;
   if (cone_pipeline_halted(pipeline)) {
@@ -92,13 +92,13 @@ static cone_status read_task(void *user, int64_t place, int32_t lane, cone_error
   }
   return stop_on_failure(pipeline,
                          cone_transfer_view(pipeline, item, (int32_t)place, &pipeline->input.source,
-                                            item->first_view + place, lane, error));
+                                            item->first_view + place, thread, error));
 }
 
 cone_status cone_transfer_load(cone_pipeline *pipeline, const cone_item *item, cone_error *error) {
   CONE_TRY(cone_transfer_claim(pipeline, item->half, error));
   memcpy(cone_pipeline_part(pipeline, CONE_HOST_VIEWS, item->half),
-         pipeline->problem->views + item->first_view, (size_t)item->view_count * sizeof(hal_view));
+         pipeline->workload->views + item->first_view, (size_t)item->view_count * sizeof(hal_view));
   if (!pipeline->input.image) {
     pipeline->loading = *item;
     cone_hal_pool_start(pipeline->reader_pool, item->view_count,
@@ -123,7 +123,7 @@ cone_status cone_transfer_commit(cone_pipeline *pipeline, const cone_item *item,
   return CONE_ON(pipeline, gpu, hold, HAL_COMPUTE, uploaded, error);
 }
 
-static cone_status write_piece(cone_pipeline *pipeline, int64_t piece, int32_t lane,
+static cone_status write_piece(cone_pipeline *pipeline, int64_t piece, int32_t thread,
                                cone_error *error) {
   const int64_t first = piece * pipeline->plan.piece_planes;
   cone_region region = pipeline->storing.region;
@@ -132,13 +132,13 @@ static cone_status write_piece(cone_pipeline *pipeline, int64_t piece, int32_t l
   region.size[2] = cone_min(pipeline->plan.piece_planes, region.size[2] - first);
   const float *voxels = pipeline->storing.voxels + first * plane;
 
-  cone_lane *writer = &pipeline->writers[lane];
-  if (cone_stage_is_remote(pipeline, CONE_PROJECTING)) {
-    float *slot = cone_pipeline_part(pipeline, CONE_DOWNLOAD, lane);
-    CONE_TRY(CONE_ON(pipeline, CONE_PROJECTING, copy, HAL_DOWNLOAD, HAL_TO_HOST, slot, voxels,
+  cone_io_thread *writer = &pipeline->writers[thread];
+  if (cone_stage_is_remote(pipeline, CONE_VOLUME_STAGE)) {
+    float *slot = cone_pipeline_part(pipeline, CONE_DOWNLOAD, thread);
+    CONE_TRY(CONE_ON(pipeline, CONE_VOLUME_STAGE, copy, HAL_DOWNLOAD, HAL_TO_HOST, slot, voxels,
                      (size_t)(region.size[2] * plane) * sizeof *voxels, error));
-    CONE_TRY(CONE_ON(pipeline, CONE_PROJECTING, record, HAL_DOWNLOAD, writer->copied[0], error));
-    CONE_TRY(CONE_ON(pipeline, CONE_PROJECTING, wait, writer->copied[0], error));
+    CONE_TRY(CONE_ON(pipeline, CONE_VOLUME_STAGE, record, HAL_DOWNLOAD, writer->copied[0], error));
+    CONE_TRY(CONE_ON(pipeline, CONE_VOLUME_STAGE, wait, writer->copied[0], error));
     voxels = slot;
   }
   const cone_sink *sink = &pipeline->output.sink;
@@ -152,20 +152,20 @@ static cone_status write_piece(cone_pipeline *pipeline, int64_t piece, int32_t l
   return CONE_OK;
 }
 
-static cone_status write_task(void *user, int64_t piece, int32_t lane, cone_error *error) {
+static cone_status write_task(void *user, int64_t piece, int32_t thread, cone_error *error) {
   cone_pipeline *pipeline = user;
   return cone_pipeline_halted(pipeline)
              ? CONE_OK
-             : stop_on_failure(pipeline, write_piece(pipeline, piece, lane, error));
+             : stop_on_failure(pipeline, write_piece(pipeline, piece, thread, error));
 }
 
 cone_status cone_transfer_store(cone_pipeline *pipeline, int64_t slab, const hal_slab *voxels,
                                 cone_error *error) {
   hal_fence *made = pipeline->fences[CONE_SLAB_MADE][0];
-  CONE_TRY(CONE_ON(pipeline, CONE_PROJECTING, record, HAL_COMPUTE, made, error));
-  CONE_TRY(CONE_ON(pipeline, CONE_PROJECTING, hold, HAL_DOWNLOAD, made, error));
+  CONE_TRY(CONE_ON(pipeline, CONE_VOLUME_STAGE, record, HAL_COMPUTE, made, error));
+  CONE_TRY(CONE_ON(pipeline, CONE_VOLUME_STAGE, hold, HAL_DOWNLOAD, made, error));
   pipeline->storing.slab = slab;
-  pipeline->storing.region = cone_problem_region(pipeline->problem, voxels->slices);
+  pipeline->storing.region = cone_slab_region(&pipeline->workload->volume, voxels->slices);
   pipeline->storing.voxels = voxels->data;
   const int64_t pieces =
       cone_divide_up(pipeline->storing.region.size[2], pipeline->plan.piece_planes);

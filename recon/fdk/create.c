@@ -13,12 +13,12 @@
 
 static const char *const stage_names[CONE_STAGE_COUNT] = {"filtering", "backprojection"};
 
-static cone_status open_device(cone_fdk *fdk, const hal_backend *backend, int32_t index,
+static cone_status open_device(cone_fdk *fdk, cone_hardware hardware, int32_t index,
                                hal_device **device, cone_error *error) {
   const cone_fdk_settings *settings = &fdk->problem.settings;
   const hal_options options = {index, settings->threads, settings->allocator,
                                settings->device_allocator, &fdk->cancelled};
-  return *device ? CONE_OK : backend->open(&options, device, error);
+  return *device ? CONE_OK : cone_hal_backend(hardware)->open(&options, device, error);
 }
 
 static void close_device(hal_device **device) {
@@ -44,10 +44,10 @@ static cone_status open_gpu(cone_fdk *fdk, cone_error *error) {
   int32_t named = CONE_DEVICE_AUTO;
   CONE_TRY(cone_hal_named_device(settings->device, &named, error));
   if (settings->hardware == CONE_HARDWARE_CUDA || named != CONE_DEVICE_AUTO) {
-    return open_device(fdk, &cone_hal_cuda, named, &fdk->gpu, error);
+    return open_device(fdk, CONE_HARDWARE_CUDA, named, &fdk->gpu, error);
   }
   cone_error reason;
-  if (open_device(fdk, &cone_hal_cuda, named, &fdk->gpu, &reason) != CONE_OK) {
+  if (open_device(fdk, CONE_HARDWARE_CUDA, named, &fdk->gpu, &reason) != CONE_OK) {
     note_fallback(fdk, "everything", reason.message);
   }
   return CONE_OK;
@@ -55,8 +55,8 @@ static cone_status open_gpu(cone_fdk *fdk, cone_error *error) {
 
 static void report_plan(cone_fdk *fdk, const cone_plan *plan) {
   cone_fdk_report *report = &fdk->report;
-  report->filtering = plan->devices[CONE_FILTERING]->backend->hardware;
-  report->backprojection = plan->devices[CONE_PROJECTING]->backend->hardware;
+  report->filtering = plan->devices[CONE_VIEW_STAGE]->backend->hardware;
+  report->backprojection = plan->devices[CONE_VOLUME_STAGE]->backend->hardware;
   report->precision = plan->advice.precision;
   if (fdk->gpu) {
     report->device = fdk->gpu->info.index;
@@ -74,32 +74,31 @@ static void report_plan(cone_fdk *fdk, const cone_plan *plan) {
 static cone_status try_stages(cone_fdk *fdk, const int on_gpu[CONE_STAGE_COUNT], int allocate,
                               cone_stage *blamed, cone_error *error) {
   cone_plan plan = {0};
-  *blamed = CONE_PROJECTING;
+  *blamed = CONE_VOLUME_STAGE;
   for (int stage = 0; stage < CONE_STAGE_COUNT; ++stage) {
     if (!on_gpu[stage]) {
-      CONE_TRY(open_device(fdk, &cone_hal_cpu, 0, &fdk->cpu, error));
+      CONE_TRY(open_device(fdk, CONE_HARDWARE_CPU, 0, &fdk->cpu, error));
     }
     plan.devices[stage] = on_gpu[stage] ? fdk->gpu : fdk->cpu;
   }
-  CONE_TRY(cone_plan_make(&plan, &fdk->problem, error));
+  CONE_TRY(cone_plan_make(&plan, &fdk->workload.base, error));
   if (allocate) {
-    CONE_TRY(
-        cone_pipeline_open(&fdk->pipeline, &fdk->problem, &plan, &fdk->cancelled, blamed, error));
+    CONE_TRY(cone_pipeline_open(&fdk->pipeline, &fdk->workload.base, &plan, &fdk->cancelled, blamed,
+                                error));
   }
   report_plan(fdk, &plan);
   return CONE_OK;
 }
 
 /* Under auto, each failure sends one more stage to the CPU. */
-static cone_status set_up_scheduler(cone_fdk *fdk, int allocate, cone_error *error) {
+static cone_status set_up_engine(cone_fdk *fdk, int allocate, cone_error *error) {
   const cone_fdk_settings *settings = &fdk->problem.settings;
-  fdk->calls = &cone_scheduler_calls;
-  fdk->engine = &fdk->pipeline;
+  cone_fdk_workload_init(&fdk->workload, &fdk->problem);
   CONE_TRY(open_gpu(fdk, error));
   const int had_gpu = fdk->gpu != NULL;
   int on_gpu[CONE_STAGE_COUNT] = {had_gpu, had_gpu};
   cone_error failure;
-  cone_stage blamed = CONE_PROJECTING;
+  cone_stage blamed = CONE_VOLUME_STAGE;
   cone_status status = CONE_OK;
   while ((status = try_stages(fdk, on_gpu, allocate, &blamed, &failure)) != CONE_OK) {
     cone_pipeline_close(&fdk->pipeline);
@@ -135,26 +134,22 @@ static cone_status set_up_reference(cone_fdk *fdk, int allocate, cone_error *err
   (void)snprintf(report->kernel, sizeof report->kernel, "reference");
   report->threads = 1;
   report->slab_slices = settings->slab_slices && !settings->streaming
-                            ? cone_min(settings->slab_slices, problem->size[2])
-                            : problem->size[2];
-  report->slab_count = cone_divide_up(problem->size[2], report->slab_slices);
+                            ? cone_min(settings->slab_slices, problem->volume.size[2])
+                            : problem->volume.size[2];
+  report->slab_count = cone_divide_up(problem->volume.size[2], report->slab_slices);
   report->batch_views = 1;
   report->band_rows = problem->acquisition.rows;
   report->host_memory =
       (int64_t)sizeof *fdk + cone_problem_bytes(problem) + cone_reference_bytes(problem);
-  const int64_t budget = cone_host_budget(settings);
+  const int64_t budget = cone_host_budget(settings->host_memory);
   if (report->host_memory > budget) {
     return cone_error_set(error, CONE_OUT_OF_MEMORY,
                           "the reference holds the whole volume in double and needs %.1f MiB of "
                           "host memory, but the budget is %.1f MiB",
                           (double)report->host_memory / MEBIBYTE, (double)budget / MEBIBYTE);
   }
-  fdk->calls = &cone_reference_calls;
-  fdk->engine = &fdk->reference;
-  fdk->reference = (cone_reference_engine){problem, NULL, (int32_t)report->slab_slices};
-  return allocate
-             ? cone_reference_create(problem, &fdk->cancelled, &fdk->reference.reference, error)
-             : CONE_OK;
+  return allocate ? cone_reference_create(problem, &fdk->cancelled, &fdk->reference, error)
+                  : CONE_OK;
 }
 
 static cone_status set_up(cone_fdk *fdk, int allocate, cone_error *error) {
@@ -163,7 +158,7 @@ static cone_status set_up(cone_fdk *fdk, int allocate, cone_error *error) {
                                   .threads = problem->settings.threads,
                                   .short_scan = problem->acquisition.short_scan,
                                   .displaced_detector = problem->acquisition.wide_side != 0,
-                                  .slab_axis = problem->axes[2]};
+                                  .slab_axis = problem->volume.axes[2]};
   if (allocate && problem->settings.streaming) {
     fdk->has_frame =
         cone_hal_allocate(&fdk->allocator, (size_t)problem->acquisition.view_count, error);
@@ -173,10 +168,10 @@ static cone_status set_up(cone_fdk *fdk, int allocate, cone_error *error) {
   }
   return problem->settings.hardware == CONE_HARDWARE_REFERENCE
              ? set_up_reference(fdk, allocate, error)
-             : set_up_scheduler(fdk, allocate, error);
+             : set_up_engine(fdk, allocate, error);
 }
 
-/* Without `allocate`, the filter is good for nothing but its report, and has logged nothing. */
+/* Without `allocate` the filter is only planned: it has a report, cannot run, and logs nothing. */
 static cone_status make(const cone_geometry *geometry, const cone_detector *detector,
                         const cone_grid *grid, const cone_fdk_settings *given, int allocate,
                         cone_fdk **result, cone_error *error) {
@@ -233,7 +228,7 @@ void cone_fdk_destroy(cone_fdk *fdk) {
   }
   const cone_allocator allocator = fdk->allocator;
   cone_pipeline_close(&fdk->pipeline);
-  cone_reference_destroy(fdk->reference.reference);
+  cone_reference_destroy(fdk->reference);
   close_device(&fdk->gpu);
   close_device(&fdk->cpu);
   cone_problem_close(&fdk->problem);

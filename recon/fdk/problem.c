@@ -26,11 +26,11 @@ static void choose_axes(cone_problem *problem) {
       nearest = axis;
     }
   }
-  problem->axes[0] = nearest == 0 ? 1 : 0;
-  problem->axes[1] = nearest == 2 ? 1 : 2;
-  problem->axes[2] = nearest;
+  problem->volume.axes[0] = nearest == 0 ? 1 : 0;
+  problem->volume.axes[1] = nearest == 2 ? 1 : 2;
+  problem->volume.axes[2] = nearest;
   for (int k = 0; k < 3; ++k) {
-    problem->size[k] = (int32_t)problem->grid.size[problem->axes[k]];
+    problem->volume.size[k] = (int32_t)problem->grid.size[problem->volume.axes[k]];
   }
 }
 
@@ -38,7 +38,7 @@ static void choose_axes(cone_problem *problem) {
 static void from_voxels(const cone_problem *problem, cone_vector factors, double constant,
                         double row[4]) {
   for (int k = 0; k < 3; ++k) {
-    row[k] = cone_dot(factors, cone_grid_step(&problem->grid, problem->axes[k]));
+    row[k] = cone_dot(factors, cone_grid_step(&problem->grid, problem->volume.axes[k]));
   }
   row[3] = cone_dot(factors, cone_vector_load(problem->grid.origin)) + constant;
 }
@@ -211,8 +211,8 @@ hal_range cone_problem_reach(const cone_problem *problem, const hal_view *views,
     const double *top = views[k].matrix + (axis ? 4 : 0);
     const double *bottom = views[k].matrix + 8;
     for (int corner = 0; corner < 8; ++corner) {
-      const cone_vector voxel = {corner & 1 ? problem->size[0] - 1 : 0,
-                                 corner & 2 ? problem->size[1] - 1 : 0,
+      const cone_vector voxel = {corner & 1 ? problem->volume.size[0] - 1 : 0,
+                                 corner & 2 ? problem->volume.size[1] - 1 : 0,
                                  slices.first + (corner & 4 ? slices.count - 1 : 0)};
       const double w = cone_dot(cone_vector_load(bottom), voxel) + bottom[3];
       if (w < LEAST_DEPTH) {
@@ -227,12 +227,4 @@ hal_range cone_problem_reach(const cone_problem *problem, const hal_view *views,
   const double last = fmin(floor(greatest + REACH_MARGIN) + 1, pixels - 1);
   return first <= last ? (hal_range){(int32_t)first, (int32_t)(last - first) + 1}
                        : (hal_range){0, 0};
-}
-
-cone_region cone_problem_region(const cone_problem *problem, hal_range slices) {
-  const int64_t *size = problem->grid.size;
-  cone_region region = {{0, 0, 0}, {size[0], size[1], size[2]}};
-  region.first[problem->axes[2]] = slices.first;
-  region.size[problem->axes[2]] = slices.count;
-  return region;
 }

@@ -5,6 +5,7 @@
 #include "conebeam/fdk.h"
 #include "hal/work.h"
 #include "recon/base/corrector.h"
+#include "recon/engine/slabs.h"
 #include "recon/fdk/ramp.h"
 #include "recon/geometry/acquisition.h"
 
@@ -19,8 +20,7 @@ typedef struct cone_problem {
   int32_t columns, shift;
   int32_t pivots[2];
 
-  int axes[3];      /* the volume's index that is the HAL's x, y and z */
-  int32_t size[3];  /* the volume's size along those */
+  cone_volume_shape volume;
   double gain;      /* from attenuation to the volume's unit */
   float background; /* no attenuation, in that unit */
   hal_field field;
@@ -54,8 +54,5 @@ cone_status cone_problem_expose(const cone_problem *problem, int64_t index,
  * the views. The count is 0 if they miss the detector. */
 hal_range cone_problem_reach(const cone_problem *problem, const hal_view *views, int64_t view_count,
                              hal_range slices, int axis);
-
-/* The same slices as a region of the volume. */
-cone_region cone_problem_region(const cone_problem *problem, hal_range slices);
 
 #endif

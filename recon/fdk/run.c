@@ -61,14 +61,14 @@ static cone_status input_of(const cone_fdk *fdk, const cone_image *image, const 
   const int64_t *pixels = fdk->problem.acquisition.detector.size;
   CONE_TRY(cone_image_check(image, name, (int64_t[]){pixels[0], pixels[1], views}, error));
   input->source = cone_image_source(image);
-  return place(fdk, CONE_FILTERING, image, name, &input->image, error);
+  return place(fdk, CONE_VIEW_STAGE, image, name, &input->image, error);
 }
 
 static cone_status output_of(const cone_fdk *fdk, const cone_image *image, cone_output *output,
                              cone_error *error) {
   CONE_TRY(cone_volume_check(image, "the volume", fdk->problem.grid.size, error));
   output->sink = cone_image_sink(image);
-  return place(fdk, CONE_PROJECTING, image, "the volume", &output->image, error);
+  return place(fdk, CONE_VOLUME_STAGE, image, "the volume", &output->image, error);
 }
 
 static cone_status begin_scan(cone_fdk *fdk, cone_error *error) {
@@ -76,7 +76,26 @@ static cone_status begin_scan(cone_fdk *fdk, cone_error *error) {
   report->missing_frames = report->replaced_pixels = report->clamped_pixels = 0;
   report->read_seconds = report->filter_seconds = report->backprojection_seconds = 0;
   report->write_seconds = report->total_seconds = 0;
-  return fdk->calls->begin(fdk->engine, error);
+  if (fdk->reference) {
+    cone_reference_clear(fdk->reference);
+    return CONE_OK;
+  }
+  return cone_engine_begin(&fdk->pipeline, error);
+}
+
+static void report_counts_and_times(cone_fdk *fdk) {
+  cone_fdk_report *report = &fdk->report;
+  const hal_counts counts = fdk->reference ? cone_reference_counts(fdk->reference)
+                                           : cone_fdk_workload_counts(&fdk->pipeline);
+  report->replaced_pixels = (int64_t)counts.replaced;
+  report->clamped_pixels = (int64_t)counts.clamped;
+  if (!fdk->reference) {
+    const cone_engine_times times = cone_engine_get_times(&fdk->pipeline);
+    report->read_seconds = times.read;
+    report->filter_seconds = times.stages[CONE_VIEW_STAGE];
+    report->backprojection_seconds = times.stages[CONE_VOLUME_STAGE];
+    report->write_seconds = times.write;
+  }
 }
 
 static void warn_of_bad_pixels(const cone_fdk *fdk) {
@@ -107,8 +126,10 @@ static cone_status run(cone_fdk *fdk, const cone_input *input, const cone_output
   }
   const double start = cone_hal_now();
   CONE_TRY(begin_scan(fdk, error));
-  CONE_TRY(fdk->calls->run(fdk->engine, input, output, error));
-  fdk->calls->describe(fdk->engine, &fdk->report);
+  CONE_TRY(fdk->reference ? cone_reference_run(fdk->reference, &input->source, &output->sink,
+                                               (int32_t)fdk->report.slab_slices, error)
+                          : cone_engine_run(&fdk->pipeline, input, output, error));
+  report_counts_and_times(fdk);
   fdk->report.total_seconds = cone_hal_now() - start;
   warn_of_bad_pixels(fdk);
   return CONE_OK;
@@ -206,7 +227,9 @@ static cone_status push(cone_fdk *fdk, int64_t view, const cone_image *frame,
 
   const double start = cone_hal_now();
   CONE_TRY(ensure_scan(fdk, error));
-  const cone_status status = fdk->calls->push(fdk->engine, &exposure, &input, error);
+  const cone_status status =
+      fdk->reference ? cone_reference_add(fdk->reference, &exposure, &input.source, 0, error)
+                     : cone_engine_push(&fdk->pipeline, &exposure.view, &input, error);
   fdk->scanning = status == CONE_OK;
   fdk->has_frame[view] = 1;
   ++fdk->frame_count;
@@ -225,10 +248,12 @@ static cone_status deliver(cone_fdk *fdk, const cone_output *output, int ends, c
   const int goes_on = fdk->scanning && !ends;
   CONE_TRY(ensure_scan(fdk, error));
   fdk->scanning = 0;
-  CONE_TRY(fdk->calls->deliver(fdk->engine, output, error));
+  CONE_TRY(fdk->reference ? cone_reference_write(fdk->reference, (int32_t)fdk->report.slab_slices,
+                                                 0, &output->sink, error)
+                          : cone_engine_deliver(&fdk->pipeline, output, error));
   fdk->scanning = goes_on;
   const int64_t views = fdk->problem.acquisition.view_count;
-  fdk->calls->describe(fdk->engine, &fdk->report);
+  report_counts_and_times(fdk);
   fdk->report.missing_frames = views - fdk->frame_count;
   fdk->report.total_seconds += cone_hal_now() - start;
   if (!ends) {

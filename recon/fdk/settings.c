@@ -8,6 +8,7 @@
 #include "hal/os/memory.h"
 #include "hal/os/system.h"
 #include "recon/fdk/ramp.h"
+#include "recon/geometry/acquisition.h"
 
 #define LEAST_WATER 1e-9
 #define GREATEST_PADDING 1e6
@@ -17,7 +18,7 @@ enum { MOST_THREADS = 1024 };
 static const cone_fdk_settings defaults = {.struct_size = sizeof defaults,
                                            .displaced_detector = 1,
                                            .cutoff = 1,
-                                           .short_scan_gap = 20 * CONE_PI / 180,
+                                           .short_scan_gap = CONE_DEFAULT_SHORT_SCAN_GAP,
                                            .device = CONE_DEVICE_AUTO};
 
 void cone_fdk_default_settings_sized(cone_fdk_settings *settings, size_t size) {

@@ -134,8 +134,8 @@ cone_status cone_geometry_get_orbit(const cone_geometry *geometry, const cone_de
   if (!orbit) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT, "the place for the orbit is NULL");
   }
-  cone_fdk_settings settings;
-  cone_fdk_default_settings(&settings);
+  const cone_fdk_settings settings = {.displaced_detector = 1,
+                                      .short_scan_gap = CONE_DEFAULT_SHORT_SCAN_GAP};
   cone_acquisition acquisition;
   const cone_status status =
       cone_acquisition_open(&acquisition, geometry, detector, &settings, error);

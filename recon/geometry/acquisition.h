@@ -4,10 +4,13 @@
 #define RECON_GEOMETRY_ACQUISITION_H
 
 #include "conebeam/settings.h"
+#include "hal/base.h"
 #include "recon/geometry/inscribed_disc.h"
 #include "recon/geometry/orbit.h"
 
 CONE_BEGIN_DECLARATIONS
+
+#define CONE_DEFAULT_SHORT_SCAN_GAP (20 * CONE_PI / 180)
 
 /* One view in its own frame: z points from the detector to the source, x runs along the rows, and y
  * lies within a quarter turn of the rotation axis. Flips and turns of the detector are in the signs

@@ -21,7 +21,7 @@ struct cone_reference {
 };
 
 static int64_t voxels_of(const cone_problem *problem) {
-  return (int64_t)problem->size[0] * problem->size[1] * problem->size[2];
+  return (int64_t)problem->volume.size[0] * problem->volume.size[1] * problem->volume.size[2];
 }
 
 static int64_t pixels_of(const cone_problem *problem) {
@@ -146,7 +146,7 @@ static double sample(const cone_reference *reference, double i, double j) {
 }
 
 static void backproject_slice(cone_reference *reference, const double m[12], int32_t z) {
-  const int32_t *size = reference->problem->size;
+  const int32_t *size = reference->problem->volume.size;
   double *voxel = reference->volume + (int64_t)z * size[0] * size[1];
   for (int32_t y = 0; y < size[1]; ++y) {
     for (int32_t x = 0; x < size[0]; ++x, ++voxel) {
@@ -165,7 +165,7 @@ cone_status cone_reference_add(cone_reference *reference, const cone_exposure *e
   const cone_problem *problem = reference->problem;
   const cone_corrector *corrector = &problem->corrector;
   /* Only the pixels that the volume touches are filtered, which makes a small sample cheap. */
-  const hal_range slices = {0, problem->size[2]};
+  const hal_range slices = {0, problem->volume.size[2]};
   const hal_range columns = cone_problem_reach(problem, &exposure->view, 1, slices, 0);
   const hal_range rows = cone_problem_reach(problem, &exposure->view, 1, slices, 1);
   if (!rows.count) {
@@ -187,7 +187,7 @@ cone_status cone_reference_add(cone_reference *reference, const cone_exposure *e
              reference->ramped + (int64_t)j * problem->columns);
   }
   smooth(reference, columns, rows);
-  for (int32_t z = 0; z < problem->size[2]; ++z) {
+  for (int32_t z = 0; z < problem->volume.size[2]; ++z) {
     CONE_TRY(check_cancelled(reference, error));
     backproject_slice(reference, exposure->view.matrix, z);
   }
@@ -196,20 +196,22 @@ cone_status cone_reference_add(cone_reference *reference, const cone_exposure *e
 
 static float voxel_at(const cone_reference *reference, const int64_t index[3]) {
   const cone_problem *problem = reference->problem;
-  const int64_t x = index[problem->axes[0]];
-  const int64_t y = index[problem->axes[1]];
-  const int64_t z = index[problem->axes[2]];
+  const int64_t x = index[problem->volume.axes[0]];
+  const int64_t y = index[problem->volume.axes[1]];
+  const int64_t z = index[problem->volume.axes[2]];
   if (problem->settings.mask_field_of_view &&
       !cone_hal_in_field(&problem->field, (int32_t)x, (int32_t)y, (int32_t)z)) {
     return problem->background;
   }
-  const double attenuation = reference->volume[(z * problem->size[1] + y) * problem->size[0] + x];
+  const double attenuation =
+      reference->volume[(z * problem->volume.size[1] + y) * problem->volume.size[0] + x];
   return (float)(problem->background + problem->gain * attenuation);
 }
 
-cone_status cone_reference_write(cone_reference *reference, hal_range slices, const cone_sink *sink,
-                                 cone_error *error) {
-  const cone_region slab = cone_problem_region(reference->problem, slices);
+cone_status cone_reference_write(cone_reference *reference, int32_t slab_slices, int64_t number,
+                                 const cone_sink *sink, cone_error *error) {
+  const cone_volume_shape *volume = &reference->problem->volume;
+  const cone_region slab = cone_slab_region(volume, cone_slab_slices(volume, slab_slices, number));
   cone_region piece = slab;
   piece.size[2] = 1;
   for (; piece.first[2] < slab.first[2] + slab.size[2]; ++piece.first[2]) {
@@ -222,5 +224,26 @@ cone_status cone_reference_write(cone_reference *reference, hal_range slices, co
     }
     CONE_TRY(sink->write(sink->user, &piece, reference->plane, error));
   }
-  return CONE_OK;
+  return sink->slab_done ? sink->slab_done(sink->user, number, error) : CONE_OK;
+}
+
+cone_status cone_reference_run(cone_reference *reference, const cone_source *source,
+                               const cone_sink *sink, int32_t slab_slices, cone_error *error) {
+  const cone_problem *problem = reference->problem;
+  const cone_progress *progress = &problem->settings.progress;
+  const int64_t views = problem->acquisition.view_count;
+  for (int64_t view = 0; view < views; ++view) {
+    cone_exposure exposure;
+    CONE_TRY(cone_report_progress(progress, (double)view / (double)views, error));
+    CONE_TRY(cone_problem_expose(problem, view, NULL, &exposure, error));
+    CONE_TRY(cone_reference_add(reference, &exposure, source, view, error));
+  }
+  const int64_t slabs = cone_divide_up(problem->volume.size[2], slab_slices);
+  int64_t slab = -1;
+  CONE_TRY(cone_next_slab(sink, slab, slabs, &slab, error));
+  while (slab >= 0) {
+    CONE_TRY(cone_reference_write(reference, slab_slices, slab, sink, error));
+    CONE_TRY(cone_next_slab(sink, slab, slabs, &slab, error));
+  }
+  return cone_report_progress(progress, 1, error);
 }

@@ -24,9 +24,13 @@ void cone_reference_clear(cone_reference *reference);
 cone_status cone_reference_add(cone_reference *reference, const cone_exposure *exposure,
                                const cone_source *source, int64_t source_view, cone_error *error);
 
-/* Writes these slices of the volume so far. */
-cone_status cone_reference_write(cone_reference *reference, hal_range slices, const cone_sink *sink,
-                                 cone_error *error);
+/* Writes one slab of the volume so far. */
+cone_status cone_reference_write(cone_reference *reference, int32_t slab_slices, int64_t number,
+                                 const cone_sink *sink, cone_error *error);
+
+/* Adds every planned view, and then writes each slab that the sink asks for. */
+cone_status cone_reference_run(cone_reference *reference, const cone_source *source,
+                               const cone_sink *sink, int32_t slab_slices, cone_error *error);
 
 hal_counts cone_reference_counts(const cone_reference *reference);
 
