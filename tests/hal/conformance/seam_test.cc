@@ -168,16 +168,17 @@ TEST_P(SeamConformance, NeedsCoverWhatAStageAllocates) {
 TEST_P(SeamConformance, AdviceIsUsableAndAnUnknownKernelIsRefused) {
   Work work(33);
   hal_advice advice{};
-  ASSERT_CONE_OK(Backend().advise(Device(), &work.backprojector, &advice, &error));
+  ASSERT_CONE_OK(Backend().backproject->advise(Device(), &work.backprojector, &advice, &error));
   EXPECT_EQ(advice.precision, CONE_PRECISION_SINGLE);
   EXPECT_GE(advice.slab_alignment, 1);
   EXPECT_GE(advice.batch_views, 1);
   EXPECT_GT(advice.updates_per_call, 0);
   work.backprojector.kernel = advice.kernel;
-  ASSERT_CONE_OK(Backend().advise(Device(), &work.backprojector, &advice, &error));
+  ASSERT_CONE_OK(Backend().backproject->advise(Device(), &work.backprojector, &advice, &error));
   EXPECT_STREQ(advice.kernel, work.backprojector.kernel);
   work.backprojector.kernel = "no such kernel";
-  EXPECT_EQ(Backend().advise(Device(), &work.backprojector, &advice, nullptr), CONE_UNSUPPORTED);
+  EXPECT_EQ(Backend().backproject->advise(Device(), &work.backprojector, &advice, nullptr),
+            CONE_UNSUPPORTED);
 }
 
 TEST_P(SeamConformance, FiltersABandToPlainFloats) {
@@ -195,12 +196,12 @@ TEST_P(SeamConformance, FiltersABandToPlainFloats) {
   const DeviceArray plain(Device(), Floats(readings.size(), NAN));
   work.filter.counts = counts.Data<hal_counts>();
   hal_filter *filter = nullptr;
-  ASSERT_CONE_OK(Backend().filter_create(Device(), &work.filter, &filter, &error));
+  ASSERT_CONE_OK(Backend().filter->create(Device(), &work.filter, &filter, &error));
   const hal_batch batch{views.Data<hal_view>(), work.views.data(), 3, kBand};
   const hal_raw band{raw.Data(), {1, 33, 330}, CONE_FLOAT32, kBand, kBand};
-  ASSERT_CONE_OK(Backend().filter(filter, &batch, &band, nullptr, plain.Data(), &error));
+  ASSERT_CONE_OK(Backend().filter->run(filter, &batch, &band, nullptr, plain.Data(), &error));
   EXPECT_TRUE(Agree(plain.Download(), expected, kSplitTolerance));
-  Backend().filter_destroy(filter);
+  Backend().filter->destroy(filter);
 }
 
 TEST_P(SeamConformance, BackprojectsALoadedBatchIntoAnyRangeOfSlicesAndMasksIt) {
