@@ -29,6 +29,21 @@ def data():
     return folder
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu: with CONEBEAM_REQUIRE_GPU=1, a skip is a failure")
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(item):
+    """Covers every way to skip: a marker, a fixture, and pytest.importorskip in the test."""
+    report = yield
+    required = os.environ.get("CONEBEAM_REQUIRE_GPU") == "1" and item.get_closest_marker("gpu")
+    if required and report.skipped:
+        report.outcome = "failed"
+        report.longrepr = f"CONEBEAM_REQUIRE_GPU=1, but this GPU test skips: {report.longrepr[2]}"
+    return report
+
+
 @pytest.fixture(scope="session")
 def run():
     """Runs a command that must succeed, and returns what it printed."""

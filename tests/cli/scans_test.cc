@@ -59,7 +59,7 @@ TEST_P(RtkCase, MatchesRtk) {
   const std::string data = measured ? name : "rtk-cases/" + name;
   CONE_REQUIRE_DATA(data);
   if (std::string(back_end.flags).find("cuda") != std::string::npos && !GpuProblem().empty()) {
-    GTEST_SKIP() << GpuProblem();
+    CONE_SKIP_GPU_TEST(GpuProblem());
   }
   const Outcome outcome = Run(
       "ln -s '" + DataPath(data) + "' case && conebeam fdk -g case/geometry.xml -p case/" +
@@ -85,7 +85,7 @@ using Scan = Folder;
 TEST_F(Scan, TheMeasuredCylinderRunsThroughATileKernelOnAGpu) {
   CONE_REQUIRE_DATA("cylinder");
   if (!GpuProblem().empty()) {
-    GTEST_SKIP() << GpuProblem();
+    CONE_SKIP_GPU_TEST(GpuProblem());
   }
   const Outcome outcome =
       Run("ln -s '" + DataPath("cylinder") + "' case && conebeam fdk -g case/geometry.xml " +

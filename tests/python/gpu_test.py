@@ -19,6 +19,7 @@ def needs_gpu(test):
     return pytest.mark.gpu(skip(test))
 
 
+@pytest.mark.gpu
 @needs_gpu
 def test_a_tensor_goes_in_and_comes_out_on_the_device_in_order_with_its_stream():
     torch = pytest.importorskip("torch")
@@ -35,6 +36,7 @@ def test_a_tensor_goes_in_and_comes_out_on_the_device_in_order_with_its_stream()
     assert error(volume.cpu().numpy(), reconstruct()) < 1e-4
 
 
+@pytest.mark.gpu
 @needs_gpu
 def test_a_transposed_tensor_is_reconstructed_into_a_given_one():
     torch = pytest.importorskip("torch")
@@ -46,6 +48,7 @@ def test_a_transposed_tensor_is_reconstructed_into_a_given_one():
         conebeam.FDK(GEOMETRY, DETECTOR, GRID, hardware="cpu").update(sinograms)
 
 
+@pytest.mark.gpu
 @needs_gpu
 def test_cupy_counts_go_in_and_a_cupy_volume_comes_out():
     cupy = pytest.importorskip("cupy")

@@ -27,7 +27,7 @@ protected:
     cone_error error;
     if (GetParam() == CONE_HARDWARE_CUDA &&
         cone_device_check(CONE_DEVICE_AUTO, nullptr, &error) != CONE_OK) {
-      GTEST_SKIP() << error.message;
+      CONE_SKIP_GPU_TEST(error.message);
     }
     // An open device keeps its context alive from one filter to the next.
     if (GetParam() == CONE_HARDWARE_CUDA) {

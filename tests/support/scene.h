@@ -10,6 +10,7 @@
 
 #include "conebeam/conebeam.h"
 #include "hal/hal.h"
+#include "tests/support/test_data.h"
 
 namespace conebeam::test {
 

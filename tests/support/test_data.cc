@@ -25,6 +25,10 @@ bool HasData(const std::string &relative) {
   return found;
 }
 
+bool GpuIsRequired() {
+  return Variable("CONEBEAM_REQUIRE_GPU", "") == "1";
+}
+
 std::string MakeScratchFolder() {
   std::string path = testing::TempDir() + "conebeam-XXXXXX";
   EXPECT_NE(mkdtemp(path.data()), nullptr) << "cannot create " << path;

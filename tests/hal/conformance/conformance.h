@@ -25,7 +25,7 @@ protected:
     GetParam().before();
     cone_error error;
     if (IsCuda() && cone_device_check(CONE_DEVICE_AUTO, nullptr, &error) != CONE_OK) {
-      GTEST_SKIP() << error.message;
+      CONE_SKIP_GPU_TEST(error.message);
     }
     device_ = Open(Backend(), OptionsFor(CONE_DEVICE_AUTO));
     ASSERT_TRUE(device_);

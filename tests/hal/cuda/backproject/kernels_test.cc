@@ -64,12 +64,12 @@ protected:
   void SetUp() override {
     cone_error error;
     if (cone_device_check(CONE_DEVICE_AUTO, nullptr, &error) != CONE_OK) {
-      GTEST_SKIP() << error.message;
+      CONE_SKIP_GPU_TEST(error.message);
     }
     device_ = Open(cone_hal_cuda, OptionsFor(CONE_DEVICE_AUTO)); // keeps the context alive
     if (!Accepts(Noise(ScanOf(Typical())))) {
       ASSERT_LT(device_->info.shared_memory_per_block, 96 * 1024);
-      GTEST_SKIP() << "the device has too little shared memory for this kernel";
+      CONE_SKIP_GPU_TEST("the device has too little shared memory for this kernel");
     }
   }
 

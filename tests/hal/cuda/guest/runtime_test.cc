@@ -79,7 +79,7 @@ protected:
   void SetUp() override {
     cone_error reason;
     if (cone_device_check(CONE_DEVICE_AUTO, &device_, &reason) != CONE_OK) {
-      GTEST_SKIP() << reason.message;
+      CONE_SKIP_GPU_TEST(reason.message);
     }
     ASSERT_CUDA_OK(cudaSetDevice(device_));
     ASSERT_CUDA_OK(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking));
@@ -225,7 +225,7 @@ TEST_F(RuntimeHost, SeesTheDeviceThatTheListingDescribes) {
   EXPECT_EQ(info.total_memory, static_cast<int64_t>(properties.totalGlobalMem));
   EXPECT_EQ(info.shared_memory_per_block, static_cast<int>(properties.sharedMemPerBlockOptin));
   if (info.free_memory < 0) {
-    GTEST_SKIP() << "NVML does not tell this device's free memory";
+    CONE_SKIP_GPU_TEST("NVML does not tell this device's free memory");
   }
   EXPECT_NEAR(info.free_memory, FreeMemory(), 0.05 * info.total_memory);
 }
@@ -267,7 +267,7 @@ TEST_F(RuntimeHost, LosesNoDeviceMemoryInAThousandCycles) {
 TEST_F(RuntimeHost, ItsArrayOfMoreThanFourBillionVoxelsIsFilledToTheEnd) {
   const size_t slice = size_t{2048} * 2048, voxels = slice * 1025;
   if (FreeMemory() < 2 * voxels * sizeof(float)) {
-    GTEST_SKIP() << "this needs 35 GB of device memory";
+    CONE_SKIP_GPU_TEST("this needs 35 GB of device memory");
   }
   Scan scan;
   scan.views = 4;
