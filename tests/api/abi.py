@@ -1,6 +1,10 @@
 """Describes what compiled callers rely on, one fact a line. `tools/dev abi` runs it.
 
 usage: abi.py LIBRARY BASELINE    adds the new facts to the baseline, and never removes one
+
+The facts are each exported function's type, each field's type and offset, the size of each struct
+that cannot grow, and each enumerator's value. libabigail's abidiff would find the same, but it is
+not on conda-forge, from which every tool comes, and it needs a build with debugging information.
 """
 
 import json
@@ -62,14 +66,42 @@ def measurements(nodes):
             yield f"size {name} is", f"sizeof({name})"  # The others may grow at their end.
 
 
-def describe(library, headers=Path("include")):
-    nodes = declarations(headers)
-    prints = [f'printf("{text} %ld\\n", (long){value});' for text, value in measurements(nodes)]
+def evaluate(expressions, headers):
+    """Compiles and runs a program that gives the number of each C expression."""
+    prints = [f'printf("%ld\\n", (long){expression});' for expression in expressions]
     body = "\n".join(prints)
     source = f"#include <stddef.h>\n#include <stdio.h>\n{includes(headers)}int main() {{{body}}}"
     with tempfile.TemporaryDirectory() as folder:
         output(COMPILER, "-xc", f"-I{headers}", "-", "-o", f"{folder}/measure", input=source)
-        facts = output(f"{folder}/measure").splitlines()
+        return [int(line) for line in output(f"{folder}/measure").splitlines()]
+
+
+def structs(headers):
+    found = {
+        node["name"]: children(node, "FieldDecl")
+        for node in declarations(headers)
+        if node["kind"] == "RecordDecl"
+    }
+    return {name: [field["name"] for field in fields] for name, fields in found.items() if fields}
+
+
+def sizes(headers):
+    """By the name of each struct, growable or not."""
+    names = list(structs(headers))
+    return dict(zip(names, evaluate([f"sizeof({name})" for name in names], headers), strict=True))
+
+
+def offsets(headers):
+    """By the pair of a struct's name and a field's."""
+    pairs = [(name, field) for name, fields in structs(headers).items() for field in fields]
+    numbers = evaluate([f"offsetof({name}, {field})" for name, field in pairs], headers)
+    return dict(zip(pairs, numbers, strict=True))
+
+
+def describe(library, headers=Path("include")):
+    nodes = declarations(headers)
+    texts, expressions = zip(*measurements(nodes), strict=True)
+    facts = [f"{text} {n}" for text, n in zip(texts, evaluate(expressions, headers), strict=True)]
     exported = symbols(library, "--defined-only")
     return facts + [
         f"function {name} {kind}" for name, kind in signatures(nodes).items() if name in exported

@@ -1,0 +1,90 @@
+/* The choices that are fixed when an FDK filter is created.
+ *
+ * Start from cone_fdk_default_settings. The struct is a plain value that the filter copies, with
+ * all that it points to. cone_fdk_create fails with CONE_INVALID_ARGUMENT if a value is out of
+ * range.
+ */
+#ifndef CONEBEAM_SETTINGS_H
+#define CONEBEAM_SETTINGS_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "conebeam/corrections.h"
+#include "conebeam/export.h"
+#include "conebeam/host.h"
+
+CONE_BEGIN_DECLARATIONS
+
+typedef enum cone_hardware {
+  /* Each stage on the GPU if it can be set up there, else on the CPU. A device that was named, in
+   * the settings or by CUDA_DEVICE, must still exist and be suitable. */
+  CONE_HARDWARE_AUTO = 0,
+  CONE_HARDWARE_CPU = 1,
+  CONE_HARDWARE_CUDA = 2,     /* any failure of the GPU is an error */
+  CONE_HARDWARE_REFERENCE = 3 /* slow scalar code in double that defines the result */
+} cone_hardware;
+
+typedef enum cone_precision {
+  CONE_PRECISION_MIXED = 0, /* a GPU may hold filtered views in binary16; sums are float32 */
+  CONE_PRECISION_SINGLE = 1 /* float32 throughout, as the CPU always is */
+} cone_precision;
+
+typedef enum cone_window {
+  CONE_WINDOW_RAM_LAK = 0,
+  CONE_WINDOW_SHEPP_LOGAN = 1,
+  CONE_WINDOW_COSINE = 2,
+  CONE_WINDOW_HAMMING = 3,
+  CONE_WINDOW_HANN = 4
+} cone_window;
+
+typedef struct cone_fdk_settings {
+  size_t struct_size; /* set by cone_fdk_default_settings */
+
+  /* What is computed */
+  const cone_corrections *corrections; /* default NULL: the projections are line integrals */
+  cone_window window;                  /* of the ramp; default Ram-Lak */
+  int32_t displaced_detector;          /* nonzero, the default: weight a half-fan scan as one */
+  double cutoff;     /* where the window ends, as a share of the Nyquist frequency; default 1 */
+  double axial_hann; /* cut-off of a Hann window along the rotation axis; default 0, none */
+  double padding;    /* for truncated objects: the share of its width by which a row is extended at
+                        each end; default 0 */
+  double short_scan_gap; /* radians; a gap this large makes a short scan. Default 20 degrees */
+  double water; /* attenuation of water in 1/mm. If positive, the volume is in Hounsfield units */
+  int32_t mask_field_of_view; /* nonzero: voxels outside the field of view get no attenuation */
+
+  /* Where and how */
+  cone_hardware hardware;   /* default auto */
+  int32_t device;           /* a CUDA index; default CONE_DEVICE_AUTO */
+  cone_precision precision; /* default mixed */
+  const char *kernel;       /* forces a backprojection kernel by name; default NULL, the fastest */
+
+  /* How the job is divided. None of this changes the result by more than rounding. */
+  int32_t streaming;   /* nonzero: frames can be pushed, so the volume must fit as one slab */
+  int32_t whole_views; /* nonzero: a band costs as much to read as a view, so make few slabs */
+  int64_t slab_slices; /* slices in a slab; default 0, chosen to suit the budgets */
+  int64_t batch_views; /* most views in a batch; default 0, chosen to suit the device */
+
+  /* What the filter may use */
+  int32_t threads; /* for each of reading, computing and writing. 1 starts no thread at all. Default
+                      0: the processors that this process may use */
+  int64_t host_memory;   /* bytes, besides the caller's images; default 0, half of what is free */
+  int64_t device_memory; /* bytes; default 0, nine tenths of what is free */
+  cone_allocator allocator;        /* host memory, but for pinned buffers, which the driver gives */
+  cone_allocator device_allocator; /* called with the device's primary context current */
+
+  cone_logger logger;
+  cone_progress progress;
+} cone_fdk_settings;
+
+/* Call cone_fdk_default_settings, which passes the size that the caller was compiled with. */
+CONE_API void cone_fdk_default_settings_sized(cone_fdk_settings *settings, size_t size);
+
+/* Thread-safe; cannot fail. */
+static inline void cone_fdk_default_settings(cone_fdk_settings *settings) {
+  cone_fdk_default_settings_sized(settings, sizeof *settings);
+}
+
+CONE_END_DECLARATIONS
+
+#endif
