@@ -9,13 +9,13 @@ package() (
 )
 
 # For pip: `wheel FOLDER` or `io-wheel FOLDER`. pip's clone is temporary, so this leaves no Bazel
-# server and no outputs behind.
+# server and no outputs behind. A cache beside the environment spares the second wheel the core.
 command_pip-build() (
   cd "$ROOT" || exit
   outputs=$(mktemp -d)
   trap 'chmod -R u+w "$outputs" && rm -rf "$outputs"' EXIT
   bazel --batch --output_base="$outputs/base" build --symlink_prefix="$outputs/" \
-    "$(package_needs "$1")"
+    --disk_cache="$CONEBEAM_ENV.cache" "$(package_needs "$1")"
   python -B -m tools.package.package --built "$outputs/bin" "$@"
 )
 
