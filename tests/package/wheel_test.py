@@ -111,7 +111,7 @@ def test_a_clone_takes_its_second_wheel_from_the_same_commit(run, tmp_path, monk
     run("git", "clone", origin.as_uri(), clone)
     monkeypatch.setattr(pip_backend, "ROOT", clone)
     place = f"{run('git', 'rev-parse', 'HEAD', cwd=clone).strip()}#subdirectory=tools/package"
-    assert pip_backend.io_url() == f"git+{origin.as_uri()}@{place}"
+    assert pip_backend.io_url() == f"git+file://localhost{origin}@{place}"
     run("git", "remote", "set-url", "origin", "https://me:word@example.org/c.git", cwd=clone)
     assert pip_backend.io_url() == f"git+https://example.org/c.git@{place}"
     (clone / "edited").touch()

@@ -1,6 +1,7 @@
 """Programs that were written for release 0.1.0 keep working. Its names are never edited."""
 
 import math
+import os
 from pathlib import Path
 
 import numpy as np
@@ -47,3 +48,19 @@ def test_files_fail_with_pythons_own_exceptions(tmp_path):
         conebeam.Geometry.read_xml(tmp_path / "absent.xml")
     with pytest.raises(FileNotFoundError, match="absent/g.xml"):
         geometry.write_xml(tmp_path / "absent/g.xml")
+    with pytest.raises(IsADirectoryError):
+        conebeam.Geometry.read_xml(tmp_path)
+
+
+def test_xml_goes_through_a_pipe_and_may_be_in_a_code_page(tmp_path):
+    geometry = conebeam.Geometry.circular(4, source_to_isocentre=200, source_to_detector=400)
+    geometry.write_xml(tmp_path / "g.xml")
+    declaration = ' encoding="windows-1252"?><!-- Zo\xeb -->'
+    text = (tmp_path / "g.xml").read_text().replace("?>", declaration)
+    (tmp_path / "g.xml").write_text(text, encoding="cp1252")
+    reading, writing = os.pipe()
+    conebeam.Geometry.read_xml(tmp_path / "g.xml").write_xml(f"/dev/fd/{writing}")
+    os.close(writing)
+    again = conebeam.Geometry.read_xml(f"/dev/fd/{reading}")
+    os.close(reading)
+    assert again.matrices() == pytest.approx(geometry.matrices(), abs=1e-9)

@@ -24,6 +24,7 @@ def io_url() -> str:
     if "://" not in origin or git("status", "--porcelain") or not git("branch", "-r", "--contains"):
         return (ROOT / IO_PROJECT).as_uri()
     origin = re.sub(r"^(https?://)[^/]*@", r"\1", origin)  # A wheel must hold no password.
+    origin = origin.replace("file:///", "file://localhost/")  # pip before 24 wants a host.
     return f"git+{origin}@{git('rev-parse', 'HEAD')}#subdirectory={IO_PROJECT}"
 
 

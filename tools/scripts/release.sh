@@ -45,7 +45,7 @@ install_from_git() (
 
 pip_from_git() {
   python -m venv "$1/from-git" &&
-    "$1/from-git/bin/pip" install "conebeam[io] @ git+file://$ROOT" &&
+    "$1/from-git/bin/pip" install "conebeam[io] @ git+file://localhost$ROOT" &&
     (cd "$1" && run_demo env -i from-git/bin/conebeam &&
       env -i from-git/bin/python -c 'import conebeam
 print(conebeam.reconstruct(geometry="geometry.xml", path=".", regexp="^projections", size=32))')

@@ -239,12 +239,23 @@ static void start_doctype(void *user, const char *name, const char *system, cons
   }
 }
 
+/* Names and numbers are ASCII, so any code page that Expat lacks can be read as Latin-1. */
+static int XMLCALL read_as_latin_1(void *user, const XML_Char *name, XML_Encoding *encoding) {
+  (void)user;
+  (void)name;
+  for (int byte = 0; byte < 256; ++byte) {
+    encoding->map[byte] = byte;
+  }
+  return XML_STATUS_OK;
+}
+
 static cone_status parse(xml_reader *reader, int descriptor, int64_t length, cone_error *error) {
   if (length == 0 || length > MAX_FILE_BYTES) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT, "the file is %s",
                           length == 0 ? "empty" : "over the limit of 1 GiB");
   }
   XML_Parser parser = reader->parser;
+  XML_SetUnknownEncodingHandler(parser, read_as_latin_1, NULL);
   XML_SetUserData(parser, reader);
   XML_SetElementHandler(parser, start_element, end_element);
   XML_SetCharacterDataHandler(parser, add_text);

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import math
+import os
+import pathlib
+import tempfile
 import weakref
 from collections.abc import Mapping
 from ctypes import c_int64
@@ -29,6 +32,7 @@ from ._native import (
 )
 
 _GRID_BOUNDING_BOX = 2
+_LARGEST_XML = 2**30  # bytes; the library refuses more
 
 
 def _rows(values: ArrayLike, shapes: list[tuple[int, ...]], name: str) -> NDArray[np.float64]:
@@ -159,12 +163,22 @@ class Geometry:
     @classmethod
     def read_xml(cls, path: Path) -> Geometry:
         """Reads one of RTK's geometry files."""
+        if not os.path.isfile(c_text(path)):  # The library takes only regular files, and no pipe.
+            with open(path, "rb") as stream, tempfile.NamedTemporaryFile(suffix=".xml") as copy:
+                copy.write(stream.read(_LARGEST_XML + 1))
+                copy.flush()
+                return cls.read_xml(copy.name)
         handle = address()
         call("cone_geometry_read_rtk_xml", c_text(path), handle, of=xml_library)
         return cls._adopt(handle, None)
 
     def write_xml(self, path: Path) -> None:
         """Writes a geometry file that RTK reads. It does not record the detector's pixels."""
+        if os.path.exists(c_text(path)) and not os.path.isfile(path):  # such as /dev/stdout
+            with open(path, "wb") as stream, tempfile.TemporaryDirectory() as folder:
+                self.write_xml(copy := pathlib.Path(folder, "geometry.xml"))
+                stream.write(copy.read_bytes())
+            return
         call("cone_geometry_write_rtk_xml", c_text(path), self._handle, of=xml_library)
 
     def __len__(self) -> int:
