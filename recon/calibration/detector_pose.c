@@ -64,16 +64,61 @@ void cone_detector_pose_project(const cone_detector_pose *setup, const cone_pose
   pixel[1] = (cone_dot(cone_vector_load(matrix + 4), point) + matrix[7]) / depth;
 }
 
+void cone_detector_pose_axis_pixel(const cone_detector_pose *setup, int64_t view,
+                                   cone_pose_change change, double pixel[2]) {
+  const cone_pose pose = cone_detector_pose_in_view(setup, view, change);
+  cone_detector_pose_project(setup, &pose, setup->isocentre, pixel);
+}
+
+double cone_detector_pose_lever(const cone_detector_pose *setup) {
+  const cone_detector *detector = &setup->detector;
+  const int along = 1 - setup->across;
+  return (double)detector->size[along] * detector->spacing[along] /
+         (2 * detector->spacing[setup->across]);
+}
+
+double cone_detector_pose_angle(const cone_detector_pose *setup, int64_t view) {
+  const cone_vector source = cone_detector_pose_source(setup, view);
+  return atan2(source.y, source.x);
+}
+
+/* Turns the source and the detector together about the rotation axis. */
+static cone_pose turn_gantry(const cone_detector_pose *setup, cone_pose pose, double angle) {
+  const cone_vector pivot =
+      setup->geometry->beam == CONE_BEAM_CONE ? setup->isocentre : cone_vector_of(0, 0, 0);
+  pose = turn_detector(pose, setup->isocentre, setup->frame.z, angle);
+  pose.source = cone_step(pivot, 1, turn(cone_minus(pose.source, pivot), setup->frame.z, angle));
+  return pose;
+}
+
+cone_status cone_detector_pose_scale_arc(const cone_detector_pose *setup, double factor,
+                                         cone_geometry **scaled, cone_error *error) {
+  const cone_geometry *geometry = setup->geometry;
+  CONE_TRY(cone_geometry_begin(geometry, geometry->view_count, scaled, error));
+  (*scaled)->beam = geometry->beam;
+  (*scaled)->has_parameters = geometry->has_parameters;
+  double turned = 0;
+  for (int64_t k = 0; k < geometry->view_count; ++k) {
+    turned += remainder(cone_detector_pose_angle(setup, k) -
+                            cone_detector_pose_angle(setup, cone_max(k - 1, 0)),
+                        2 * CONE_PI);
+    cone_geometry_view *view = &(*scaled)->views[k];
+    *view = geometry->views[k];
+    if (geometry->has_parameters) {
+      view->parameters.gantry_angle += (factor - 1) * turned;
+      view->pose = cone_pose_from_parameters(&view->parameters);
+    } else {
+      view->pose = turn_gantry(setup, view->pose, (factor - 1) * turned);
+    }
+  }
+  return cone_geometry_end(CONE_OK, scaled, error);
+}
+
 static cone_pose changed_pose(const cone_detector_pose *setup, int64_t view,
                               cone_pose_change change) {
   cone_pose pose = cone_detector_pose_in_view(setup, view, change);
   if (change.reversed) {
-    const cone_vector source = cone_detector_pose_source(setup, view);
-    const double back = -2 * atan2(source.y, source.x);
-    const cone_vector pivot =
-        setup->geometry->beam == CONE_BEAM_CONE ? setup->isocentre : cone_vector_of(0, 0, 0);
-    pose = turn_detector(pose, setup->isocentre, setup->frame.z, back);
-    pose.source = cone_step(pivot, 1, turn(cone_minus(pose.source, pivot), setup->frame.z, back));
+    pose = turn_gantry(setup, pose, -2 * cone_detector_pose_angle(setup, view));
   }
   return cone_pose_in_millimetres(&pose, &setup->detector);
 }

@@ -36,4 +36,19 @@ cone_pose cone_detector_pose_in_view(const cone_detector_pose *setup, int64_t vi
 void cone_detector_pose_project(const cone_detector_pose *setup, const cone_pose *pose,
                                 cone_vector point, double pixel[2]);
 
+/* The column and the row at which a view sees the isocentre, after a change. */
+void cone_detector_pose_axis_pixel(const cone_detector_pose *setup, int64_t view,
+                                   cone_pose_change change, double pixel[2]);
+
+/* The pixels by which a radian of tilt moves the ends of the axis. */
+double cone_detector_pose_lever(const cone_detector_pose *setup);
+
+/* The angle of a view's source about the axis, from -pi to pi. */
+double cone_detector_pose_angle(const cone_detector_pose *setup, int64_t view);
+
+/* Makes a geometry in which each view has turned `factor` times as far from view 0. The caller
+ * destroys *scaled, which is NULL on failure. */
+cone_status cone_detector_pose_scale_arc(const cone_detector_pose *setup, double factor,
+                                         cone_geometry **scaled, cone_error *error);
+
 #endif

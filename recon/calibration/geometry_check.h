@@ -1,37 +1,30 @@
 /* Tests a geometry against the projections: the order of the views, the arc, the direction of
- * rotation, and the offset and the tilt of the axis. It reads at most 721 views, once each.
+ * rotation, and the offset and the tilt of the axis.
+ *
+ * It reads every view of a scan of up to 721, and of a longer one at most 1442, evenly spread. It
+ * reads a second time, without the observer, only if it changes the arc.
  */
 #ifndef RECON_CALIBRATION_GEOMETRY_CHECK_H
 #define RECON_CALIBRATION_GEOMETRY_CHECK_H
 
 #include "conebeam/calibration.h"
+#include "hal/base.h"
+#include "recon/calibration/view_observer.h"
 #include "recon/calibration/view_pass.h"
 
 CONE_BEGIN_DECLARATIONS
-
-/* A whole view, while the pass holds it. */
-typedef struct cone_seen_view {
-  int64_t index;               /* in the geometry */
-  const void *readings;        /* packed, as the source gave them and of its type */
-  const float *line_integrals; /* `rows` of `columns`; a row runs across the rotation axis */
-  int64_t columns, rows;
-  int turned;     /* nonzero if the line integrals are transposed against the readings */
-  int32_t worker; /* below CONE_VIEW_PASS_THREADS; no two calls at one time have the same */
-} cone_seen_view;
-
-/* `see` is called once for each view that is read, on several threads at once and in no order. It
- * returns nonzero for a view that is damaged, which the tests of the geometry then leave out. */
-typedef struct cone_view_observer {
-  void *user;
-  int (*see)(void *user, const cone_seen_view *view);
-} cone_view_observer;
 
 /* What to do about one part of the geometry. */
 typedef enum cone_treatment {
   CONE_VERIFY = 0, /* it was stated: keep it, and warn if the projections contradict it */
   CONE_SEEK,       /* it was assumed: change it if the projections settle it */
-  CONE_TRUST       /* do not test it */
+  CONE_TRUST,      /* do not test it */
+  CONE_OVERRULE    /* it was stated, yet change it as CONE_SEEK does, with a warning */
 } cone_treatment;
+
+static inline int cone_is_sought(cone_treatment treatment) {
+  return treatment == CONE_SEEK || treatment == CONE_OVERRULE;
+}
 
 /* The given geometry in the settings of a scan folder, so that a finding can name the value to
  * type. If the struct is zeroed, findings give changes instead. */
@@ -41,9 +34,18 @@ typedef struct cone_turntable_terms {
   double axis_offset; /* unbinned pixels */
   double binning;     /* unbinned pixels in one of the detector's, across the axis */
   double axis_tilt;   /* degrees */
-  double tilt_sign;   /* of the change of axis_tilt, for a positive cone_calibration.tilt */
-  double arc_factor;  /* the setting `arc` over the arc of the views that are in use */
+  double arc_factor; /* the setting `arc` over the arc of the views in use; 0 if it has no effect */
 } cone_turntable_terms;
+
+/* The setting `axis_offset` that moves the axis by `offset` of the detector's pixels. */
+static inline double cone_turntable_offset(const cone_turntable_terms *terms, double offset) {
+  return terms->axis_offset + terms->binning * offset;
+}
+
+/* The setting `axis_tilt` that goes with a cone_calibration.tilt. */
+static inline double cone_turntable_tilt(const cone_turntable_terms *terms, double tilt) {
+  return terms->axis_tilt - tilt * (180 / CONE_PI);
+}
 
 /* A zeroed struct verifies everything and says nothing. */
 typedef struct cone_geometry_check_settings {
@@ -52,6 +54,8 @@ typedef struct cone_geometry_check_settings {
   cone_view_observer observer;
   cone_treatment arc, direction, offset, tilt;
   cone_turntable_terms terms;
+  int reads_least; /* nonzero reads at most 721 views, and may then miss the middle of a short scan
+                    */
 } cone_geometry_check_settings;
 
 typedef enum cone_verdict {
@@ -64,8 +68,13 @@ typedef enum cone_verdict {
 typedef struct cone_geometry_check {
   cone_verdict order, arc, direction, offset, tilt;
   cone_calibration measured;   /* all that was found, whatever its treatment */
-  cone_calibration change;     /* the parts that were sought, for cone_calibration_apply */
-  double given_arc, found_arc; /* the number of views times their step; 0 if the steps are uneven */
+  cone_calibration change;     /* the parts that were sought; see cone_geometry_check_apply */
+  double given_arc, found_arc; /* the number of views times their mean step; 0 if unknown */
+  double arc_error;            /* of found_arc */
+  int arc_changed;             /* nonzero if found_arc replaces given_arc */
+  int is_ambiguous;            /* nonzero if two places of the axis match alike */
+  double rivals[2];            /* their offsets */
+  int is_shuffled;             /* nonzero if hardly any view continues the one before */
   int64_t jump_count;          /* places where a view does not continue the one before */
   int64_t first_jump[2];       /* the views on both sides of the first */
   int64_t views_read;
@@ -76,6 +85,12 @@ cone_status cone_check_geometry(const cone_geometry *geometry, const cone_detect
                                 const cone_source *source,
                                 const cone_geometry_check_settings *settings,
                                 cone_geometry_check *check, cone_error *error);
+
+/* Makes the geometry with all that the check changed. *corrected is NULL if that is nothing, and on
+ * failure. Otherwise the caller destroys it. */
+cone_status cone_geometry_check_apply(const cone_geometry_check *check,
+                                      const cone_geometry *geometry, const cone_detector *detector,
+                                      cone_geometry **corrected, cone_error *error);
 
 CONE_END_DECLARATIONS
 

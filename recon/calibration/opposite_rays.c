@@ -13,6 +13,9 @@ enum {
 /* Rays are extrapolated one step into a gap, which the half turn of a parallel beam needs. */
 #define FARTHEST_EXTRAPOLATION 1.05
 
+/* On a slanted detector the samples are not evenly spaced in s. This factor allows for that. */
+#define OVERLAP_MARGIN 1.2
+
 /* The first and the second derivative of a Gaussian of one sample, at distances 1 to REACH. One
  * filter is odd and one even, so the noise in the detail is not correlated with that in its slope.
  */
@@ -215,7 +218,7 @@ static void sample_view(const cone_opposite_rays *rays, int64_t view, double hei
   const double skew = blur_of(level->along) - blur_of(level->across) * flatness * flatness;
   const double lean = (s->upwards.x * centre.z - centre.x * s->upwards.z) /
                       (s->upwards.y * centre.z - centre.y * s->upwards.z);
-  for (int64_t column = 0; column < 2 * rays->distances; ++column) {
+  for (int64_t column = rays->first_column; column < rays->end_column; ++column) {
     const double distance = distance_at(rays, column), sine = distance * bend;
     const cone_vector point =
         cone_step(cone_step(centre, distance * sqrt(1 - sine * sine), s->sideways), distance * sine,
@@ -229,11 +232,10 @@ static void sample_view(const cone_opposite_rays *rays, int64_t view, double hei
 }
 
 static void find_detail(const cone_opposite_rays *rays, const sample *samples, detail *details) {
-  const int64_t count = 2 * rays->distances;
   const float per_pixel = (float)(1 / rays->level->across.bin);
-  for (int64_t column = 0; column < count; ++column) {
+  for (int64_t column = rays->first_column; column < rays->end_column; ++column) {
     const sample *centre = &samples[column];
-    if (column < REACH || column >= count - REACH) {
+    if (column < rays->first_column + REACH || column >= rays->end_column - REACH) {
       details[column] = (detail){.value = NAN};
       continue;
     }
@@ -272,7 +274,7 @@ static void add_pair(cone_cell *cell, const detail *plus, const detail *minus) {
 static void compare_view(const cone_opposite_rays *rays, int64_t view, const detail *sinogram,
                          cone_cell *cells) {
   const int64_t count = 2 * rays->distances;
-  for (int64_t column = 0; column < count; ++column) {
+  for (int64_t column = rays->first_column; column < rays->end_column; ++column) {
     const opposite o = rays->opposites[view * count + column];
     const detail *own = &sinogram[view * count + column];
     if (o.view < 0 || isnan(own->value)) {
@@ -314,6 +316,25 @@ static void compare_sinograms(void *user, int64_t share, int32_t worker) {
   }
 }
 
+/* A ray can have an opposite only as far from the axis as the detector's narrower side reaches. */
+static void limit_columns(cone_opposite_rays *rays) {
+  const double heights[2] = {rays->lowest,
+                             rays->lowest + (double)(rays->sinograms - 1) * rays->sinogram_pitch};
+  double left = 0, right = 0;
+  for (int64_t view = 0; view < rays->level->view_count; ++view) {
+    for (int end = 0; end < 2; ++end) {
+      const sampler *s = &rays->samplers[view];
+      const cone_vector axis = cone_step(s->centre, heights[end], s->upwards);
+      left = fmax(left, axis.x / axis.z);
+      right = fmax(right, (double)rays->level->across.size - axis.x / axis.z);
+    }
+  }
+  const int64_t reach =
+      (int64_t)fmin(OVERLAP_MARGIN * fmin(left, right) + 1, (double)rays->distances);
+  rays->first_column = rays->distances - reach;
+  rays->end_column = rays->distances + reach;
+}
+
 void cone_opposite_rays_compare(cone_opposite_rays *rays, const cone_level *level,
                                 cone_pose_change change) {
   if (level != rays->level || change.reversed != rays->reversed) {
@@ -322,6 +343,7 @@ void cone_opposite_rays_compare(cone_opposite_rays *rays, const cone_level *leve
   for (int64_t view = 0; view < level->view_count; ++view) {
     rays->samplers[view] = make_sampler(rays, view, change);
   }
+  limit_columns(rays);
   memset(rays->cells, 0, (size_t)(rays->sinograms * rays->distances) * sizeof *rays->cells);
   cone_view_pass_run_tasks(rays->pass, rays->workers, compare_sinograms, rays);
 }

@@ -37,6 +37,7 @@ typedef struct cone_opposite_rays {
   /* Private to opposite_rays.c */
   const cone_view_pass *pass;
   int reversed;
+  int64_t first_column, end_column; /* of a sinogram; no ray outside them has an opposite */
   double pitch, radius;
   float handedness; /* 1 if the level's columns rise with s, else -1 */
   double lowest, sinogram_pitch;

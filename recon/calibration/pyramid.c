@@ -14,8 +14,10 @@ enum { LEAST_SMOOTHED = 16 };
 static const struct limits {
   int64_t columns, rows, views;
   int smooth; /* along the axis; across it, the derivative's filter smooths */
-} limits[CONE_LEVELS] = {
-    {CONE_LEVEL_COLUMNS, CONE_LEVEL_ROWS, 720, 1}, {256, 32, 360, 0}, {64, 16, 120, 0}};
+} thorough[CONE_LEVELS] = {{CONE_LEVEL_COLUMNS, CONE_LEVEL_ROWS, 720, 1},
+                           {256, 32, 360, 0},
+                           {64, 16, 120, 0}},
+  quick[CONE_LEVELS] = {{320, 24, 360, 1}, {160, 12, 180, 0}, {64, 12, 90, 0}};
 
 static int by_angle(const void *left, const void *right) {
   const cone_level_view *a = left, *b = right;
@@ -91,6 +93,26 @@ static cone_level_axis shrink_axis(cone_level_axis finer, int64_t limit, int smo
                                        (double)(reach * reach - 1) * finer.bin * finer.bin / 6};
 }
 
+static cone_status allocate_views(cone_view_pass *pass, cone_level *level, cone_error *error) {
+  const int64_t count = level->view_count, size = level->across.size * level->along.size;
+  float *pixels = NULL;
+  if (!(level->views = cone_view_pass_allocate(pass, count, sizeof *level->views, error)) ||
+      !(pixels = cone_view_pass_allocate(pass, count * size, sizeof *pixels, error))) {
+    return CONE_OUT_OF_MEMORY;
+  }
+  for (int64_t k = 0; k < count; ++k) {
+    level->views[k].pixels = pixels + k * size;
+  }
+  return CONE_OK;
+}
+
+cone_status cone_level_allocate(cone_view_pass *pass, const cone_level *finer, int64_t columns,
+                                int64_t rows, cone_level *level, cone_error *error) {
+  level->across = shrink_axis(finer->across, columns, 0);
+  level->along = shrink_axis(finer->along, rows, 0);
+  return allocate_views(pass, level, error);
+}
+
 static cone_status plan_level(cone_view_pass *pass, const cone_level *finer, struct limits most,
                               cone_level *level, cone_error *error) {
   const int64_t stride = cone_max(cone_divide_up(finer->view_count, most.views), 1);
@@ -100,21 +122,16 @@ static cone_status plan_level(cone_view_pass *pass, const cone_level *finer, str
                         .full_turn = finer->full_turn};
   /* The last view always stays, since the ends of a short scan matter most. */
   level->view_count = finer->view_count ? cone_divide_up(finer->view_count - 1, stride) + 1 : 0;
-  const int64_t pixels = level->across.size * level->along.size;
-  if (!(level->views =
-            cone_view_pass_allocate(pass, level->view_count, sizeof *level->views, error)) ||
-      !(level->pixels =
-            cone_view_pass_allocate(pass, level->view_count * pixels, sizeof(float), error))) {
-    return CONE_OUT_OF_MEMORY;
-  }
+  CONE_TRY(allocate_views(pass, level, error));
   for (int64_t k = 0; k < level->view_count; ++k) {
-    level->views[k] = finer->views[cone_min(k * stride, finer->view_count - 1)];
-    level->views[k].pixels = level->pixels + k * pixels;
+    const cone_level_view *view = &finer->views[cone_min(k * stride, finer->view_count - 1)];
+    level->views[k].index = view->index;
+    level->views[k].angle = view->angle;
   }
   return CONE_OK;
 }
 
-cone_status cone_pyramid_plan(cone_view_pass *pass, cone_level levels[CONE_LEVELS],
+cone_status cone_pyramid_plan(cone_view_pass *pass, int is_quick, cone_level levels[CONE_LEVELS],
                               cone_error *error) {
   cone_level all = {.across = {.size = pass->columns, .bin = 1},
                     .along = {.size = pass->rows, .bin = 1},
@@ -123,11 +140,12 @@ cone_status cone_pyramid_plan(cone_view_pass *pass, cone_level levels[CONE_LEVEL
     return CONE_OUT_OF_MEMORY;
   }
   for (int64_t k = 0; k < all.view_count; ++k) {
-    const cone_vector source = cone_detector_pose_source(&pass->setup, k);
-    all.views[k] = (cone_level_view){.index = k, .angle = atan2(source.y, source.x)};
+    all.views[k] =
+        (cone_level_view){.index = k, .angle = cone_detector_pose_angle(&pass->setup, k)};
   }
   order_views(&all);
   drop_unpaired_views(&all, fan_angle(pass));
+  const struct limits *limits = is_quick ? quick : thorough;
   for (int k = 0; k < CONE_LEVELS; ++k) {
     CONE_TRY(plan_level(pass, k ? &levels[k - 1] : &all, limits[k], &levels[k], error));
   }
@@ -138,12 +156,11 @@ static float tent(int64_t k, int64_t reach) {
   return (float)(reach - llabs(k - (reach - 1))) / (float)(reach * reach);
 }
 
-/* Fills one view of a level from a finer image. `line` holds one row of that. */
+/* Shrinks a finer image to the size of a level, into `sample`. `line` holds a row of the image. */
 static void shrink_view(const float *image, cone_level_axis across, cone_level_axis along,
-                        float *line, const cone_level *level, int64_t view) {
+                        float *line, const cone_level *level, float *sample) {
   const int64_t column_bin = llround(level->across.bin / across.bin);
   const int64_t row_bin = llround(level->along.bin / along.bin);
-  float *sample = level->pixels + view * level->across.size * level->along.size;
   for (int64_t row = 0; row < level->along.size; ++row) {
     memset(line, 0, (size_t)across.size * sizeof *line);
     for (int64_t k = 0; k < 2 * level->along.reach - 1; ++k) {
@@ -154,30 +171,55 @@ static void shrink_view(const float *image, cone_level_axis across, cone_level_a
       }
     }
     for (int64_t column = 0; column < level->across.size; ++column, ++sample) {
+      float sum = 0;
       for (int64_t k = 0; k < 2 * level->across.reach - 1; ++k) {
-        *sample += tent(k, level->across.reach) * line[column * column_bin + k];
+        sum += tent(k, level->across.reach) * line[column * column_bin + k];
       }
+      *sample = sum;
     }
   }
 }
 
+/* What becomes of one view of the geometry. */
+typedef struct destination {
+  float *fine; /* its pixels on the fine level, or NULL */
+  int is_damaged;
+} destination;
+
 typedef struct filling {
-  const cone_level *level;
+  const cone_level *fine, *thumbnails;
+  cone_view_observer observer;
+  const int64_t *indices;    /* of the views that are read */
+  destination *destinations; /* by index */
+  float *spare;              /* a view of the fine level's size for each worker */
   const cone_view_batch *batch;
 } filling;
 
-static void shrink_read_view(void *user, int64_t index, int32_t worker) {
-  (void)worker;
+static void take_view(void *user, int64_t place, int32_t worker) {
   const filling *f = user;
   const cone_view_pass *pass = f->batch->pass;
-  const int64_t start = index * pass->columns * pass->rows;
-  shrink_view(f->batch->pixels + start, (cone_level_axis){.size = pass->columns, .bin = 1},
-              (cone_level_axis){.size = pass->rows, .bin = 1}, f->batch->scratch + start, f->level,
-              f->batch->first + index);
+  const int64_t start = place * pass->columns * pass->rows;
+  const int64_t index = f->indices[f->batch->first + place];
+  const float *image = f->batch->pixels + start;
+  float *scratch = f->batch->scratch + start;
+  destination *to = &f->destinations[index];
+  if (f->observer.see) {
+    const cone_seen_view seen = {
+        index, scratch, image, pass->columns, pass->rows, pass->setup.across, worker};
+    to->is_damaged = f->observer.see(f->observer.user, &seen);
+  }
+  const cone_level *fine = f->fine;
+  float *shrunk = to->fine ? to->fine : f->spare + worker * fine->across.size * fine->along.size;
+  shrink_view(image, (cone_level_axis){.size = pass->columns, .bin = 1},
+              (cone_level_axis){.size = pass->rows, .bin = 1}, scratch, fine, shrunk);
+  shrink_view(shrunk, fine->across, fine->along, scratch, f->thumbnails,
+              f->thumbnails->views[f->batch->first + place].pixels);
 }
 
-static void shrink_batch(void *level, const cone_view_batch *batch) {
-  cone_view_pass_run_tasks(batch->pass, batch->count, shrink_read_view, &(filling){level, batch});
+static void take_batch(void *user, const cone_view_batch *batch) {
+  filling *f = user;
+  f->batch = batch;
+  cone_view_pass_run_tasks(batch->pass, batch->count, take_view, f);
 }
 
 static void shrink_level(const cone_level *finer, const cone_level *level) {
@@ -187,23 +229,48 @@ static void shrink_level(const cone_level *finer, const cone_level *level) {
     while (from->index != level->views[k].index) {
       ++from;
     }
-    shrink_view(from->pixels, finer->across, finer->along, line, level, k);
+    shrink_view(from->pixels, finer->across, finer->along, line, level, level->views[k].pixels);
   }
 }
 
-cone_status cone_pyramid_fill(cone_view_pass *pass, cone_level levels[CONE_LEVELS], double share,
+static void drop_damaged_views(cone_level *level, const destination *destinations) {
+  int64_t kept = 0;
+  for (int64_t k = 0; k < level->view_count; ++k) {
+    if (!destinations[level->views[k].index].is_damaged) {
+      level->views[kept++] = level->views[k];
+    }
+  }
+  level->view_count = kept;
+}
+
+cone_status cone_pyramid_fill(cone_view_pass *pass, cone_level levels[CONE_LEVELS],
+                              cone_level *thumbnails, cone_view_observer observer, double share,
                               cone_error *error) {
-  cone_level *fine = &levels[CONE_FINE];
-  int64_t *indices = cone_view_pass_allocate(pass, fine->view_count, sizeof *indices, error);
-  if (!indices) {
+  const cone_level *fine = &levels[CONE_FINE];
+  const int64_t spare = pass->settings.threads * fine->across.size * fine->along.size;
+  filling f = {.fine = fine, .thumbnails = thumbnails, .observer = observer};
+  int64_t *indices = NULL;
+  if (!(f.indices = indices =
+            cone_view_pass_allocate(pass, thumbnails->view_count, sizeof *indices, error)) ||
+      !(f.destinations = cone_view_pass_allocate(
+            pass, cone_geometry_view_count(pass->setup.geometry), sizeof(destination), error)) ||
+      !(f.spare = cone_view_pass_allocate(pass, spare, sizeof *f.spare, error))) {
     return CONE_OUT_OF_MEMORY;
   }
-  for (int64_t k = 0; k < fine->view_count; ++k) {
-    indices[k] = fine->views[k].index;
+  for (int64_t k = 0; k < thumbnails->view_count; ++k) {
+    indices[k] = thumbnails->views[k].index;
   }
-  CONE_TRY(cone_view_pass_read(pass, indices, fine->view_count, share, shrink_batch, fine, error));
+  for (int64_t k = 0; k < fine->view_count; ++k) {
+    f.destinations[fine->views[k].index].fine = fine->views[k].pixels;
+  }
+  CONE_TRY(
+      cone_view_pass_read(pass, indices, thumbnails->view_count, share, take_batch, &f, error));
   for (int k = 1; k < CONE_LEVELS; ++k) {
     shrink_level(&levels[k - 1], &levels[k]);
+  }
+  drop_damaged_views(thumbnails, f.destinations);
+  for (int k = 0; k < CONE_LEVELS; ++k) {
+    drop_damaged_views(&levels[k], f.destinations);
   }
   return CONE_OK;
 }

@@ -2,6 +2,7 @@
 #ifndef RECON_CALIBRATION_PYRAMID_H
 #define RECON_CALIBRATION_PYRAMID_H
 
+#include "recon/calibration/view_observer.h"
 #include "recon/calibration/view_pass.h"
 
 enum { CONE_FINE = 0, CONE_MEDIUM = 1, CONE_COARSE = 2, CONE_LEVELS = 3 };
@@ -15,7 +16,7 @@ enum { CONE_LEVEL_COLUMNS = 1024, CONE_LEVEL_ROWS = 64 };
 typedef struct cone_level_view {
   int64_t index; /* in the geometry */
   double angle;  /* of the source; rising, and less than a turn after the first */
-  const float *pixels;
+  float *pixels;
 } cone_level_view;
 
 /* Sample k of a row or a column is centred on pixel first + k * bin of the pass's views. */
@@ -32,15 +33,23 @@ typedef struct cone_level {
   cone_level_view *views;
   double angle_step; /* the usual angle between neighbouring views */
   int full_turn;     /* nonzero if no gap is much wider than that */
-  float *pixels;
 } cone_level;
 
-/* Chooses the views that can have opposite rays, and allocates. A level may have no views. */
-cone_status cone_pyramid_plan(cone_view_pass *pass, cone_level levels[CONE_LEVELS],
+/* Chooses the views that can have opposite rays, and allocates. A level may have no views. The
+ * levels of a quick search are smaller. */
+cone_status cone_pyramid_plan(cone_view_pass *pass, int is_quick, cone_level levels[CONE_LEVELS],
                               cone_error *error);
 
-/* Reads the views, with progress from 0 to `share`. */
-cone_status cone_pyramid_fill(cone_view_pass *pass, cone_level levels[CONE_LEVELS], double share,
+/* Gives `level` at most these many samples, each a mean of those of `finer`, and allocates its
+ * level->view_count views. */
+cone_status cone_level_allocate(cone_view_pass *pass, const cone_level *finer, int64_t columns,
+                                int64_t rows, cone_level *level, cone_error *error);
+
+/* Reads the views of `thumbnails`, which was allocated from the fine level and has all its views,
+ * and fills it and the levels. Views that the observer calls damaged are then taken out of them.
+ * Progress rises from 0 to `share`. */
+cone_status cone_pyramid_fill(cone_view_pass *pass, cone_level levels[CONE_LEVELS],
+                              cone_level *thumbnails, cone_view_observer observer, double share,
                               cone_error *error);
 
 #endif

@@ -1,0 +1,20 @@
+/* Tests whether each view continues the one before it. This needs neither the axis nor the arc. */
+#ifndef RECON_CALIBRATION_VIEW_ORDER_H
+#define RECON_CALIBRATION_VIEW_ORDER_H
+
+#include "recon/calibration/view_sequence.h"
+
+typedef struct cone_view_order {
+  int is_told;           /* zero if the views are too few, or too much alike */
+  int is_shuffled;       /* views resemble distant ones far more than their neighbours */
+  int64_t jump_count;    /* steps that change the image far more than the steps about them */
+  int64_t first_jump[2]; /* the indices of the views on both sides of the first */
+  /* How many times more the last view differs from the first than is usual for the angle that a
+   * full turn leaves between them. It is near 1 if the scan closes, and 0 if nothing is told. */
+  double closure;
+} cone_view_order;
+
+cone_status cone_test_view_order(cone_view_pass *pass, const cone_view_sequence *sequence,
+                                 cone_view_order *order, cone_error *error);
+
+#endif
