@@ -1,8 +1,14 @@
-/* The step that finds the rotation axis, its tilt and the direction of rotation. */
+/* The step that tests the geometry against the views, and finds the axis.
+ *
+ * What was only assumed is sought: the arc and the direction of a plain folder, and an axis that no
+ * metadata give. What was stated is verified. `auto_centre` seeks the axis and the direction even
+ * if they were stated, and `no_auto_centre` seeks nothing.
+ */
 #include <math.h>
 
 #include "hal/base.h"
 #include "recon/base/log.h"
+#include "recon/calibration/geometry_check.h"
 #include "recon/io/files/files.h"
 #include "recon/io/scan/scan.h"
 #include "recon/io/text/json.h"
@@ -10,96 +16,133 @@
 #define DEGREES (180 / CONE_PI)
 #define CALIBRATION_VERSION 1
 
-static void describe_direction(const cone_scan *scan) {
-  const cone_calibration *found = &scan->calibration;
-  const cone_logger *logger = &scan->host.logger;
-  if (found->reversed) {
-    cone_log(logger, CONE_LOG_WARNING,
-             "the scan turns the other way than was given, and is taken that way: opposite rays "
-             "match %.1f times better (`keep_direction` prevents this)",
-             found->direction_ratio);
-  } else if (found->direction_found) {
-    cone_log(logger, CONE_LOG_NOTICE,
-             "direction of rotation: as given, which matches %.1f times better than the other",
-             found->direction_ratio);
-  } else if (!scan->options->keep_direction.given &&
-             cone_geometry_beam(scan->data.geometry) == CONE_BEAM_CONE) {
-    cone_log(logger, CONE_LOG_WARNING,
-             "the projections do not tell the direction of rotation; the given one is kept, and "
-             "the volume is mirrored if that is wrong");
-  }
+double cone_scan_binning_across(const cone_scan *scan) {
+  const cone_options *given = scan->options;
+  return given->bin.value * cone_item_or(&given->binning, scan->data.turntable.horizontal, 1);
 }
 
-static void describe(const cone_scan *scan) {
-  static const char *const index_names[] = {"column", "row"};
+static cone_turntable_terms get_terms(const cone_scan *scan) {
+  const cone_io_turntable_settings *turntable = &scan->data.turntable;
+  return (cone_turntable_terms){.known = turntable->known,
+                                .clockwise = turntable->clockwise,
+                                .axis_offset = turntable->axis_offset,
+                                .binning = cone_scan_binning_across(scan),
+                                .axis_tilt = turntable->axis_tilt,
+                                .arc_factor =
+                                    turntable->arc_views / (double)scan->data.stack.view_count};
+}
+
+static cone_geometry_check_settings choose_treatments(const cone_scan *scan) {
+  const cone_options *given = scan->options;
+  const cone_io_scan *data = &scan->data;
+  const int may_seek = !given->no_auto_centre.given;
+  const int seeks_axis = given->auto_centre.given || (may_seek && !data->centre_known);
+  const cone_treatment axis = seeks_axis ? CONE_SEEK : CONE_VERIFY;
+  const cone_treatment direction = may_seek && data->turntable.direction_assumed ? CONE_SEEK
+                                   : seeks_axis                                  ? CONE_OVERRULE
+                                                                                 : CONE_VERIFY;
+  return (cone_geometry_check_settings){
+      .arc = may_seek && data->turntable.arc_assumed ? CONE_SEEK : CONE_VERIFY,
+      .direction = given->keep_direction.given ? CONE_TRUST : direction,
+      .offset = axis,
+      .tilt = given->keep_tilt.given ? CONE_TRUST : axis,
+      .terms = get_terms(scan)};
+}
+
+/* Rounds an error up to the two decimals that are shown. */
+static double shown_error(double error) {
+  return ceil(100 * error) / 100;
+}
+
+/* Rounds a value likewise, so that no "-0.00" is shown. */
+static double shown(double value) {
+  return round(100 * value) / 100 + 0.0;
+}
+
+/* Says what a search for the axis found. The check itself has logged its doubts. */
+static void describe(const cone_scan *scan, const cone_turntable_terms *terms) {
   const cone_calibration *found = &scan->calibration;
   const cone_logger *logger = &scan->host.logger;
   const int across = found->across;
   if (!found->offset_found) {
-    cone_log(logger, CONE_LOG_WARNING,
-             "the projections do not tell where the rotation axis is (opposite rays agree by "
-             "%.0f %%); the given geometry is kept",
-             100 * found->agreement);
     return;
   }
-  cone_log(
-      logger, CONE_LOG_NOTICE,
-      "axis: at %s %.2f +/- %.2f, %+.2f pixels from where it was given; opposite rays agree by "
-      "%.0f %%",
-      index_names[across], found->axis_pixel[across], ceil(100 * found->offset_error) / 100,
-      round(100 * found->offset) / 100 + 0.0, 100 * found->agreement);
+  cone_log(logger, CONE_LOG_NOTICE,
+           "axis: at %s %.2f +/- %.2f, %+.2f pixels from where it was given; opposite rays agree "
+           "by %.0f %%",
+           across ? "row" : "column", found->axis_pixel[across], shown_error(found->offset_error),
+           shown(found->offset * terms->binning), 100 * found->agreement);
   if (found->tilt_found) {
     cone_log(logger, CONE_LOG_NOTICE, "tilt: %.2f +/- %.2f degrees %s from the given one",
-             fabs(found->tilt) * DEGREES, ceil(100 * DEGREES * found->tilt_error) / 100,
+             fabs(found->tilt) * DEGREES, shown_error(DEGREES * found->tilt_error),
              found->tilt > 0 ? "anticlockwise" : "clockwise");
   } else if (!scan->options->keep_tilt.given && scan->data.stack.detector.size[1 - across] > 1) {
-    cone_log(logger, CONE_LOG_WARNING,
-             "the projections do not tell the detector's tilt; the given one is kept");
+    cone_notice(logger, "tilt-untold",
+                "the projections do not tell the detector's tilt; the given one is kept");
   }
-  describe_direction(scan);
+  if (found->direction_found && !found->reversed) {
+    cone_log(logger, CONE_LOG_NOTICE,
+             "direction of rotation: as given, which matches %.1f times better than the other",
+             found->direction_ratio);
+  }
+  if (terms->known) {
+    const char *other = terms->clockwise ? " `counterclockwise`" : " `clockwise`";
+    cone_log(logger, CONE_LOG_NOTICE, "as settings: `axis_offset` %.2f `axis_tilt` %.2f%s",
+             shown(cone_turntable_offset(terms, found->offset)),
+             shown(cone_turntable_tilt(terms, found->tilt)), found->reversed ? other : "");
+  }
 }
 
-static cone_status calibrate(cone_scan *scan, cone_error *error) {
+static cone_status run_check(cone_scan *scan, cone_geometry_check_settings settings,
+                             cone_geometry_check *check, cone_error *error) {
   const cone_io_scan *data = &scan->data;
-  cone_io_stage stage = {&scan->host, "finding the axis"};
-  cone_calibration_settings settings;
-  cone_default_calibration_settings(&settings);
-  settings.corrections = &data->corrections;
-  settings.find_tilt = !scan->options->keep_tilt.given;
-  settings.find_direction = !scan->options->keep_direction.given;
-  settings.threads = scan->settings.threads;
-  settings.host_memory = scan->settings.host_memory;
-  settings.allocator = data->allocator;
-  settings.progress = cone_io_stage_progress(&stage);
-  cone_calibration *found = &scan->calibration;
-  *found = (cone_calibration){.struct_size = sizeof *found};
+  cone_io_stage stage = {&scan->host,
+                         settings.offset == CONE_SEEK ? "finding the axis" : "checking the scan"};
+  settings.pass = (cone_view_pass_settings){&data->corrections, scan->settings.threads,
+                                            scan->settings.host_memory, data->allocator,
+                                            cone_io_stage_progress(&stage)};
+  settings.logger = scan->host.logger;
   cone_status status = CONE_OK;
   if (cone_io_is_first(&scan->host)) {
-    status = cone_calibrate(data->geometry, &data->stack.detector, &data->stack.source, &settings,
-                            found, error);
+    status = cone_check_geometry(data->geometry, &data->stack.detector, &data->stack.source,
+                                 &settings, check, error);
   }
-  status = cone_io_share(&scan->host, status, found, sizeof *found, error);
-  cone_io_stage_end(&stage, status);
-  return status == CONE_OUT_OF_MEMORY ? cone_io_blame("`auto_centre`", status, error) : status;
+  /* A budget that holds the reconstruction is no error, even if it does not hold a mere check. */
+  if (status == CONE_OUT_OF_MEMORY && settings.offset != CONE_SEEK && scan->settings.host_memory) {
+    cone_notice(
+        &settings.logger, "unchecked",
+        "the scan is not checked against its views, because `memory` is too small for that");
+    status = CONE_OK;
+  }
+  status =
+      cone_io_stage_end(&stage, cone_io_share(&scan->host, status, check, sizeof *check, error));
+  return status == CONE_OUT_OF_MEMORY && settings.offset == CONE_SEEK
+             ? cone_io_blame("`auto_centre`", status, error)
+             : status;
 }
 
 cone_status cone_scan_find_axis(cone_scan *scan, cone_error *error) {
-  const cone_options *given = scan->options;
   cone_io_scan *data = &scan->data;
-  if (!given->auto_centre.given && (data->centre_known || given->no_auto_centre.given)) {
-    return CONE_OK;
-  }
+  const cone_geometry_check_settings settings = choose_treatments(scan);
   if (scan->live) {
-    cone_log(&scan->host.logger, CONE_LOG_WARNING,
-             "the rotation axis is not sought under `watch`; it stays as given");
+    if (settings.offset == CONE_SEEK) {
+      cone_log(&scan->host.logger, CONE_LOG_WARNING,
+               "the rotation axis is not sought under `watch`; it stays as given");
+    }
     return CONE_OK;
   }
-  CONE_TRY(calibrate(scan, error));
-  describe(scan);
-  if (scan->calibration.offset_found) {
-    cone_geometry *corrected;
-    CONE_TRY(cone_calibration_apply(&scan->calibration, data->geometry, &data->stack.detector,
-                                    &corrected, error));
+  cone_geometry_check check = {0};
+  CONE_TRY(run_check(scan, settings, &check, error));
+  if (settings.offset == CONE_SEEK || check.change.reversed) {
+    scan->calibration = check.change;
+  }
+  if (settings.offset == CONE_SEEK) {
+    describe(scan, &settings.terms);
+  }
+  cone_geometry *corrected;
+  CONE_TRY(
+      cone_geometry_check_apply(&check, data->geometry, &data->stack.detector, &corrected, error));
+  if (corrected) {
     cone_geometry_destroy(data->geometry);
     data->geometry = corrected;
   }

@@ -10,14 +10,26 @@
 
 CONE_BEGIN_DECLARATIONS
 
+/* The geometry in the terms of a folder's settings. Offsets are in stored pixels, angles in
+ * degrees. A zeroed struct means that those settings cannot describe it. */
+typedef struct cone_io_turntable_settings {
+  int known, clockwise, horizontal;
+  double axis_offset, axis_tilt;
+  double offset_typed, tilt_typed; /* how much of those two the user added to the metadata's */
+  double
+      arc_views; /* the number of views that `arc` spans, with its sign; 0 if a list overrides it */
+  int arc_assumed, direction_assumed; /* neither the metadata nor the user stated it */
+} cone_io_turntable_settings;
+
 /* It owns its stack and its geometry, and each array of its corrections, which come from
  * `allocator`. */
 typedef struct cone_io_scan {
   cone_io_stack stack;
   cone_geometry *geometry; /* for stack.detector */
   cone_corrections corrections;
-  const char *format;               /* static text, such as "Nikon" */
-  int centre_known;                 /* zero if the metadata give no offset of the rotation axis */
+  const char *format; /* static text, such as "Nikon" */
+  int centre_known;   /* zero if the metadata give no offset of the rotation axis */
+  cone_io_turntable_settings turntable;
   cone_io_file_list metadata_files; /* inputs besides stack.files */
   cone_allocator allocator;         /* zero is malloc */
 } cone_io_scan;

@@ -125,9 +125,28 @@ static cone_status get_orbit(const cone_scan *scan, cone_orbit *orbit, cone_erro
   return cone_io_blame(scan->folder, status, error);
 }
 
+/* The field of view without the offset and the tilt that the user typed. It is what a search for
+ * the axis starts from, so that typing the result of that search gives the same grid. */
+static cone_status get_untyped_field(const cone_scan *scan, cone_orbit *field, cone_error *error) {
+  const cone_io_scan *data = &scan->data;
+  const cone_calibration undo = {.struct_size = sizeof undo,
+                                 .offset =
+                                     -data->turntable.offset_typed / cone_scan_binning_across(scan),
+                                 .tilt = data->turntable.tilt_typed * CONE_PI / 180};
+  CONE_TRY(get_orbit(scan, field, error));
+  if (undo.offset == 0 && undo.tilt == 0) {
+    return CONE_OK;
+  }
+  cone_geometry *untyped;
+  CONE_TRY(cone_calibration_apply(&undo, data->geometry, &data->stack.detector, &untyped, error));
+  const cone_status status = cone_geometry_get_orbit(untyped, &data->stack.detector, field, error);
+  cone_geometry_destroy(untyped);
+  return cone_io_blame(scan->folder, status, error);
+}
+
 cone_status cone_scan_cover_field(cone_scan *scan, cone_error *error) {
-  CONE_TRY(get_orbit(scan, &scan->field, error));
-  return place(scan, &scan->field, error);
+  CONE_TRY(get_untyped_field(scan, &scan->field, error));
+  return cone_scan_follow_field(scan, error);
 }
 
 cone_status cone_scan_follow_field(cone_scan *scan, cone_error *error) {

@@ -68,6 +68,9 @@ cone_scan_step cone_scan_choose_weights;
 /* prepare.c: drops what the scan had, and takes the steps of opening. */
 cone_scan_step cone_scan_start;
 
+/* How many stored pixels make one of the detector's, across the rotation axis. */
+double cone_scan_binning_across(const cone_scan *scan);
+
 /* Sets scan->settings from the options and from what has been estimated. */
 void cone_scan_set_filter(cone_scan *scan);
 

@@ -164,6 +164,7 @@ static cone_status spread_views(cone_io_description *description, cone_error *er
     description->listed = --stack->view_count;
   }
   description->angle_step = arc / (double)description->listed;
+  description->scan->turntable.arc_assumed = !options->arc.given;
   return CONE_OK;
 }
 
@@ -198,13 +199,54 @@ static cone_status settle_angles(cone_io_description *description, cone_error *e
                      options->angles_path ? options->angles_path : description->path, error);
 }
 
+/* Where the axis is, as the setting `axis_offset` would say it. */
+static double offset_as_setting(const cone_io_description *description,
+                                const cone_io_turntable *turntable) {
+  const int across = turntable->horizontal;
+  const double shift = turntable->axis_shift * cone_io_turntable_magnification(turntable);
+  return (shift - turntable->detector_shift[across]) / turntable->pitch[across] -
+         description->pixel_shift[across];
+}
+
+static double tilt_as_setting(const cone_io_turntable *turntable) {
+  return turntable->bottom_up ? -turntable->axis_roll : turntable->axis_roll;
+}
+
+/* `stated` is the turntable of the metadata. The angles are settled, and `pixel_shift` is still the
+ * metadata's. */
+static void record_settings(cone_io_description *description, cone_io_turntable stated) {
+  const cone_io_folder_options *options = description->options;
+  const cone_io_turntable *turntable = &description->turntable;
+  cone_io_turntable_settings *settings = &description->scan->turntable;
+  cone_io_folder_options untyped = *options;
+  untyped.axis_offset.given = untyped.axis_tilt.given = 0;
+  override_turntable(&untyped, &stated);
+  const double offset = offset_as_setting(description, &stated);
+  const double *angles = description->angles;
+  settings->known = 1;
+  settings->clockwise = turntable->clockwise;
+  settings->horizontal = turntable->horizontal;
+  settings->axis_offset = options->axis_offset.given ? options->axis_offset.value : offset;
+  settings->axis_tilt = tilt_as_setting(turntable);
+  settings->offset_typed = settings->axis_offset - offset;
+  settings->tilt_typed = settings->axis_tilt - tilt_as_setting(&stated);
+  settings->arc_views =
+      options->angles_path
+          ? 0
+          : copysign((double)description->listed, angles[description->listed > 1] - angles[0]);
+  settings->direction_assumed = description->scan->format == cone_io_plain_folder.name &&
+                                !options->clockwise && !options->counterclockwise;
+}
+
 static cone_status follow_turntable(cone_io_description *description, cone_error *error) {
+  const cone_io_turntable stated = description->turntable;
   override_turntable(description->options, &description->turntable);
   CONE_TRY(check_turntable(description, error));
+  CONE_TRY(settle_angles(description, error));
+  record_settings(description, stated);
   if (description->options->axis_offset.given) {
     description->pixel_shift[description->turntable.horizontal] = 0;
   }
-  CONE_TRY(settle_angles(description, error));
   if (!(description->vectors = calloc((size_t)description->listed, sizeof *description->vectors))) {
     return cone_io_out_of_memory(error);
   }
@@ -229,6 +271,7 @@ cone_status cone_io_description_make_geometry(cone_io_description *description, 
   if (!path) {
     return CONE_OK;
   }
+  description->scan->turntable = (cone_io_turntable_settings){0};
   CONE_TRY(cone_io_description_load_geometry(description, path, error));
   return check_count(description, cone_geometry_view_count(description->scan->geometry), path,
                      error);
