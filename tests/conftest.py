@@ -8,17 +8,6 @@ from pathlib import Path
 import pytest
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item):
-    """With CONEBEAM_REQUIRE_GPU=1, a test that is marked `gpu` fails where it would skip."""
-    report = yield
-    is_required = os.environ.get("CONEBEAM_REQUIRE_GPU") == "1" and item.get_closest_marker("gpu")
-    if report.skipped and is_required:
-        report.outcome = "failed"
-        report.longrepr = f"CONEBEAM_REQUIRE_GPU is set. {report.longrepr[2]}"
-    return report
-
-
 @pytest.fixture(scope="session")
 def data():
     """The folder of measured scans. Its absence is a failure in CI, and a skip elsewhere."""

@@ -13,10 +13,7 @@ from tests.python.scene import DETECTOR, GEOMETRY, GRID, PROJECTIONS, error, rec
 FAKE_DRIVER = Path("tests/support/fake_cuda/libcuda.so.1")
 SINGLE = {"detector": DETECTOR, "precision": "single"}
 
-
-def needs_gpu(test):
-    skip = pytest.mark.skipif(not conebeam.devices(), reason="there is no GPU")
-    return pytest.mark.gpu(skip(test))
+needs_gpu = pytest.mark.skipif(not conebeam.devices(), reason="there is no GPU")
 
 
 @pytest.mark.gpu

@@ -53,8 +53,8 @@ def test_the_cylinder_is_the_programs_bit_for_bit(data, tmp_path):
     volume = conebeam.reconstruct(
         folder, sid=308.7, sdd=457.7, pixel=0.74052, axis="horizontal", rings=True
     )
-    flags = "--sid 308.7 --sdd 457.7 --pixel 0.74052 --axis horizontal --rings".split()
-    program.conebeam("fdk", folder, *flags, "-o", tmp_path / "v.mha")
+    flags = "--sid 308.7 --sdd 457.7 --pixel 0.74052 --axis horizontal --rings"
+    program.conebeam("fdk", folder, *flags.split(), "-o", tmp_path / "v.mha")
     assert volume.array.tobytes() == program.read_mha(tmp_path / "v.mha").tobytes()
     report = program.read_report(tmp_path / "v.mha")
     for part in ["geometry", "inputs"]:

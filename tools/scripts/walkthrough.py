@@ -22,8 +22,13 @@ LENGTHS = "--sid 120 --sdd 240 --pixel 0.75"
 SLICE = "--size 160,160,1 --spacing 0.42 --window shepp-logan --fov"
 GREYS = "0,0.045"
 
-# A tube with a filling, three rods, a hole and a row of pins. None is round about the axis.
-PARTS = [(2, 2, 27, 0.03), (2, 2, 24, -0.012), (-12, 9, 6, 0.018), (11, 13, 4, 0.018)]
+# A tube with a filling, three rods, a hole and a row of pins. Each is x, z, radius and density.
+PARTS: list[tuple[float, ...]] = [
+    (2, 2, 27, 0.03),
+    (2, 2, 24, -0.012),
+    (-12, 9, 6, 0.018),
+    (11, 13, 4, 0.018),
+]
 PARTS += [(16, -6, 2.5, 0.018), (-13, -8, 4, -0.018)]
 PARTS += [(x, -15, 1, 0.025) for x in range(-7, 10, 4)]
 

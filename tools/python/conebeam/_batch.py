@@ -90,7 +90,11 @@ def batch(
         finally:
             library().cone_batch_destroy(handle)
 
-    interruptibly(run, lambda: [job.host.cancel() for job in queue])
+    def cancel() -> None:
+        for job in queue:
+            job.host.cancel()
+
+    interruptibly(run, cancel)
     for job in queue:
         job.host.deliver()
     results = [job.result for job in queue]

@@ -69,8 +69,8 @@ class Calibration:
 class ViewPass:
     """Hands projections to a function of the library that reads them a view at a time.
 
-    Anything with NumPy's `dtype` that can be indexed by view is left where it is, such as a dataset of
-    h5py or Scan.views.
+    Anything with NumPy's `dtype` that can be indexed by view is left where it is, such as a
+    dataset of h5py or Scan.views.
     """
 
     def __init__(

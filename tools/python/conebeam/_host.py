@@ -144,8 +144,13 @@ class Host:
     def call(self, function: Any, *arguments: Any, cancel: Callable[[], object] = object) -> None:
         """Calls a function that returns a status, so that Ctrl-C stops it."""
         error = _native.cone_error()
+
+        def stop() -> None:
+            self.cancel()
+            cancel()
+
         try:
-            interruptibly(lambda: function(*arguments, error), lambda: (self.cancel(), cancel()))
+            interruptibly(lambda: function(*arguments, error), stop)
         finally:
             self.cancelled.value = b"0"
             self._bar.wipe()

@@ -198,6 +198,6 @@ def settings_from_struct(struct: cone_fdk_settings) -> Settings:
     for name in Settings.__annotations__:
         value = getattr(struct, name, None)
         if isinstance(value, int | float | bytes) and value != getattr(defaults, name):
-            value = value.decode() if isinstance(value, bytes) else value
-            settings[name] = _CHOICES[name][value] if name in _CHOICES else value
+            value = _CHOICES[name][int(value)] if name in _CHOICES else value
+            settings[name] = value.decode() if isinstance(value, bytes) else value
     return cast(Settings, settings)
