@@ -43,12 +43,15 @@ typedef struct cone_calibration {
                        towards its row step. With row 0 on top, the axis turns anticlockwise */
   int32_t reversed; /* nonzero: each gantry angle changes sign */
 
-  /* Nonzero if the projections settle that part, whether or not it changes. */
+  /* Nonzero if the projections settle that part, whether or not it changes. Two offsets that match
+   * alike settle nothing. */
   int32_t offset_found, tilt_found, direction_found;
 
-  /* Standard errors, in pixels and radians; HUGE_VAL where nothing could be measured. */
+  /* How far the truth may lie, in pixels and radians: three standard errors, and an allowance for
+   * bias. HUGE_VAL where nothing could be measured. */
   double offset_error, tilt_error;
-  /* How many times worse opposite rays match in the other direction; near 1, both fit alike. */
+  /* How many times worse opposite rays match in the other direction; near 1, both fit alike.
+   * Below 1 the other matches better, but not by enough to be taken. */
   double direction_ratio;
   /* The correlation of the detail in opposite rays: 1 is a perfect match, and 0 is none. */
   double agreement;

@@ -32,13 +32,21 @@
 #define LARGEST_TILT_ERROR (0.25 * CONE_PI / 180)
 #define LARGEST_TILT (15 * CONE_PI / 180)
 
-/* A tilt of this size must cost this much agreement, or the object does not show the tilt. */
+/* A tilt of this size must cost this much agreement, or the object does not show the tilt. On the
+ * coarse level, where sampling matters least, the second is enough if it triples the mismatch. */
 #define PROBING_TILT (5 * CONE_PI / 180)
 #define PROBING_LOSS 0.003
+#define LEAST_PROBING_LOSS 0.0012
 
 /* A finer level has smaller biases, so it is preferred unless noise makes it this much less sure.
  */
 #define FINER_ALLOWANCE 2.0
+
+/* A stated error is this many standard errors, together with a share of the shift that the
+ * remaining mismatch amounts to. Over a full turn most causes of that mismatch cancel. */
+#define STATED_ERRORS 3.0
+#define FULL_TURN_BIAS 0.1
+#define SHORT_SCAN_BIAS 0.6
 
 /* A match this good ends the search for a better one. */
 #define CONVINCING_AGREEMENT 0.93
@@ -156,10 +164,11 @@ static cone_status refine(search *s, int level, int with_tilt, candidate *c, con
   return CONE_OK;
 }
 
-/* The best matches of one direction on each level, and the offset with the next best score. */
+/* The best matches of one direction on each level. */
 typedef struct matches {
   candidate at[CONE_LEVELS];
-  trial rival; /* its score is 0 if there is none */
+  int has_rival; /* a second offset matches about as well */
+  double rival_offset;
 } matches;
 
 static int is_convincing(const candidate *c) {
@@ -175,14 +184,37 @@ static cone_status descend(search *s, cone_pose_change start, matches *m, cone_e
   return refine(s, CONE_MEDIUM, s->with_tilt, &m->at[CONE_MEDIUM], error);
 }
 
+/* Refines a second minimum. It replaces the first if it turns out far better. */
+static cone_status weigh_rival(search *s, cone_pose_change start, matches *m, cone_error *error) {
+  matches second = {0};
+  CONE_TRY(descend(s, start, &second, error));
+  const candidate *a = &m->at[CONE_MEDIUM], *b = &second.at[CONE_MEDIUM];
+  const double distance = fabs(a->change.offset - b->change.offset);
+  if (!b->settled || distance < RIVAL_DISTANCE * s->levels[CONE_COARSE].across.bin ||
+      score_of(&b->fit) < RIVAL_SCORE * score_of(&a->fit)) {
+    return CONE_OK;
+  }
+  const double ratio = (1 - b->fit.agreement + b->fit.imbalance + MISMATCH_FLOOR) /
+                       (1 - a->fit.agreement + a->fit.imbalance + MISMATCH_FLOOR);
+  if (ratio < 1 / RIVAL_MISMATCH) {
+    *m = second;
+  } else if (ratio <= RIVAL_MISMATCH) {
+    m->has_rival = 1;
+    m->rival_offset = b->change.offset;
+  }
+  return CONE_OK;
+}
+
 static cone_status search_width(search *s, int reversed, matches *m, cone_error *error) {
   trial peaks[2];
   CONE_TRY(scan_offsets(s, CONE_COARSE, 1, reversed, peaks, error));
-  m->rival = peaks[1].score >= RIVAL_SCORE * peaks[0].score ? peaks[1] : (trial){0};
+  const int has_second = peaks[1].score > RIVAL_SCORE * peaks[0].score;
   if (s->with_tilt) {
     CONE_TRY(scan_tilts(s, &peaks[0], error));
   }
-  return descend(s, peaks[0].change, m, error);
+  CONE_TRY(descend(s, peaks[0].change, m, error));
+  peaks[1].change.tilt = m->at[CONE_COARSE].change.tilt;
+  return has_second ? weigh_rival(s, peaks[1].change, m, error) : CONE_OK;
 }
 
 /* Replaces `m` by a match near an edge of the detector, if there is a better one there. Only a full
@@ -251,32 +283,6 @@ static cone_status choose_direction(search *s, int is_local, matches *m, cone_ax
   return CONE_OK;
 }
 
-/* Refines the second minimum. It replaces the first if it turns out far better. */
-static cone_status weigh_rival(search *s, matches *m, cone_axis_fit *fit, cone_error *error) {
-  if (!(m->rival.score > 0)) {
-    return CONE_OK;
-  }
-  matches second = {0};
-  m->rival.change.tilt = m->at[CONE_COARSE].change.tilt;
-  CONE_TRY(descend(s, m->rival.change, &second, error));
-  const candidate *a = &m->at[CONE_MEDIUM], *b = &second.at[CONE_MEDIUM];
-  const double distance = fabs(a->change.offset - b->change.offset);
-  if (!b->settled || distance < RIVAL_DISTANCE * s->levels[CONE_COARSE].across.bin ||
-      score_of(&b->fit) < RIVAL_SCORE * score_of(&a->fit)) {
-    return CONE_OK;
-  }
-  const double ratio = (1 - b->fit.agreement + b->fit.imbalance + MISMATCH_FLOOR) /
-                       (1 - a->fit.agreement + a->fit.imbalance + MISMATCH_FLOOR);
-  if (ratio < 1 / RIVAL_MISMATCH) {
-    *m = second;
-  } else if (ratio <= RIVAL_MISMATCH) {
-    fit->is_ambiguous = 1;
-    fit->rivals[0] = a->change.offset;
-    fit->rivals[1] = b->change.offset;
-  }
-  return CONE_OK;
-}
-
 /* A ball matches itself at any tilt, yet the sampling of its edge looks like evidence for one. */
 static cone_status probe_tilt(search *s, int level, const candidate *best, int *shows,
                               cone_error *error) {
@@ -287,7 +293,9 @@ static cone_status probe_tilt(search *s, int level, const candidate *best, int *
     CONE_TRY(refine(s, level, 0, &probe, error));
     agreement += probe.fit.agreement / 2;
   }
-  *shows = agreement < best->fit.agreement - PROBING_LOSS;
+  const double loss = best->fit.agreement - agreement;
+  *shows = loss > PROBING_LOSS ||
+           (level == CONE_COARSE && loss > fmax(LEAST_PROBING_LOSS, 2 * (1 - best->fit.agreement)));
   return CONE_OK;
 }
 
@@ -360,6 +368,22 @@ static void conclude(const search *s, const candidate found[CONE_LEVELS], cone_a
   }
 }
 
+/* Turns the standard errors into bounds. An object that moves and a wide cone bias the fit without
+ * scattering it, but they leave a mismatch. */
+static void state_errors(const search *s, const candidate found[CONE_LEVELS], cone_axis_fit *fit) {
+  cone_calibration *result = &fit->calibration;
+  double shift = HUGE_VAL; /* in pixels */
+  for (int level = 0; level < CONE_LEVELS; ++level) {
+    shift = fmin(shift, sqrt(1 - found[level].fit.agreement) * s->levels[level].across.bin);
+  }
+  const double bias = shift * (s->levels[CONE_FINE].full_turn ? FULL_TURN_BIAS : SHORT_SCAN_BIAS);
+  fit->standard_errors[CONE_OFFSET] = result->offset_error;
+  fit->standard_errors[CONE_TILT] = result->tilt_error;
+  result->offset_error = hypot(STATED_ERRORS * result->offset_error, bias);
+  result->tilt_error =
+      hypot(STATED_ERRORS * result->tilt_error, bias / cone_detector_pose_lever(&s->pass->setup));
+}
+
 static cone_status find(search *s, cone_axis_fit *fit, cone_error *error) {
   matches m = {0};
   int is_local = 0;
@@ -368,7 +392,9 @@ static cone_status find(search *s, cone_axis_fit *fit, cone_error *error) {
   if (s->with_direction && cone_geometry_beam(s->pass->setup.geometry) == CONE_BEAM_CONE) {
     CONE_TRY(choose_direction(s, is_local, &m, fit, error));
   }
-  CONE_TRY(weigh_rival(s, &m, fit, error));
+  fit->is_ambiguous = m.has_rival;
+  fit->rivals[0] = m.at[CONE_MEDIUM].change.offset;
+  fit->rivals[1] = m.rival_offset;
   if (s->with_tilt) {
     CONE_TRY(fit_with_tilt(s, m.at, &fit->calibration, error));
   }
@@ -376,6 +402,7 @@ static cone_status find(search *s, cone_axis_fit *fit, cone_error *error) {
     CONE_TRY(fit_without_tilt(s, m.at, error));
   }
   conclude(s, m.at, fit);
+  state_errors(s, m.at, fit);
   return CONE_OK;
 }
 

@@ -24,6 +24,7 @@ typedef struct cone_axis_search {
 
 typedef struct cone_axis_fit {
   cone_calibration calibration;
+  double standard_errors[CONE_UNKNOWNS]; /* of the parts that were found */
   int leans_reversed; /* the other direction matches better, but not by enough to take it */
   int is_ambiguous;   /* two offsets match alike, so neither is taken */
   double rivals[2];   /* those offsets */

@@ -16,8 +16,8 @@
  * columns. On a wider one the limit grows with the root of the width. */
 #define HARMLESS_OFFSET 0.25
 #define NARROW_DETECTOR 128.0
-/* A stated value is refuted only if it is off by this many times the fit's error. */
-#define REFUTING_ERRORS 2.0
+/* A stated value is refuted only if it is off by this many standard errors. */
+#define REFUTING_ERRORS 4.0
 /* The fit of the axis still holds if the arc is wrong by less than this share. */
 #define TOLERATED_ARC_ERROR 0.05
 /* The other direction is taken if it matches this many times better, or the square of that if the
@@ -162,14 +162,15 @@ static void judge_axis(const measurements *m, cone_geometry_check *check) {
   const cone_calibration *found = &axis->calibration;
   const double harmless = HARMLESS_OFFSET * sqrt(fmax(m->width / NARROW_DETECTOR, 1));
   if (found->offset_found) {
-    check->offset = judge_shift(found->offset, found->offset_error, harmless);
+    check->offset = judge_shift(found->offset, axis->standard_errors[CONE_OFFSET], harmless);
   } else if (axis->is_ambiguous && fmin(fabs(axis->rivals[0]), fabs(axis->rivals[1])) > 1) {
     check->offset = CONE_DOUBTED;
   }
   if (found->tilt_found) {
     /* A tilt moves the axis by this on average over its length. */
     const double lever = m->lever / 2;
-    check->tilt = judge_shift(found->tilt * lever, found->tilt_error * lever, harmless);
+    check->tilt =
+        judge_shift(found->tilt * lever, axis->standard_errors[CONE_TILT] * lever, harmless);
   }
   check->direction = found->reversed          ? CONE_REFUTED
                      : found->direction_found ? CONE_CONFIRMED

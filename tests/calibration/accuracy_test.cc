@@ -29,10 +29,11 @@ TEST_P(CalibrationFinds, OffsetTiltAndDirection) {
   ASSERT_TRUE(found.offset_found);
   EXPECT_NEAR(found.offset, recipe.offset, full ? kFullTurnPixels : kShortScanPixels);
   EXPECT_NEAR(found.axis_pixel[0], (recipe.columns - 1) / 2.0 + found.offset, 1e-6);
-  EXPECT_LT(found.offset_error, kFullTurnPixels);
+  EXPECT_NEAR(found.offset, recipe.offset, found.offset_error);
+  EXPECT_LT(found.offset_error, full ? 2 * kFullTurnPixels : kShortScanPixels);
   EXPECT_EQ(found.tilt_found, recipe.rows > 1);
   EXPECT_NEAR(found.tilt / kDegree, recipe.tilt,
-              full ? kFullTurnDegrees : 5 * found.tilt_error / kDegree);
+              full ? kFullTurnDegrees : found.tilt_error / kDegree);
   EXPECT_EQ(found.direction_found, recipe.source_to_axis > 0);
   EXPECT_EQ(found.reversed, recipe.arc < 0);
   std::printf("%s is off by %.3f pixels and %.3f degrees\n", GetParam().name,

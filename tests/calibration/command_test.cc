@@ -226,7 +226,7 @@ protected:
 
 TEST_F(Cylinder, BecomesSharpAndLosesItsRings) {
   const Quality blurred = Reconstruct("--no-auto-centre");
-  EXPECT_THAT(errors, Not(HasSubstr("axis")));
+  EXPECT_THAT(errors, HasSubstr("give --axis-offset 1.0"));
 
   const Quality sharp = Reconstruct("--auto-centre");
   const std::string report = ReadFile(folder + "/out.mha.json");
@@ -236,6 +236,7 @@ TEST_F(Cylinder, BecomesSharpAndLosesItsRings) {
   EXPECT_EQ(Lookup(report, {"geometry", "calibration", "direction", "reversed"}), 0);
   EXPECT_GT(sharp.lattice, blurred.lattice);
   const Quality known = Reconstruct(kKnownAxis);
+  EXPECT_THAT(errors, Not(HasSubstr("warning")));
   EXPECT_LT(sharp.DistanceFrom(known), blurred.DistanceFrom(known) / 10);
 
   // The axis is sought by default, and a wrong direction is put right.
