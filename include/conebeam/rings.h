@@ -31,11 +31,16 @@ typedef struct cone_ring_settings {
    * are removed. Default 9. */
   int32_t window;
   int32_t threads; /* 1 starts no thread. Default 0: the processors that this process may use */
-  /* Bytes; default 0, half of what is free. Besides a copy of the corrections, it takes 8 bytes a
+  /* Bytes; default 0, half of what is free. Besides a copy of the corrections, it takes 16 bytes a
    * pixel, and 8 more for each view that is being read. */
   int64_t host_memory;
   cone_allocator allocator;
   cone_progress progress;
+  /* A pixel that is dead in some views, or otherwise erratic, has no fixed offset. If this packed
+   * image is given, it is set to 1 at those pixels and to 0 elsewhere, and the map expects them to
+   * be added to cone_corrections.defects. Default NULL: the map removes only what most views share.
+   */
+  uint8_t *erratic;
 } cone_ring_settings;
 
 /* Call cone_default_ring_settings, which passes the size that the caller was compiled with. */

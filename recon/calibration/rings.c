@@ -1,3 +1,9 @@
+/* The ring map, row by row:
+ * 1. Reading sums the views, and the variance of how far each pixel stands out from its neighbours.
+ * 2. A pixel is erratic if that variance is far above its neighbours'. No fixed offset corrects it.
+ * 3. The map is the mean less its running median. Erratic pixels and strong stripes are bridged
+ *    first, since on a slope they would shift the median and so make new rings beside them.
+ */
 #include "conebeam/rings.h"
 
 #include "hal/base.h"
@@ -7,16 +13,44 @@
 /* The share of the progress that reading takes, and the rows in one task. */
 #define READING_SHARE 0.98
 
-enum { BAND_ROWS = 32 };
+/* The variance of an erratic pixel is above this floor, in line integrals squared, and this many
+ * times the usual one on each side. A bead that dwells at the end of its track reaches about 5. */
+#define ERRATIC_FLOOR 1e-4
+#define ERRATIC_RATIO 25.0
+/* A variance below this share of a nearby one may be a mere effect of that one. */
+#define NEARBY_SHARE 0.2
+/* An erratic pixel that stays is corrected by its mean offset less this many deviations. */
+#define SPARED_DEVIATIONS 2.0
+/* A strong stripe is this many times the usual difference between neighbours. */
+#define STRONG_RATIO 6.0
+
+enum { BAND_ROWS = 32, USUAL_PIXELS = 17 };
+
+typedef enum pixel_kind {
+  STEADY = 0,
+  STRONG,  /* steady, and a strong stripe */
+  ERRATIC, /* to be interpolated in every view */
+  SPARED   /* erratic, but it may be the object, or the caller takes no list of such pixels */
+} pixel_kind;
 
 static const cone_ring_settings defaults = {.struct_size = sizeof defaults, .window = 9};
+
+/* Welford's running mean and sum of squared deviations. */
+typedef struct moments {
+  float mean, squares;
+} moments;
 
 typedef struct estimate {
   const cone_view_pass *pass;
   const cone_view_batch *batch;
-  double *sums;  /* of all views */
-  int64_t reach; /* of the median, to each side */
+  double *sums;        /* of all views */
+  moments *prominence; /* of how far a pixel stands out */
+  int64_t reach;       /* of the median, to each side */
+  double axis;         /* its column */
+  double *lines;       /* two rows for each worker */
+  uint8_t *kinds;      /* a row of pixel_kind for each worker */
   float *rings;
+  uint8_t *erratic;
 } estimate;
 
 void cone_default_ring_settings_sized(cone_ring_settings *settings, size_t size) {
@@ -26,15 +60,34 @@ void cone_default_ring_settings_sized(cone_ring_settings *settings, size_t size)
   }
 }
 
+/* The window narrows at the ends: a lopsided one would take a slope for a stripe. */
+static int64_t reach_at(const estimate *e, int64_t column) {
+  return cone_min(e->reach, cone_min(column, e->pass->columns - 1 - column));
+}
+
+/* How far a pixel lies outside the range of the two that are `reach` away. An edge gives 0. */
+static float prominence_of(const float *pixel, int64_t reach) {
+  const float left = pixel[-reach], right = pixel[reach];
+  const float low = left < right ? left : right, high = left < right ? right : left;
+  return *pixel - (*pixel < low ? low : *pixel > high ? high : *pixel);
+}
+
 static void add_band(void *user, int64_t band, int32_t worker) {
   (void)worker;
   const estimate *e = user;
-  const int64_t pixels = e->pass->columns * e->pass->rows;
-  const int64_t first = band * BAND_ROWS * e->pass->columns;
-  const int64_t end = cone_min(first + BAND_ROWS * e->pass->columns, pixels);
+  const int64_t columns = e->pass->columns, rows = e->pass->rows;
   for (int64_t view = 0; view < e->batch->count; ++view) {
-    for (int64_t pixel = first; pixel < end; ++pixel) {
-      e->sums[pixel] += e->batch->pixels[view * pixels + pixel];
+    const float share = 1 / (float)(e->batch->first + view + 1);
+    for (int64_t row = band * BAND_ROWS; row < cone_min((band + 1) * BAND_ROWS, rows); ++row) {
+      const float *pixels = e->batch->pixels + (view * rows + row) * columns;
+      for (int64_t column = 0; column < columns; ++column) {
+        moments *m = &e->prominence[row * columns + column];
+        const float value = prominence_of(pixels + column, reach_at(e, column));
+        const float deviation = value - m->mean;
+        m->mean += share * deviation;
+        m->squares += deviation * (value - m->mean);
+        e->sums[row * columns + column] += pixels[column];
+      }
     }
   }
 }
@@ -45,39 +98,119 @@ static void add_batch(void *user, const cone_view_batch *batch) {
   cone_view_pass_run_tasks(e->pass, cone_divide_up(e->pass->rows, BAND_ROWS), add_band, e);
 }
 
-/* Of centre[-reach] to centre[reach]. */
-static double median(const double *centre, int64_t reach) {
+/* Of at most CONE_MAX_RING_WINDOW values; 0 of none. */
+static double median(const double *values, int64_t count) {
   double sorted[CONE_MAX_RING_WINDOW];
-  for (int64_t count = 0; count <= 2 * reach; ++count) {
-    const double value = centre[count - reach];
-    int64_t place = count;
-    for (; place > 0 && sorted[place - 1] > value; --place) {
+  for (int64_t k = 0; k < count; ++k) {
+    int64_t place = k;
+    for (; place > 0 && sorted[place - 1] > values[k]; --place) {
       sorted[place] = sorted[place - 1];
     }
-    sorted[place] = value;
+    sorted[place] = values[k];
   }
-  return sorted[reach];
+  return count > 0 ? sorted[count / 2] : 0;
+}
+
+/* Of the values from `first` to `last` that the row has. */
+static double largest(const double *values, int64_t columns, int64_t first, int64_t last) {
+  double most = 0;
+  for (int64_t k = cone_max(first, 0); k <= cone_min(last, columns - 1); ++k) {
+    most = fmax(most, values[k]);
+  }
+  return most;
+}
+
+/* A thin wall or a wire that circles close about the axis varies as an erratic pixel does, but it
+ * does so on both sides of the axis. */
+static pixel_kind classify(const estimate *e, const double *variances, int64_t column) {
+  const int64_t columns = e->pass->columns, near = 2 * e->reach;
+  const double own = variances[column];
+  if (!(own > ERRATIC_FLOOR)) {
+    return STEADY;
+  }
+  const int64_t side = cone_min(cone_max(USUAL_PIXELS, 2 * near), CONE_MAX_RING_WINDOW);
+  const int64_t left = cone_min(side, column), right = cone_min(side, columns - 1 - column);
+  const double usual =
+      fmax(median(variances + column - left, left), median(variances + column + 1, right));
+  if (own < ERRATIC_RATIO * usual ||
+      own < NEARBY_SHARE * largest(variances, columns, column - near, column + near)) {
+    return STEADY;
+  }
+  const int64_t mirror = llround(2 * e->axis) - column;
+  const int is_mirrored =
+      largest(variances, columns, mirror - near, mirror + near) > NEARBY_SHARE * own;
+  return e->erratic && !is_mirrored ? ERRATIC : SPARED;
+}
+
+/* Replaces each run of pixels that are not steady by the line between its neighbours. */
+static void bridge(double *values, const uint8_t *kinds, int64_t columns) {
+  for (int64_t column = 1, before = 0; column < columns; ++column) {
+    if (kinds[column] == STEADY) {
+      for (int64_t k = before + 1; k < column; ++k) {
+        values[k] = values[before] + (values[column] - values[before]) * (double)(k - before) /
+                                         (double)(column - before);
+      }
+      before = column;
+    }
+  }
+}
+
+/* Whether a sum stands out from its running median by far more than the slope and the noise. */
+static int is_strong(const double *sum, int64_t reach) {
+  double steps[CONE_MAX_RING_WINDOW];
+  for (int64_t k = 0; k < 2 * reach; ++k) {
+    steps[k] = fabs(sum[k - reach + 1] - sum[k - reach]);
+  }
+  return fabs(*sum - median(sum - reach, 2 * reach + 1)) > STRONG_RATIO * median(steps, 2 * reach);
 }
 
 static void map_row(void *user, int64_t row, int32_t worker) {
-  (void)worker;
   const estimate *e = user;
   const int64_t columns = e->pass->columns;
   const double views = (double)cone_geometry_view_count(e->pass->setup.geometry);
+  const double *sums = e->sums + row * columns;
+  double *variances = e->lines + 2 * columns * worker, *bridged = variances + columns;
+  uint8_t *kinds = e->kinds + columns * worker;
   for (int64_t column = 0; column < columns; ++column) {
-    /* The window narrows at the ends: a lopsided one would take a slope for a stripe. */
-    const int64_t reach = cone_min(e->reach, cone_min(column, columns - 1 - column));
-    const double *sum = e->sums + row * columns + column;
+    variances[column] = e->prominence[row * columns + column].squares / views;
+    bridged[column] = sums[column];
+  }
+  for (int64_t column = 0; column < columns; ++column) {
+    const pixel_kind kind = classify(e, variances, column);
+    kinds[column] =
+        (uint8_t)(kind == STEADY && is_strong(sums + column, reach_at(e, column)) ? STRONG : kind);
+  }
+  bridge(bridged, kinds, columns);
+  for (int64_t column = 0; column < columns; ++column) {
+    const int64_t reach = reach_at(e, column);
     const int64_t pixel =
         e->pass->setup.across ? column * e->pass->rows + row : row * columns + column;
-    e->rings[pixel] = (float)((*sum - median(sum, reach)) / views);
+    /* An erratic pixel will be interpolated between its neighbours, stripes and all. */
+    const double sum = kinds[column] == ERRATIC ? bridged[column] : sums[column];
+    const double offset = (sum - median(bridged + column - reach, 2 * reach + 1)) / views;
+    const double spared = kinds[column] == SPARED ? SPARED_DEVIATIONS * sqrt(variances[column]) : 0;
+    e->rings[pixel] = (float)copysign(fmax(fabs(offset) - spared, 0), offset);
+    if (e->erratic) {
+      e->erratic[pixel] = kinds[column] == ERRATIC;
+    }
   }
 }
 
-static cone_status make_map(cone_view_pass *pass, int32_t window, float *rings, cone_error *error) {
-  estimate e = {.pass = pass, .reach = window / 2, .rings = rings};
-  e.sums = cone_view_pass_allocate(pass, pass->columns * pass->rows, sizeof *e.sums, error);
-  if (!e.sums) {
+static cone_status make_map(cone_view_pass *pass, const cone_ring_settings *settings, float *rings,
+                            cone_error *error) {
+  const int64_t pixels = pass->columns * pass->rows, lines = pass->columns * pass->settings.threads;
+  double axis[2];
+  cone_detector_pose_axis_pixel(&pass->setup, 0, (cone_pose_change){0}, axis);
+  estimate e = {
+      .pass = pass,
+      .reach = settings->window / 2,
+      .axis = fmin(fmax(axis[pass->setup.across], -CONE_MAX_DETECTOR_SIZE), CONE_MAX_DETECTOR_SIZE),
+      .rings = rings,
+      .erratic = settings->erratic};
+  if (!(e.sums = cone_view_pass_allocate(pass, pixels, sizeof *e.sums, error)) ||
+      !(e.prominence = cone_view_pass_allocate(pass, pixels, sizeof *e.prominence, error)) ||
+      !(e.lines = cone_view_pass_allocate(pass, 2 * lines, sizeof *e.lines, error)) ||
+      !(e.kinds = cone_view_pass_allocate(pass, lines, sizeof *e.kinds, error))) {
     return CONE_OUT_OF_MEMORY;
   }
   CONE_TRY(cone_view_pass_read(pass, NULL, cone_geometry_view_count(pass->setup.geometry),
@@ -117,7 +250,7 @@ cone_status cone_estimate_rings(const cone_geometry *geometry, const cone_detect
   cone_view_pass pass;
   cone_status status = cone_view_pass_open(&pass, geometry, detector, source, &common, error);
   if (status == CONE_OK) {
-    status = make_map(&pass, settings->window, rings, error);
+    status = make_map(&pass, settings, rings, error);
   }
   cone_view_pass_close(&pass);
   return status;

@@ -14,8 +14,9 @@ enum {
   ROWS = 8,
   LEAST_VIEWS = 24,
   LEAST_SAMPLES = 8,
-  NEIGHBOURS = 4, /* steps on each side that say what is usual */
-  PROBES = 24     /* views that are compared with all others */
+  LOCAL_COLUMNS = 3, /* that one pixel of the detector can reach */
+  NEIGHBOURS = 4,    /* steps on each side that say what is usual */
+  PROBES = 24        /* views that are compared with all others */
 };
 
 /* A jump is this many times the median of the steps about it. A thin plate seen on edge gives 10.
@@ -31,6 +32,8 @@ enum {
 #define QUIETEST_STEP 0.3
 /* A jump does no harm below this share of the distance between unrelated views. */
 #define HARMLESS_JUMP 0.003
+/* A change is local if this share of it lies in LOCAL_COLUMNS. */
+#define LOCAL_SHARE 0.8
 /* Distances below this share of an image's own variance are not told from sampling and jitter. */
 #define DISTANCE_FLOOR 2e-5
 /* In a shuffled scan, the neighbour is further away than this share of an unrelated view, and this
@@ -40,7 +43,7 @@ enum {
 
 typedef struct images {
   const cone_level_view *views;
-  int64_t count, size;
+  int64_t count, columns, size;
   float *pixels;     /* each image has a mean of 0 */
   double *steps;     /* the distance from each image to the next */
   double *distances; /* room for one to each image */
@@ -133,6 +136,25 @@ static expectation expect(const images *set, int64_t step, double least) {
   return (expectation){median, fmax(next, median)};
 }
 
+/* Whether nearly all that changes in a step lies in a few neighbouring columns. Then a pixel died
+ * or flashed, and the object did not jump. */
+static int is_local(const images *set, int64_t step) {
+  const float *before = set->pixels + step * set->size, *after = before + set->size;
+  double changes[COLUMNS] = {0}, total = 0, most = 0;
+  for (int64_t k = 0; k < set->size; ++k) {
+    changes[k % set->columns] += (double)(after[k] - before[k]) * (after[k] - before[k]);
+  }
+  for (int64_t column = 0; column < set->columns; ++column) {
+    double near = 0;
+    for (int64_t k = column; k < cone_min(column + LOCAL_COLUMNS, set->columns); ++k) {
+      near += changes[k];
+    }
+    most = fmax(most, near);
+    total += changes[column];
+  }
+  return most > LOCAL_SHARE * total;
+}
+
 static void find_jumps(const images *set, double neighbour, double unrelated,
                        cone_view_order *order) {
   const int64_t steps = set->count - 1;
@@ -148,7 +170,7 @@ static void find_jumps(const images *set, double neighbour, double unrelated,
     const int is_jump = own - usual.median > HARMLESS_JUMP * unrelated &&
                         (own > JUMP_OVER_MEDIAN * usual.median ||
                          own > JUMP_OVER_NEXT * unevenness * unevenness * usual.next);
-    if (is_jump && !order->jump_count++) {
+    if (is_jump && !is_local(set, k) && !order->jump_count++) {
       order->first_jump[0] = set->views[k].index;
       order->first_jump[1] = set->views[k + 1].index;
     }
@@ -192,8 +214,10 @@ cone_status cone_test_view_order(cone_view_pass *pass, const cone_view_sequence 
   }
   const binning across = bin_axis(level->across.size, sequence->largest_shift[0], COLUMNS + 1);
   const binning along = bin_axis(level->along.size, sequence->largest_shift[1], ROWS);
-  images set = {
-      level->views, level->view_count, (across.size - 1) * along.size, NULL, NULL, NULL, 0};
+  images set = {.views = level->views,
+                .count = level->view_count,
+                .columns = across.size - 1,
+                .size = (across.size - 1) * along.size};
   if (across.size < LEAST_SAMPLES) {
     return CONE_OK;
   }

@@ -29,22 +29,47 @@ cone_status cone_scan_estimate_open_beams(cone_scan *scan, cone_error *error) {
   return cone_io_blame("`i0` 0", cone_io_share(&scan->host, status, levels, bytes, error), error);
 }
 
+/* Adds the erratic pixels to the scan's defects, and takes the image. */
+static void add_defects(cone_scan *scan, uint8_t *erratic, int64_t pixels) {
+  cone_io_scan *data = &scan->data;
+  const uint8_t *defects = data->corrections.defects;
+  long long count = 0;
+  for (int64_t pixel = 0; pixel < pixels; ++pixel) {
+    count += erratic[pixel];
+    erratic[pixel] |= defects && defects[pixel];
+  }
+  if (count) {
+    cone_notice(&scan->host.logger, "erratic-pixels",
+                "%lld of the detector's pixels are dead or erratic in some views, and are "
+                "interpolated in all",
+                count);
+    data->corrections.defects = erratic;
+  }
+  cone_hal_release(&data->allocator, count ? (void *)defects : erratic);
+}
+
 cone_status cone_scan_map_rings(cone_scan *scan, cone_error *error) {
   cone_io_scan *data = &scan->data;
   if (!scan->options->rings.given) {
     return CONE_OK;
   }
   const cone_detector *detector = &data->stack.detector;
-  const int64_t bytes = detector->size[0] * detector->size[1] * (int64_t)sizeof(float);
+  const int64_t pixels = detector->size[0] * detector->size[1],
+                bytes = pixels * (int64_t)sizeof(float);
   float *rings = cone_hal_allocate_zeros(&data->allocator, bytes, error);
   if (!rings) {
     return CONE_OUT_OF_MEMORY;
   }
   data->corrections.rings = rings;
+  uint8_t *erratic = cone_hal_allocate_zeros(&data->allocator, pixels, error);
+  if (!erratic) {
+    return CONE_OUT_OF_MEMORY;
+  }
   cone_io_stage stage = {&scan->host, "mapping rings"};
   cone_ring_settings settings;
   cone_default_ring_settings(&settings);
   settings.corrections = &data->corrections;
+  settings.erratic = erratic;
   settings.window = (int32_t)scan->options->ring_window.value;
   settings.threads = scan->settings.threads;
   settings.host_memory = scan->settings.host_memory;
@@ -56,6 +81,14 @@ cone_status cone_scan_map_rings(cone_scan *scan, cone_error *error) {
         cone_estimate_rings(data->geometry, detector, &data->stack.source, &settings, rings, error);
   }
   status = cone_io_stage_end(&stage, cone_io_share(&scan->host, status, rings, bytes, error));
+  if (status == CONE_OK) {
+    status = cone_io_share(&scan->host, status, erratic, pixels, error);
+  }
+  if (status == CONE_OK) {
+    add_defects(scan, erratic, pixels);
+  } else {
+    cone_hal_release(&data->allocator, erratic);
+  }
   return status == CONE_OUT_OF_MEMORY ? cone_io_blame("`rings`", status, error) : status;
 }
 

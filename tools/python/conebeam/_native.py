@@ -206,6 +206,7 @@ class cone_ring_settings(Structure):
         ("corrections", POINTER(cone_corrections)),
         ("window", c_int32),
         *_PASS_OVER_VIEWS,
+        ("erratic", address),
     ]
 
 
