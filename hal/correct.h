@@ -195,6 +195,56 @@ HAL_INLINE float cone_hal_correct(const hal_frame *frame, int32_t i, int32_t j, 
   return cone_hal_harden(c, i, j, value, events);
 }
 
+/* cone_hal_correct for pixel (i, j) of the levelled view. The events are those of the lower of the
+ * two pixels, so that each raw pixel is counted once. */
+HAL_INLINE float cone_hal_level(const hal_frame *frame, int32_t i, int32_t j, int *events) {
+  const hal_corrections *c = frame->corrections;
+  const hal_view *view = frame->view;
+  const float offset = view->level_slope * ((float)i - view->level_column);
+  float part = offset - floorf(offset);
+  int32_t row = j + (int32_t)floorf(offset);
+  const int32_t inside = row >= 0 && (row + 1 < c->rows || (row < c->rows && part == 0));
+  if (!inside) {
+    const int32_t edge = row < 0 ? 0 : c->rows - 1;
+    const float moved = (float)i - view->axis_drift * ((float)(row - edge) + part);
+    const float column = fminf(fmaxf(moved, 0), (float)(c->columns - 1));
+    part = column - floorf(column);
+    i = (int32_t)column;
+    row = edge;
+  }
+  float sum = 0;
+  for (int32_t k = 0; k < (part > 0 ? 2 : 1); ++k) {
+    int met = 0;
+    sum += (k ? part : 1 - part) *
+           cone_hal_correct(frame, inside ? i : i + k, inside ? row + k : row, &met);
+    *events |= inside && !k ? met : 0;
+  }
+  return sum;
+}
+
+/* Column i of a row takes the redundancy weight at first + step * i. */
+typedef struct hal_column_map {
+  float first, step;
+} hal_column_map;
+
+HAL_INLINE hal_column_map cone_hal_column_map(const hal_view *view, int32_t rows, int32_t j) {
+  const float d = (float)j - 0.5F * (float)(rows - 1);
+  const float step = 1 / (1 - view->convergence * d);
+  const hal_column_map map = {-view->shear * d * step, step};
+  return map;
+}
+
+/* `weights` is the view's row of the redundancy table. */
+HAL_INLINE float cone_hal_redundancy(const float *weights, int32_t columns, hal_column_map map,
+                                     int32_t i) {
+  const float mapped = map.first + map.step * (float)i;
+  const float last = (float)(columns - 1);
+  const float column = mapped > 0 ? (mapped < last ? mapped : last) : 0;
+  const int32_t left = (int32_t)column;
+  const int32_t right = left + 1 < columns ? left + 1 : left;
+  return weights[left] + (column - (float)left) * (weights[right] - weights[left]);
+}
+
 HAL_INLINE float cone_hal_view_weight(const hal_view *view, int32_t i, int32_t j) {
   const float a = view->across[0] + view->across[1] * (float)i + view->across[2] * (float)j;
   const float b = view->along[0] + view->along[1] * (float)i + view->along[2] * (float)j;

@@ -28,7 +28,7 @@ typedef struct hal_view {
    * rise or fall with any index, and w may be zero or negative for voxels far from the axis. */
   double matrix[12];
 
-  /* Raw pixel (i, j) is weighted by (scale - slope * a) / sqrt(1 + a^2 + b^2), where
+  /* Pixel (i, j) is weighted by (scale - slope * a) / sqrt(1 + a^2 + b^2), where
    * a = across[0] + across[1] * i + across[2] * j and b is made likewise from `along`. */
   float scale, slope;
   float across[3], along[3];
@@ -36,7 +36,17 @@ typedef struct hal_view {
 
   float open_beam;     /* without flats, the level; with flats, the factor on them */
   float flat_position; /* as in cone_corrections */
-  float unused;        /* brings the size to a multiple of 16 bytes */
+
+  /* With d = j - (rows - 1) / 2, pixel (i, j) takes the redundancy weight at column (i - shear * d)
+   * / (1 - convergence * d), interpolated linearly and held constant beyond the row's ends. */
+  float shear, convergence;
+
+  /* If level_slope is not 0, the rows are levelled first, and (i, j) above is a levelled pixel. It
+   * is interpolated at row j + level_slope * (i - level_column) of column i. A point beyond the
+   * first or last row moves back onto it along the axis, which runs `axis_drift` columns for each
+   * row. */
+  float level_slope, level_column, axis_drift;
+
 } hal_view;
 
 /* Where the good neighbours of a defective pixel are: `before` and `after` steps away, along the
@@ -71,7 +81,7 @@ typedef struct hal_raw {
   const void *data;
   int64_t stride[3];    /* in elements, of any sign */
   cone_pixel_type type; /* CONE_FLOAT32 or CONE_UINT16 */
-  hal_range rows;       /* the batch's rows, and all that smoothing and corrections reach for */
+  hal_range rows;       /* the batch's rows, and all that the filter reaches for */
   hal_range counted;    /* the rows, among the batch's, whose bad pixels are counted this time */
 } hal_raw;
 
@@ -111,7 +121,7 @@ typedef struct hal_field {
 } hal_field;
 
 /* The filter stage, for each row that a batch needs:
- *  1. x[i] = cone_hal_correct(i, j) * the view's weight * redundancy[i], for the raw columns.
+ *  1. x[i] = cone_hal_level(i, j) * the view's weight * its redundancy, for the raw columns.
  *  2. Put x at column `shift` of a row of `columns` zeros. Call the result x.
  *  3. For d = 1 .. padding, with n = columns - 1, extend it by
  *       x[-d] = taper[d - 1] * (2 x[pivots[0]] - x[d]),

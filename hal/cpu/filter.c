@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "hal/base.h"
+#include "hal/correct.h"
 #include "hal/cpu/backprojector.h"
 #include "hal/cpu/device.h"
 #include "hal/cpu/ramp.h"
@@ -129,14 +130,46 @@ static hal_range reach(const hal_filter_setup *setup, hal_range rows) {
   return (hal_range){(int32_t)first, (int32_t)(end - first)};
 }
 
+/* The redundancy weights of row j, or NULL. Those of a tilted view are made in `room`. */
+static const float *redundancy_of(const hal_filter_setup *setup, const hal_view *view, int32_t j,
+                                  float *room) {
+  const int32_t columns = setup->corrections.columns;
+  const float *weights =
+      setup->redundancy ? setup->redundancy + (int64_t)view->redundancy_row * columns : NULL;
+  if (!weights || (view->shear == 0 && view->convergence == 0)) {
+    return weights;
+  }
+  const hal_column_map map = cone_hal_column_map(view, setup->corrections.rows, j);
+  for (int32_t i = 0; i < columns; ++i) {
+    room[i] = cone_hal_redundancy(weights, columns, map, i);
+  }
+  return room;
+}
+
+/* cpu_kernels.weight_row for a levelled view, whose row crosses many of the detector's. */
+static void weight_levelled_row(const hal_frame *frame, int32_t j, const float *redundancy,
+                                float *row, hal_counts *counts) {
+  for (int32_t i = 0; i < frame->corrections->columns; ++i) {
+    int events = 0;
+    const float weight = cone_hal_view_weight(frame->view, i, j) * (redundancy ? redundancy[i] : 1);
+    row[i] = cone_hal_level(frame, i, j, &events) * weight;
+    counts->replaced += (events & HAL_PIXEL_REPLACED) != 0;
+    counts->clamped += (events & HAL_PIXEL_CLAMPED) != 0;
+  }
+}
+
 /* Steps 1 and 2. The columns beside the raw ones are never written, and stay zero. */
 static void weight_row(const filter_job *job, int32_t view, int32_t j, float *scratch, float *row) {
   const hal_filter_setup *setup = &job->filter->setup;
   const hal_frame frame = {&setup->corrections, job->raw, &job->batch->views[view], view};
-  const int64_t weights = (int64_t)frame.view->redundancy_row * setup->corrections.columns;
+  float *const to = row + setup->shift;
+  const float *redundancy = redundancy_of(setup, frame.view, j, to);
   hal_counts counts = {0, 0};
-  job->kernels->weight_row(&frame, j, setup->redundancy ? setup->redundancy + weights : NULL,
-                           scratch, row + setup->shift, &counts);
+  if (frame.view->level_slope != 0) {
+    weight_levelled_row(&frame, j, redundancy, to, &counts);
+  } else {
+    job->kernels->weight_row(&frame, j, redundancy, scratch, to, &counts);
+  }
   const hal_range counted = job->raw->counted;
   if ((counts.replaced || counts.clamped) && j >= counted.first &&
       j < counted.first + counted.count) {

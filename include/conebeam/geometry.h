@@ -116,9 +116,10 @@ typedef struct cone_orbit {
   double field_bottom, field_top;
 } cone_orbit;
 
-/* Parameters have their orbit about y. That of vectors and matrices is fitted to the sources, which
- * takes three that are not in line. The field of view is that of a filter with default settings.
- * Fails as cone_fdk_create does for the same geometry and detector. */
+/* Parameters have their orbit about y, unless they spell a circle that is tilted from it. That of
+ * vectors and matrices is fitted to the sources, which takes three that are not in line. The field
+ * of view is that of a filter with default settings. Fails as cone_fdk_create does for the same
+ * geometry and detector. */
 CONE_API cone_status cone_geometry_get_orbit(const cone_geometry *geometry,
                                              const cone_detector *detector, cone_orbit *orbit,
                                              cone_error *error);

@@ -6,6 +6,7 @@
 #include "hal/correct.h"
 #include "hal/os/memory.h"
 #include "recon/base/image.h"
+#include "recon/geometry/redundancy.h"
 #include "recon/geometry/weights.h"
 
 #define HOUNSFIELD_SCALE 1000.0
@@ -96,16 +97,23 @@ static cone_status describe_view(const cone_problem *problem, const cone_aligned
   CONE_TRY(refuse_source_inside(problem, aligned, index, error));
   const cone_acquisition *acquisition = &problem->acquisition;
   const cone_cosine_weight weight = cone_cosine_weight_of(acquisition, aligned);
+  const cone_column_map planned = cone_column_map_of(acquisition, &acquisition->views[index]);
+  const double shear = cone_column_map_of(acquisition, aligned).shear;
   *view = (hal_view){.scale = (float)(problem->gain * weight.scale),
                      .slope = (float)(problem->gain * weight.slope),
-                     .redundancy_row = (int32_t)index};
+                     .redundancy_row = (int32_t)index,
+                     .shear = (float)planned.shear,
+                     .convergence = (float)planned.convergence,
+                     .level_slope = (float)aligned->level_slope,
+                     .level_column = (float)aligned->level_column,
+                     .axis_drift = (float)(shear / (1 + aligned->level_slope * shear))};
   for (int k = 0; k < 3; ++k) {
     view->across[k] = (float)weight.across[k];
     view->along[k] = (float)weight.along[k];
   }
   cone_corrector_describe(&problem->corrector, index, open_beam, view);
 
-  cone_pose widened = aligned->pose;
+  cone_pose widened = cone_levelled_pose(aligned);
   widened.origin = cone_pose_point(&widened, -problem->shift, 0);
   double world[12];
   cone_pose_matrix(&widened, acquisition->beam, world);
@@ -200,6 +208,17 @@ cone_status cone_problem_expose(const cone_problem *problem, int64_t index,
   }
   return describe_view(problem, &exposure->aligned, index, measured.open_beam, &exposure->view,
                        error);
+}
+
+int32_t cone_problem_halo(const cone_problem *problem, const hal_view *views, int64_t view_count) {
+  double reach = 0;
+  for (int64_t k = 0; k < view_count; ++k) {
+    const double column = views[k].level_column;
+    reach = fmax(reach, fabsf(views[k].level_slope) *
+                            fmax(column, problem->acquisition.columns - 1 - column));
+  }
+  const double levelling = reach > 0 ? fmin(ceil(reach) + 1, problem->acquisition.rows) : 0;
+  return problem->corrector.halo + (int32_t)levelling;
 }
 
 hal_range cone_problem_reach(const cone_problem *problem, const hal_view *views, int64_t view_count,

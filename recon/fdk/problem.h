@@ -50,6 +50,9 @@ cone_status cone_problem_expose(const cone_problem *problem, int64_t index,
                                 const cone_frame_info *info, cone_exposure *exposure,
                                 cone_error *error);
 
+/* The rows on each side of a weighted row that are read to correct and level it, in these views. */
+int32_t cone_problem_halo(const cone_problem *problem, const hal_view *views, int64_t view_count);
+
 /* The pixels along `axis` of a filtered view (0 columns, 1 rows) that these slices touch in any of
  * the views. The count is 0 if they miss the detector. */
 hal_range cone_problem_reach(const cone_problem *problem, const hal_view *views, int64_t view_count,

@@ -1,7 +1,7 @@
 #include "recon/fdk/workload.h"
 
 #include "hal/base.h"
-#include "recon/geometry/weights.h"
+#include "recon/geometry/redundancy.h"
 
 enum {
   PLAIN_HOST, /* a filtered batch, where the stages are on different back ends */
@@ -255,22 +255,24 @@ static const cone_workload_calls calls = {.advise = advise,
 void cone_fdk_workload_init(cone_fdk_workload *workload, const cone_problem *problem) {
   const cone_fdk_settings *settings = &problem->settings;
   *workload = (cone_fdk_workload){.problem = problem};
-  workload->base = (cone_workload){.calls = &calls,
-                                   .self = workload,
-                                   .views = problem->views,
-                                   .view_count = problem->acquisition.view_count,
-                                   .corrector = &problem->corrector,
-                                   .halo = problem->ramp.smoothing_radius + problem->corrector.halo,
-                                   .prepared_columns = problem->columns,
-                                   .volume = problem->volume,
-                                   .background = problem->background,
-                                   .limits = {.streaming = settings->streaming,
-                                              .whole_views = settings->whole_views,
-                                              .slab_slices = settings->slab_slices,
-                                              .batch_views = settings->batch_views,
-                                              .threads = settings->threads,
-                                              .host_memory = settings->host_memory,
-                                              .device_memory = settings->device_memory},
-                                   .allocator = settings->allocator,
-                                   .progress = settings->progress};
+  workload->base = (cone_workload){
+      .calls = &calls,
+      .self = workload,
+      .views = problem->views,
+      .view_count = problem->acquisition.view_count,
+      .corrector = &problem->corrector,
+      .halo = problem->ramp.smoothing_radius +
+              cone_problem_halo(problem, problem->views, problem->acquisition.view_count),
+      .prepared_columns = problem->columns,
+      .volume = problem->volume,
+      .background = problem->background,
+      .limits = {.streaming = settings->streaming,
+                 .whole_views = settings->whole_views,
+                 .slab_slices = settings->slab_slices,
+                 .batch_views = settings->batch_views,
+                 .threads = settings->threads,
+                 .host_memory = settings->host_memory,
+                 .device_memory = settings->device_memory},
+      .allocator = settings->allocator,
+      .progress = settings->progress};
 }

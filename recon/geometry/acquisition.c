@@ -5,10 +5,19 @@
 #include "hal/base.h"
 #include "hal/os/memory.h"
 #include "recon/base/image.h"
+#include "recon/geometry/orbit_checks.h"
 
 /* A source that travels further along the axis than both of these is on a helix. */
 #define HELIX_SHARE_OF_HEIGHT 0.25
 #define HELIX_SHARE_OF_RADIUS 0.01
+
+/* Rows that rise by less than this sine, of 3 degrees, are filtered as they are. That changes a
+ * long object by 0.14 %, and spares it an interpolation. */
+#define LEAST_LEVELLED_SINE 0.0523
+/* The tangent of the steepest rows that are levelled. */
+#define STEEPEST_LEVELLED 2.0
+/* A detector whose normal rises by this sine, of 5 degrees, looks out of the sources' plane. */
+#define LEAST_LEANING_SINE 0.0872
 
 /* The cosine of the angle between a detector axis and the rotation axis. */
 static double steepness(const cone_acquisition *acquisition, cone_vector direction) {
@@ -36,10 +45,43 @@ static cone_basis axes_of(const cone_pose *pose, cone_beam beam) {
   return (cone_basis){cone_cross(y, z), y, z};
 }
 
+cone_pose cone_orbit_pose(const cone_acquisition *acquisition, const cone_pose *pose) {
+  const cone_orbit_frame *frame = &acquisition->frame;
+  return (cone_pose){acquisition->beam == CONE_BEAM_CONE ? cone_orbit_point(frame, pose->source)
+                                                         : cone_into(&frame->axes, pose->source),
+                     cone_orbit_point(frame, pose->origin), cone_into(&frame->axes, pose->across),
+                     cone_into(&frame->axes, pose->along)};
+}
+
+cone_pose cone_levelled_pose(const cone_aligned_view *view) {
+  cone_pose pose = view->pose;
+  pose.origin = cone_step(pose.origin, -view->level_slope * view->level_column, pose.along);
+  pose.across = cone_step(pose.across, view->level_slope, pose.along);
+  return pose;
+}
+
+/* The ramp must run square to the axis. Rows are levelled about the column where the axis crosses
+ * the middle row, so that the field keeps its height. `pose` is in the orbit's frame. */
+static void choose_levelling(const cone_acquisition *acquisition, const cone_pose *pose,
+                             cone_aligned_view *view) {
+  const double rise = cone_unit(pose->across).y;
+  view->level_slope = view->level_column = 0;
+  if (acquisition->rtk_weights || acquisition->rows < 2 || fabs(rise) < LEAST_LEVELLED_SINE ||
+      fabs(rise) > STEEPEST_LEVELLED * fabs(cone_unit(pose->along).y)) {
+    return;
+  }
+  const cone_vector sideways = {pose->source.z, 0, -pose->source.x};
+  const double column =
+      -cone_dot(sideways, cone_pose_point(pose, 0, (acquisition->rows - 1) / 2.0)) /
+      cone_dot(sideways, pose->across);
+  /* The back ends get these as floats. */
+  view->level_slope = (float)(-pose->across.y / pose->along.y);
+  view->level_column = (float)fmin(fmax(column, 0), acquisition->columns - 1);
+}
+
 cone_status cone_acquisition_align(const cone_acquisition *acquisition,
                                    const cone_geometry *geometry, int64_t index,
                                    cone_aligned_view *view, cone_error *error) {
-  const cone_orbit_frame *frame = &acquisition->frame;
   const int cone = acquisition->beam == CONE_BEAM_CONE;
   const cone_pose stored =
       cone_pose_in_pixels(&geometry->views[index].pose, &acquisition->detector);
@@ -48,11 +90,9 @@ cone_status cone_acquisition_align(const cone_acquisition *acquisition,
     view->pose.across = stored.along;
     view->pose.along = stored.across;
   }
-  view->source =
-      cone ? cone_orbit_point(frame, stored.source) : cone_into(&frame->axes, stored.source);
-  const cone_pose pose = {view->source, cone_orbit_point(frame, stored.origin),
-                          cone_into(&frame->axes, view->pose.across),
-                          cone_into(&frame->axes, view->pose.along)};
+  const cone_pose pose = cone_orbit_pose(acquisition, &view->pose);
+  view->source = pose.source;
+  choose_levelling(acquisition, &pose, view);
   const cone_basis axes = axes_of(&pose, acquisition->beam);
   const cone_vector source = cone_into(&axes, pose.source);
   const cone_vector origin = cone_into(&axes, pose.origin);
@@ -60,7 +100,7 @@ cone_status cone_acquisition_align(const cone_acquisition *acquisition,
   const cone_vector along = cone_into(&axes, pose.along);
 
   view->gantry_angle = atan2(axes.z.x, axes.z.z);
-  view->source_angle = atan2(-pose.source.x, pose.source.z);
+  view->source_angle = atan2(pose.source.x, pose.source.z);
   view->sid = source.z;
   view->sdd = source.z - origin.z;
   view->source_x = cone ? source.x : 0;
@@ -97,16 +137,42 @@ static cone_status refuse_helix(const cone_acquisition *acquisition, const cone_
   return CONE_OK;
 }
 
+/* In laminography the object is not in the plane of the sources, but where the central rays cross
+ * the axis. This moves the centre of a fitted frame there. */
+static void centre_on_central_rays(cone_acquisition *acquisition, const cone_geometry *geometry) {
+  const int64_t *size = acquisition->detector.size;
+  double sine = 0;
+  double height = 0;
+  for (int64_t k = 0; k < geometry->view_count; ++k) {
+    const cone_pose world = cone_pose_in_pixels(&geometry->views[k].pose, &acquisition->detector);
+    const cone_pose pose = cone_orbit_pose(acquisition, &world);
+    const double i = (double)(size[0] - 1) / 2;
+    const double j = (double)(size[1] - 1) / 2;
+    sine += fabs(axes_of(&pose, acquisition->beam).z.y) / (double)geometry->view_count;
+    height +=
+        cone_height_at_axis(cone_pose_point(&pose, i, j), cone_ray(acquisition, &pose, i, j)) /
+        (double)geometry->view_count;
+  }
+  if (sine >= LEAST_LEANING_SINE && isfinite(height)) {
+    acquisition->frame.centre =
+        cone_step(acquisition->frame.centre, height, acquisition->frame.axes.y);
+  }
+}
+
 cone_status cone_acquisition_open(cone_acquisition *acquisition, const cone_geometry *geometry,
                                   const cone_detector *detector, const cone_fdk_settings *settings,
                                   cone_error *error) {
-  *acquisition = (cone_acquisition){.allocator = settings->allocator};
+  *acquisition = (cone_acquisition){.allocator = settings->allocator,
+                                    .rtk_weights = settings->rtk_weights != 0};
   CONE_TRY(cone_geometry_check_view(geometry, 0, error));
   CONE_TRY(cone_detector_check(detector, error));
   acquisition->beam = geometry->beam;
   acquisition->detector = *detector;
   acquisition->view_count = geometry->view_count;
-  CONE_TRY(cone_orbit_frame_find(geometry, &acquisition->frame, error));
+  CONE_TRY(cone_orbit_frame_find(geometry, acquisition->rtk_weights, &acquisition->frame, error));
+  if (acquisition->frame.fitted && !acquisition->rtk_weights) {
+    centre_on_central_rays(acquisition, geometry);
+  }
   acquisition->turned = is_turned(acquisition, geometry);
   acquisition->columns = (int32_t)detector->size[acquisition->turned ? 1 : 0];
   acquisition->rows = (int32_t)detector->size[acquisition->turned ? 0 : 1];
@@ -121,7 +187,10 @@ cone_status cone_acquisition_open(cone_acquisition *acquisition, const cone_geom
   }
   CONE_TRY(refuse_helix(acquisition, geometry, error));
   CONE_TRY(cone_acquisition_find_gaps(acquisition, settings, error));
-  return cone_acquisition_find_field(acquisition, geometry, settings, error);
+  CONE_TRY(cone_acquisition_find_field(acquisition, geometry, settings, error));
+  CONE_TRY(cone_acquisition_share_angles(acquisition, error));
+  cone_check_orbit(acquisition, &settings->logger);
+  return CONE_OK;
 }
 
 void cone_acquisition_close(cone_acquisition *acquisition) {

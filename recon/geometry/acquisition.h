@@ -16,15 +16,29 @@ CONE_BEGIN_DECLARATIONS
  * lies within a quarter turn of the rotation axis. Flips and turns of the detector are in the signs
  * of `x` and `y`. */
 typedef struct cone_aligned_view {
-  cone_pose pose;     /* in the world, in pixels, turned if the acquisition is */
-  cone_vector source; /* in the orbit's frame; a unit vector for a parallel beam */
-  double gantry_angle;
-  double source_angle; /* psi */
+  cone_pose pose;      /* in the world, in pixels, turned if the acquisition is */
+  cone_vector source;  /* in the orbit's frame; a unit vector for a parallel beam */
+  double gantry_angle; /* about y, of the detector's normal */
+  double source_angle; /* about y, of the source */
   double sid, sdd;     /* positive; unused for a parallel beam */
   double source_x, source_y;
   double x[3], y[3]; /* pixel (i, j) is at x[0] + x[1] i + x[2] j, and likewise in y */
-  double gap;        /* the angle that the view stands for */
+  /* Levelled pixel (i, j) is pixel (i, j + level_slope * (i - level_column)). The slope is 0 unless
+   * the rows are far from square to the axis. */
+  double level_slope, level_column;
+  double before, after; /* the angles on each side of the view that it stands for */
+  double gap;           /* their sum, times a factor that keeps the grey scale */
 } cone_aligned_view;
+
+/* A range of source angles. */
+typedef struct cone_arc {
+  double start, length;
+} cone_arc;
+
+/* A hole is a gap between views that is this wide, and much wider than the usual step. */
+#define CONE_LEAST_HOLE (2 * CONE_PI / CONE_MOST_HOLES)
+
+enum { CONE_MOST_HOLES = 72 };
 
 typedef struct cone_acquisition {
   cone_beam beam;
@@ -35,9 +49,17 @@ typedef struct cone_acquisition {
   int64_t view_count;
   cone_aligned_view *views;
 
+  int rtk_weights;
+
   double first_angle; /* the gantry angle that ends the largest gap */
   double arc;         /* a full turn less that gap */
-  int short_scan;     /* no full turn: a cone beam then gets Parker's weights */
+  double step;        /* the usual gap */
+  int short_scan;     /* one gap is the rest of the turn: a cone beam then gets Parker's weights */
+  cone_arc covered;   /* a full turn less the largest gap between source angles */
+  cone_arc tapered;   /* what Parker's weights span: `covered`, or more if that is barely enough */
+  cone_arc holes[CONE_MOST_HOLES]; /* all but the gap that makes a short scan */
+  int32_t hole_count;
+  int fills_holes; /* opposite rays take over the weight of the holes */
 
   int wide_side;     /* of a half-fan scan: +1 if it is towards +x, -1 towards -x; else 0 */
   cone_disc overlap; /* what every view sees */
@@ -67,12 +89,31 @@ static inline double cone_shrink(const cone_acquisition *acquisition,
   return acquisition->beam == CONE_BEAM_CONE ? view->sid / view->sdd : 1;
 }
 
-/* The two steps of cone_acquisition_open that look at all views together, in this order. */
+/* The view's levelled pose in the world. */
+cone_pose cone_levelled_pose(const cone_aligned_view *view);
+
+/* A pose of the world in the orbit's frame. */
+cone_pose cone_orbit_pose(const cone_acquisition *acquisition, const cone_pose *pose);
+
+/* From the source to point (i, j) of a pose's detector. */
+static inline cone_vector cone_ray(const cone_acquisition *acquisition, const cone_pose *pose,
+                                   double i, double j) {
+  return acquisition->beam == CONE_BEAM_CONE ? cone_minus(cone_pose_point(pose, i, j), pose->source)
+                                             : cone_scaled(pose->source, -1);
+}
+
+/* The height at which the line through `point` along `ray` passes nearest to the y axis. */
+static inline double cone_height_at_axis(cone_vector point, cone_vector ray) {
+  return point.y - ray.y * (point.x * ray.x + point.z * ray.z) / (ray.x * ray.x + ray.z * ray.z);
+}
+
+/* The steps of cone_acquisition_open that look at all views together, in this order. */
 cone_status cone_acquisition_find_gaps(cone_acquisition *acquisition,
                                        const cone_fdk_settings *settings, cone_error *error);
 cone_status cone_acquisition_find_field(cone_acquisition *acquisition,
                                         const cone_geometry *geometry,
                                         const cone_fdk_settings *settings, cone_error *error);
+cone_status cone_acquisition_share_angles(cone_acquisition *acquisition, cone_error *error);
 
 CONE_END_DECLARATIONS
 

@@ -7,9 +7,12 @@
 
 /* The two sides count as unequal when they differ by this share of their mean. */
 #define LEAST_ASYMMETRY 0.1
-/* RTK never weights a parallel beam, which is right unless the object overhangs the narrow side.
- * Once the wide side is twice the narrow one, that is what the displacement is for. */
-#define LEAST_PARALLEL_ASYMMETRY (2.0 / 3)
+/* With `rtk_weights`, a parallel beam gets half-fan weights only from this asymmetry. */
+#define RTK_PARALLEL_ASYMMETRY (2.0 / 3)
+/* From this asymmetry the shift is taken to be meant. A scan then keeps its half-fan weights unless
+ * its largest gap is wider than GREATEST_HALF_FAN_HOLE, and otherwise gets a warning. */
+#define DELIBERATE_ASYMMETRY 0.25
+#define GREATEST_HALF_FAN_HOLE (CONE_PI / 2)
 /* The axis counts as on the edge if it is nearer to it than this, in pixels. */
 #define EDGE_PIXELS 0.25
 /* The bound of the disc problems, in detector widths. */
@@ -102,13 +105,20 @@ static cone_status choose_field(cone_acquisition *acquisition, const edges *foun
   if (!settings->displaced_detector) {
     return CONE_OK;
   }
-  const double least = cone ? LEAST_ASYMMETRY : LEAST_PARALLEL_ASYMMETRY;
+  const int rtk = acquisition->rtk_weights;
+  const double least = rtk && !cone ? RTK_PARALLEL_ASYMMETRY : LEAST_ASYMMETRY;
+  const int is_deliberate =
+      asymmetry(mean[LOWER], mean[UPPER]) >= (rtk ? least : DELIBERATE_ASYMMETRY);
+  if (!rtk && is_deliberate && 2 * CONE_PI - acquisition->arc <= GREATEST_HALF_FAN_HOLE) {
+    acquisition->short_scan = 0;
+  }
   if (!encloses || acquisition->short_scan) {
-    if (asymmetry(mean[LOWER], mean[UPPER]) >= least) {
-      cone_log(&settings->logger, CONE_LOG_WARNING,
-               "the detector is shifted but the scan is not a full turn, so the field of view is "
-               "that of the narrow side, %.4g mm in radius",
-               acquisition->field.radius);
+    if (is_deliberate) {
+      cone_warn(&settings->logger, "shifted-short-scan",
+                "the detector is shifted but the scan is not a full turn, so the field of view is "
+                "that of the narrow side, %.4g mm in radius; an object that is wider gets wrong "
+                "values everywhere",
+                acquisition->field.radius);
     }
     return CONE_OK;
   }
@@ -125,6 +135,13 @@ static cone_status choose_field(cone_acquisition *acquisition, const edges *foun
   return CONE_OK;
 }
 
+static double height_of_levelled_row(const cone_acquisition *acquisition,
+                                     const cone_aligned_view *view, int32_t row) {
+  const cone_pose pose = cone_orbit_pose(acquisition, &view->pose);
+  return cone_height_at_axis(cone_pose_point(&pose, view->level_column, row),
+                             cone_ray(acquisition, &pose, view->level_column, row));
+}
+
 /* The first and last rows, carried to the isocentre, in the views where they reach least far. */
 static void find_ends(cone_acquisition *acquisition) {
   acquisition->bottom = -INFINITY;
@@ -132,8 +149,12 @@ static void find_ends(cone_acquisition *acquisition) {
   for (int64_t k = 0; k < acquisition->view_count; ++k) {
     const cone_aligned_view *view = &acquisition->views[k];
     const double shrink = cone_shrink(acquisition, view);
-    const double first = view->source_y + shrink * (view->y[0] - view->source_y);
-    const double last = first + shrink * view->y[2] * (acquisition->rows - 1);
+    double first = view->source_y + shrink * (view->y[0] - view->source_y);
+    double last = first + shrink * view->y[2] * (acquisition->rows - 1);
+    if (view->level_slope != 0) {
+      first = height_of_levelled_row(acquisition, view, 0);
+      last = height_of_levelled_row(acquisition, view, acquisition->rows - 1);
+    }
     const double tolerance = END_TOLERANCE * shrink * fabs(view->y[2]);
     const double per_radius = acquisition->beam == CONE_BEAM_CONE ? 1 / view->sid : 0;
     if (fmin(first, last) - tolerance > acquisition->bottom) {

@@ -3,10 +3,15 @@
 #include "hal/base.h"
 #include "recon/base/least_squares.h"
 
-/* The sources count as in line if they are this thin, against their length, squared. */
+/* The sources count as in line if (breadth / length)^2 of their scatter is below this. */
 #define LEAST_BREADTH 1e-14
 /* They count as no circle if they leave its plane by this share of its radius, on average. */
 #define GREATEST_WARP 0.1
+/* Parameters are taken for a tilted circle only if they keep to its plane this closely, and if
+ * their mean is within this share of the radius from the axis, which takes an arc of 90 degrees. */
+#define GREATEST_WARP_OF_TILTED 0.01
+#define GREATEST_MEAN_RADIUS 0.9
+#define COSINE_3 0.99862953475457387
 #define COSINE_45 0.70710678118654752
 
 enum { POWER_ITERATIONS = 64 };
@@ -104,15 +109,30 @@ static int fit_frame(const cone_geometry *geometry, cone_orbit_frame *frame) {
   return isfinite(frame->axes.z.z);
 }
 
-static int is_warped(const cone_geometry *geometry, const cone_orbit_frame *frame) {
+static int is_warped(const cone_geometry *geometry, const cone_orbit_frame *frame, double share) {
+  const cone_vector zero =
+      geometry->beam == CONE_BEAM_CONE ? frame->centre : cone_vector_of(0, 0, 0);
+  const double mean = cone_dot(frame->axes.y, cone_minus(mean_source(geometry), zero));
   double heights = 0;
   double radii = 0;
-  for (int64_t k = 0; geometry->beam == CONE_BEAM_CONE && k < geometry->view_count; ++k) {
-    const cone_vector source = cone_orbit_point(frame, geometry->views[k].pose.source);
-    heights += fabs(source.y);
+  for (int64_t k = 0; k < geometry->view_count; ++k) {
+    const cone_vector source =
+        cone_into(&frame->axes, cone_minus(geometry->views[k].pose.source, zero));
+    heights += fabs(source.y - mean);
     radii += hypot(source.x, source.z);
   }
-  return heights > GREATEST_WARP * radii;
+  return heights > share * radii;
+}
+
+static int is_tilted_circle(const cone_geometry *geometry, const cone_orbit_frame *frame) {
+  const cone_vector zero =
+      geometry->beam == CONE_BEAM_CONE ? frame->centre : cone_vector_of(0, 0, 0);
+  const cone_vector mean = cone_into(&frame->axes, cone_minus(mean_source(geometry), zero));
+  const cone_vector first =
+      cone_into(&frame->axes, cone_minus(geometry->views[0].pose.source, zero));
+  return fabs(frame->axes.y.y) < COSINE_3 &&
+         hypot(mean.x, mean.z) < GREATEST_MEAN_RADIUS * hypot(first.x, first.z) &&
+         !is_warped(geometry, frame, GREATEST_WARP_OF_TILTED);
 }
 
 /* Parameters can also spell an orbit about another axis, as those made from vectors do. */
@@ -125,12 +145,15 @@ static int looks_along_y(const cone_geometry *geometry) {
   return 0;
 }
 
-cone_status cone_orbit_frame_find(const cone_geometry *geometry, cone_orbit_frame *frame,
-                                  cone_error *error) {
+cone_status cone_orbit_frame_find(const cone_geometry *geometry, int rtk_weights,
+                                  cone_orbit_frame *frame, cone_error *error) {
   const int fitted = fit_frame(geometry, frame);
-  if (geometry->has_parameters &&
-      !(fitted && fabs(frame->axes.y.y) < COSINE_45 && looks_along_y(geometry))) {
-    *frame = (cone_orbit_frame){{0, 0, 0}, {{1, 0, 0}, {0, 1, 0}, {0, 0, 1}}};
+  const int has_other_axis = geometry->has_parameters && fitted &&
+                             ((fabs(frame->axes.y.y) < COSINE_45 && looks_along_y(geometry)) ||
+                              (!rtk_weights && is_tilted_circle(geometry, frame)));
+  frame->fitted = 1;
+  if (geometry->has_parameters && !has_other_axis) {
+    *frame = (cone_orbit_frame){.axes = {{1, 0, 0}, {0, 1, 0}, {0, 0, 1}}};
     return CONE_OK;
   }
   if (!fitted) {
@@ -138,7 +161,7 @@ cone_status cone_orbit_frame_find(const cone_geometry *geometry, cone_orbit_fram
                           "no rotation axis fits these views: that takes three sources that are "
                           "not in line");
   }
-  if (is_warped(geometry, frame)) {
+  if (geometry->beam == CONE_BEAM_CONE && is_warped(geometry, frame, GREATEST_WARP)) {
     return cone_error_set(error, CONE_UNSUPPORTED,
                           "the sources do not lie in a plane; helical and other non-circular "
                           "orbits are not supported");

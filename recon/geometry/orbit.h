@@ -7,12 +7,14 @@
 typedef struct cone_orbit_frame {
   cone_vector centre;
   cone_basis axes;
+  int fitted; /* zero if it is the world's frame */
 } cone_orbit_frame;
 
 /* The world's own frame for RTK's parameters. Otherwise it is fitted to the sources, and turns and
- * moves with them. */
-cone_status cone_orbit_frame_find(const cone_geometry *geometry, cone_orbit_frame *frame,
-                                  cone_error *error);
+ * moves with them. Parameters that spell a circle about another axis are fitted too: from a tilt of
+ * 3 degrees, or of 45 with `rtk_weights`. */
+cone_status cone_orbit_frame_find(const cone_geometry *geometry, int rtk_weights,
+                                  cone_orbit_frame *frame, cone_error *error);
 
 static inline cone_vector cone_orbit_point(const cone_orbit_frame *frame, cone_vector point) {
   return cone_into(&frame->axes, cone_minus(point, frame->centre));

@@ -175,12 +175,12 @@ json_t *cone_report_corrections(const cone_corrections *corrections) {
 
 static json_t *report_settings(const cone_job *job) {
   const cone_fdk_settings *settings = &job->scan->settings;
-  return json_pack("{s:s, s:f, s:f, s:f, s:f, s:b, s:f, s:b, s:s, s:s, s:I, s:o}", "window",
+  return json_pack("{s:s, s:f, s:f, s:f, s:f, s:b, s:b, s:f, s:b, s:s, s:s, s:I, s:o}", "window",
                    cone_option_word("window", settings->window).text, "cutoff", settings->cutoff,
                    "axial_hann", settings->axial_hann, "padding", settings->padding,
                    "short_scan_gap", settings->short_scan_gap * DEGREES, "displaced_detector",
-                   settings->displaced_detector, "water", settings->water, "mask_field_of_view",
-                   settings->mask_field_of_view, "hardware",
+                   settings->displaced_detector, "rtk_weights", settings->rtk_weights, "water",
+                   settings->water, "mask_field_of_view", settings->mask_field_of_view, "hardware",
                    cone_option_word("hardware", settings->hardware).text, "precision",
                    cone_option_word("precision", settings->precision).text, "memory",
                    (json_int_t)job->output.memory, "corrections",

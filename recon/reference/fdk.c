@@ -5,6 +5,7 @@
 #include "hal/base.h"
 #include "hal/correct.h"
 #include "hal/os/memory.h"
+#include "recon/geometry/redundancy.h"
 #include "recon/geometry/weights.h"
 #include "recon/reference/pixel.h"
 
@@ -12,12 +13,13 @@ struct cone_reference {
   const cone_problem *problem;
   const int *cancelled;
   hal_counts counts;
-  double *volume;   /* indexed (x, y, z) */
-  double *row;      /* one weighted row, with its padding on both sides */
-  double *ramped;   /* a view after the ramp */
-  double *filtered; /* and after the smoothing */
-  float *readings;  /* a view as it was read */
-  float *plane;     /* what a sink is handed */
+  double *volume;     /* indexed (x, y, z) */
+  double *row;        /* one weighted row, with its padding on both sides */
+  double *redundancy; /* the weights along a view's middle row */
+  double *ramped;     /* a view after the ramp */
+  double *filtered;   /* and after the smoothing */
+  float *readings;    /* a view as it was read */
+  float *plane;       /* what a sink is handed */
 };
 
 static int64_t voxels_of(const cone_problem *problem) {
@@ -30,7 +32,7 @@ static int64_t pixels_of(const cone_problem *problem) {
 
 int64_t cone_reference_bytes(const cone_problem *problem) {
   const int64_t doubles =
-      voxels_of(problem) + 3 * (int64_t)problem->columns + 2 * pixels_of(problem);
+      voxels_of(problem) + 4 * (int64_t)problem->columns + 2 * pixels_of(problem);
   const int64_t floats = pixels_of(problem) + problem->grid.size[0] * problem->grid.size[1];
   return (int64_t)sizeof(cone_reference) + doubles * (int64_t)sizeof(double) +
          floats * (int64_t)sizeof(float);
@@ -47,7 +49,8 @@ cone_status cone_reference_create(const cone_problem *problem, const int *cancel
   *made = (cone_reference){.problem = problem, .cancelled = cancelled};
   made->volume = (double *)(made + 1);
   made->row = made->volume + voxels_of(problem);
-  made->ramped = made->row + 3 * (int64_t)problem->columns;
+  made->redundancy = made->row + 3 * (int64_t)problem->columns;
+  made->ramped = made->redundancy + problem->columns;
   made->filtered = made->ramped + pixels_of(problem);
   made->readings = (float *)(made->filtered + pixels_of(problem));
   made->plane = made->readings + pixels_of(problem);
@@ -75,21 +78,52 @@ static cone_status check_cancelled(const cone_reference *reference, cone_error *
              : CONE_OK;
 }
 
-/* Corrects, weights, widens and pads row j. Returns its column 0. */
+/* Pixel (i, j) of the levelled view, as hal_view describes it. */
+static double levelled_pixel(const hal_frame *frame, int32_t i, int32_t j, hal_counts *counts) {
+  const hal_corrections *c = frame->corrections;
+  const hal_view *view = frame->view;
+  const double wanted = j + view->level_slope * (i - (double)view->level_column);
+  const double row = fmin(fmax(wanted, 0), c->rows - 1);
+  const double column = fmin(fmax(i - view->axis_drift * (wanted - row), 0), c->columns - 1);
+  double sum = 0;
+  for (int corner = 0; corner < 4; ++corner) {
+    const int32_t a = (int32_t)column + corner % 2;
+    const int32_t b = (int32_t)row + corner / 2;
+    const double share = (1 - fabs(column - a)) * (1 - fabs(row - b));
+    hal_counts uncounted = {0, 0};
+    if (share > 0) {
+      sum += share *
+             cone_reference_pixel(frame, a, b, corner == 0 && row == wanted ? counts : &uncounted);
+    }
+  }
+  return sum;
+}
+
+static double redundancy_at(const cone_reference *reference, cone_column_map map, int32_t i,
+                            int32_t j) {
+  const cone_acquisition *acquisition = &reference->problem->acquisition;
+  const double d = j - (acquisition->rows - 1) / 2.0;
+  const double column =
+      fmin(fmax((i - map.shear * d) / (1 - map.convergence * d), 0), acquisition->columns - 1);
+  const double part = column - floor(column);
+  return (1 - part) * reference->redundancy[(int32_t)floor(column)] +
+         part * reference->redundancy[(int32_t)ceil(column)];
+}
+
+/* Corrects, levels, weights, widens and pads row j. Returns its column 0. */
 static const double *weighted_row(cone_reference *reference, const cone_exposure *exposure,
                                   const hal_frame *frame, int32_t j, hal_counts *counts) {
   const cone_problem *problem = reference->problem;
   const cone_acquisition *acquisition = &problem->acquisition;
   const cone_cosine_weight w = cone_cosine_weight_of(acquisition, &exposure->aligned);
+  const cone_column_map map = cone_column_map_of(acquisition, &acquisition->views[exposure->index]);
   double *x = reference->row + problem->columns;
   memset(x, 0, (size_t)problem->columns * sizeof *x);
   for (int32_t i = 0; i < acquisition->columns; ++i) {
     const double a = w.across[0] + w.across[1] * i + w.across[2] * j;
     const double b = w.along[0] + w.along[1] * i + w.along[2] * j;
-    x[problem->shift + i] =
-        cone_reference_pixel(frame, i, j, counts) * (w.scale - w.slope * a) /
-        sqrt(1 + a * a + b * b) *
-        cone_redundancy_weight(acquisition, &acquisition->views[exposure->index], i);
+    x[problem->shift + i] = levelled_pixel(frame, i, j, counts) * (w.scale - w.slope * a) /
+                            sqrt(1 + a * a + b * b) * redundancy_at(reference, map, i, j);
   }
   const int32_t last = problem->columns - 1;
   for (int32_t d = 1; d <= problem->ramp.padding; ++d) {
@@ -172,11 +206,17 @@ cone_status cone_reference_add(cone_reference *reference, const cone_exposure *e
     return CONE_OK;
   }
   const hal_range ramped = cone_corrector_widen(corrector, rows, problem->ramp.smoothing_radius);
-  const hal_range read = cone_corrector_widen(corrector, ramped, corrector->halo);
+  const hal_range read =
+      cone_corrector_widen(corrector, ramped, cone_problem_halo(problem, &exposure->view, 1));
   const cone_region region = cone_corrector_region(corrector, source_view, read);
   CONE_TRY(source->read(source->user, &region, reference->readings, error));
   const hal_raw raw = cone_corrector_packed(corrector, reference->readings, source->type, read);
   const hal_frame frame = {&corrector->hal, &raw, &exposure->view, 0};
+  const cone_acquisition *acquisition = &problem->acquisition;
+  for (int32_t i = 0; i < acquisition->columns; ++i) {
+    reference->redundancy[i] =
+        cone_redundancy_weight(acquisition, &acquisition->views[exposure->index], i);
+  }
 
   for (int32_t j = ramped.first; j < ramped.first + ramped.count; ++j) {
     CONE_TRY(check_cancelled(reference, error));

@@ -61,11 +61,12 @@ TEST_P(RtkCase, MatchesRtk) {
   if (std::string(back_end.flags).find("cuda") != std::string::npos && !GpuProblem().empty()) {
     CONE_SKIP_GPU_TEST(GpuProblem());
   }
-  const Outcome outcome = Run(
-      "ln -s '" + DataPath(data) + "' case && conebeam fdk -g case/geometry.xml -p case/" +
-      (measured ? "projections" : "") + " -r \"$(cat case/regexp)\" -o out.mha $(cat case/args) " +
-      back_end.flags + " && conebeam compare out.mha case/expected.mha --mask case/mask.mha " +
-      "--tolerance " + back_end.tolerance);
+  const Outcome outcome =
+      Run("ln -s '" + DataPath(data) + "' case && conebeam fdk -g case/geometry.xml -p case/" +
+          (measured ? "projections" : "") +
+          " -r \"$(cat case/regexp)\" -o out.mha $(cat case/args) --rtk-weights " + back_end.flags +
+          " && conebeam compare out.mha case/expected.mha --mask case/mask.mha " + "--tolerance " +
+          back_end.tolerance);
   if (name == "short_scan_offset") {
     EXPECT_THAT(outcome.errors, testing::MatchesRegex("conebeam: warning: [^\n]*narrow[^\n]*\n"));
   } else {

@@ -38,7 +38,7 @@ HAL_RARE Corrected CorrectWithNeighbours(const hal_cuda_ramp_parameters &job, in
                                          int j) {
   const hal_frame frame = {&job.corrections, &job.raw, job.views + view, view};
   Corrected pixel = {0, 0};
-  pixel.value = cone_hal_correct(&frame, i, j, &pixel.events);
+  pixel.value = cone_hal_level(&frame, i, j, &pixel.events);
   return pixel;
 }
 
@@ -47,7 +47,7 @@ HAL_TEAM_INLINE Corrected Correct(const hal_cuda_ramp_parameters &job, const hal
   const hal_corrections &c = job.corrections;
   Corrected pixel = {0, 0};
   pixel.value = cone_hal_logarithm(&frame, i, j, reading, &pixel.events);
-  if (!cone_hal_usable(pixel.value) || c.outlier_threshold > 0 ||
+  if (!cone_hal_usable(pixel.value) || c.outlier_threshold > 0 || frame.view->level_slope != 0 ||
       (c.repairs && c.repairs[int64_t{j} * c.columns + i].defective)) {
     return CorrectWithNeighbours(job, frame.index, i, j);
   }
@@ -66,6 +66,8 @@ HAL_TEAM_INLINE void WeighRow(const Team &team, const hal_cuda_ramp_parameters &
   const hal_frame frame = {&job.corrections, &job.raw, &view, index};
   const float *redundancy =
       job.redundancy ? job.redundancy + int64_t{view.redundancy_row} * columns : nullptr;
+  const hal_column_map map =
+      redundancy ? cone_hal_column_map(&view, job.corrections.rows, j) : hal_column_map{0, 1};
   for (int first = team.Rank(); first < columns; first += kAhead * team.Size()) {
     float readings[kAhead];
     float weights[kAhead];
@@ -73,7 +75,7 @@ HAL_TEAM_INLINE void WeighRow(const Team &team, const hal_cuda_ramp_parameters &
     for (int k = 0; k < kAhead; ++k) {
       const int i = first + k * team.Size() < columns ? first + k * team.Size() : first;
       readings[k] = cone_hal_reading(&frame, i, j);
-      weights[k] = redundancy ? team.Load(redundancy + i) : 1;
+      weights[k] = redundancy ? cone_hal_redundancy(redundancy, columns, map, i) : 1;
     }
     HAL_UNROLL
     for (int k = 0; k < kAhead; ++k) {

@@ -48,6 +48,7 @@ cone_fdk_settings cone_options_filter(const cone_options *options) {
     settings.short_scan_gap = options->short_gap.value * (CONE_PI / 180);
   }
   settings.displaced_detector = !options->nodisplaced.given;
+  settings.rtk_weights = options->rtk_weights.given;
   settings.water = options->hounsfield.value;
   settings.mask_field_of_view = options->fov.given;
   settings.hardware = (cone_hardware)options->hardware.value;

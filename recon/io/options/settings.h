@@ -132,6 +132,8 @@ SETTING_AS(short_gap, "short", ONE(NOT_NEGATIVE), VOLUME, 20, "DEGREES",
            "a gap this large makes a short scan (default 20; above 360: never)")
 SETTING(nodisplaced, SWITCH, VOLUME, NONE, NULL,
         "do not weight a shifted detector as a half-fan scan")
+SETTING(rtk_weights, SWITCH, VOLUME, NONE, NULL,
+        "weight the views as RTK does, also where that gives wrong values")
 SETTING(hardware, CHOICE, RUN, CONE_HARDWARE_AUTO, "auto|cpu|cuda|reference",
         "where to compute (default auto: a GPU if there is one)")
 SETTING(precision, CHOICE, VOLUME, CONE_PRECISION_MIXED, "mixed|single",

@@ -50,6 +50,21 @@ TEST_P(Conformance, MatchesTheReferenceWholeAndDivided) {
       {"turned", [](Scan &scan, Settings &) { scan.first.in_plane_angle = 90 * kDegree; }},
       {"short", [](Scan &scan, Settings &) { scan.arc = 220 * kDegree; }},
       {"half fan", [](Scan &scan, Settings &) { scan.first.projection_offset[0] = 40; }},
+      {"half fan, askew",
+       [](Scan &scan, Settings &) { scan.first = {200, 400, 1, 0.1, 0.04, {0, 0}, {30, 0}}; }},
+      {"half fan, levelled",
+       [](Scan &scan, Settings &) { scan.first = {200, 400, 1, 0, -0.2, {0, 0}, {-30, 0}}; }},
+      {"short, levelled and smoothed",
+       [](Scan &scan, Settings &settings) {
+         scan.first.in_plane_angle = 100 * kDegree;
+         scan.arc = 190 * kDegree;
+         settings.axial_hann = 0.8;
+       }},
+      {"RTK's weights",
+       [](Scan &scan, Settings &settings) {
+         scan.first = {200, 400, 1, 0.05, 0.1, {2, 1}, {30, 0}};
+         settings.rtk_weights = 1;
+       }},
       {"parallel", [](Scan &scan, Settings &) { scan.first.source_to_detector = 0; }},
       {"taller than the beam", [](Scan &scan, Settings &) { scan.grid.origin[1] = 0; }},
       {"smoothed", [](Scan &, Settings &settings) { settings.axial_hann = 0.8; }},
@@ -82,6 +97,23 @@ TEST_P(Conformance, MixedPrecisionMatchesTheReference) {
   Scene scene = DividedScene(Hardware());
   scene.settings.precision = CONE_PRECISION_MIXED;
   EXPECT_TRUE(Agree(scene.Reconstruct(), scene.Reference(), IsCuda() ? 2e-3 : kSingleTolerance));
+}
+
+TEST_P(Conformance, LevelledRowsAreCorrectedAndTheirBadPixelsCountedOnce) {
+  Scan scan;
+  scan.first = {200, 400, 0, 0, 0.15, {0, 0}, {25, 0}};
+  Scene scene(Hardware(), scan);
+  scene.pixels[scan.detector.size[0] * 13 + 20] = NAN;
+  cone_corrections corrections;
+  cone_default_corrections(&corrections);
+  corrections.outlier_threshold = 2;
+  scene.settings.corrections = &corrections;
+  scene.settings.slab_slices = 5;
+  scene.settings.precision = CONE_PRECISION_MIXED;
+  const FilterHandle filter = scene.Create();
+  EXPECT_TRUE(
+      Agree(scene.Update(filter.get()), scene.Reference(), IsCuda() ? 2e-3 : kSingleTolerance));
+  EXPECT_EQ(ReportOf(filter.get()).replaced_pixels, 1);
 }
 
 TEST_P(Conformance, CorrectsSixteenBitReadings) {
