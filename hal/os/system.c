@@ -130,6 +130,10 @@ int64_t cone_hal_free_memory(void) {
   return cone_min(machine, cone_hal_group_free_memory(""));
 }
 
+int64_t cone_hal_process(void) {
+  return getpid();
+}
+
 double cone_hal_now(void) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);

@@ -5,6 +5,9 @@
  * meanwhile. Filters never disturb each other. Every call gives the calling thread its CUDA context
  * back. When it returns, the device has finished with the caller's images.
  *
+ * A filter belongs to the process that created it. In the child of a fork, every call on it fails
+ * with CONE_INVALID_STATE, and cone_fdk_destroy does nothing.
+ *
  * Any call fails with CONE_INVALID_ARGUMENT for a NULL or mismatched argument. Those that compute
  * also fail with CONE_CANCELLED, CONE_DEVICE_ERROR, CONE_DEVICE_LOST, or the status of a source or
  * sink. The volume is then undefined, and the filter can be run again unless the device is lost.
@@ -73,7 +76,8 @@ CONE_API cone_status cone_fdk_snapshot(cone_fdk *fdk, const cone_image *volume, 
 
 /* Gives the volume and ends the scan, so that another can be pushed. A NULL volume discards it. If
  * frames are missing, the volume is made without them and the status is CONE_INCOMPLETE; the
- * message and the report count them. */
+ * message and the report count them. The other frames keep their planned weights, so the
+ * attenuation is too low by the missing share, which the message gives. */
 CONE_API cone_status cone_fdk_finish(cone_fdk *fdk, const cone_image *volume, cone_error *error);
 
 /* As cone_fdk_finish, into a sink, whose next_slab is not called. */

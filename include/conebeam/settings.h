@@ -66,8 +66,9 @@ typedef struct cone_fdk_settings {
   int64_t batch_views; /* most views in a batch; default 0, chosen to suit the device */
 
   /* What the filter may use */
-  int32_t threads; /* for each of reading, computing and writing. 1 starts no thread at all. Default
-                      0: the processors that this process may use */
+  int32_t
+      threads; /* for each of reading, computing and writing. 1 starts no thread at all. Default
+                  0: the processors that this process may use. Fewer if host_memory needs that */
   int64_t host_memory;   /* bytes, besides the caller's images; default 0, half of what is free */
   int64_t device_memory; /* bytes; default 0, nine tenths of what is free */
   cone_allocator allocator;        /* host memory, but for pinned buffers, which the driver gives */

@@ -16,8 +16,10 @@
 /* Pinned memory is slow to allocate and scarce, so wide views get fewer threads. */
 #define MOST_STAGING_BYTES (256 * MEBIBYTE)
 #define MOST_BATCH_BYTES (2048 * MEBIBYTE)
-/* Stacks, fences and small structs. */
-#define HOST_OVERHEAD (MEBIBYTE / 4)
+/* Fences and small structs. */
+#define HOST_OVERHEAD (MEBIBYTE / 16)
+/* The pages that a thread touches of its stack and its thread-local storage. */
+#define BYTES_PER_THREAD (MEBIBYTE / 32)
 
 /* Rough rates of FDK on an H100, which only serve to choose the number of slabs. */
 #define COPIED_BYTES_PER_SECOND 25e9
@@ -185,7 +187,11 @@ static hal_needs needs_of(const cone_plan *plan, int name) {
 static void count_needs(cone_plan *plan, const cone_workload *workload) {
   list_buffers(plan, workload);
   plan->needs = workload->calls->needs(workload->self, plan);
-  plan->needs.host += HOST_OVERHEAD;
+  const int computes_on_host = !cone_is_remote(plan->devices[CONE_VIEW_STAGE]) ||
+                               !cone_is_remote(plan->devices[CONE_VOLUME_STAGE]);
+  const int64_t threads =
+      plan->readers + plan->writers + (computes_on_host ? workload->limits.threads : 0);
+  plan->needs.host += HOST_OVERHEAD + threads * BYTES_PER_THREAD;
   for (int name = 0; name < CONE_BUFFER_COUNT; ++name) {
     add_needs(&plan->needs, needs_of(plan, name));
   }

@@ -4,6 +4,7 @@
 
 #include "hal/base.h"
 #include "hal/os/memory.h"
+#include "hal/os/system.h"
 #include "recon/base/log.h"
 #include "recon/fdk/fdk.h"
 #include "recon/fdk/settings.h"
@@ -16,7 +17,7 @@ static const char *const stage_names[CONE_STAGE_COUNT] = {"filtering", "backproj
 static cone_status open_device(cone_fdk *fdk, cone_hardware hardware, int32_t index,
                                hal_device **device, cone_error *error) {
   const cone_fdk_settings *settings = &fdk->problem.settings;
-  const hal_options options = {index, settings->threads, settings->allocator,
+  const hal_options options = {index, fdk->workload.base.limits.threads, settings->allocator,
                                settings->device_allocator, &fdk->cancelled};
   return *device ? CONE_OK : cone_hal_backend(hardware)->open(&options, device, error);
 }
@@ -58,6 +59,7 @@ static void report_plan(cone_fdk *fdk, const cone_plan *plan) {
   report->filtering = plan->devices[CONE_VIEW_STAGE]->backend->hardware;
   report->backprojection = plan->devices[CONE_VOLUME_STAGE]->backend->hardware;
   report->precision = plan->advice.precision;
+  report->threads = fdk->workload.base.limits.threads;
   if (fdk->gpu) {
     report->device = fdk->gpu->info.index;
     (void)snprintf(report->device_name, sizeof report->device_name, "%s", fdk->gpu->info.name);
@@ -71,17 +73,41 @@ static void report_plan(cone_fdk *fdk, const cone_plan *plan) {
   report->device_memory = plan->needs.device;
 }
 
-static cone_status try_stages(cone_fdk *fdk, const int on_gpu[CONE_STAGE_COUNT], int allocate,
-                              cone_stage *blamed, cone_error *error) {
-  cone_plan plan = {0};
-  *blamed = CONE_VOLUME_STAGE;
+static cone_status plan_stages(cone_fdk *fdk, const int on_gpu[CONE_STAGE_COUNT], cone_plan *plan,
+                               int *exceeds_host, cone_error *error) {
+  *plan = (cone_plan){0};
+  *exceeds_host = 0;
   for (int stage = 0; stage < CONE_STAGE_COUNT; ++stage) {
     if (!on_gpu[stage]) {
       CONE_TRY(open_device(fdk, CONE_HARDWARE_CPU, 0, &fdk->cpu, error));
     }
-    plan.devices[stage] = on_gpu[stage] ? fdk->gpu : fdk->cpu;
+    plan->devices[stage] = on_gpu[stage] ? fdk->gpu : fdk->cpu;
   }
-  CONE_TRY(cone_plan_make(&plan, &fdk->workload.base, error));
+  const cone_status status = cone_plan_make(plan, &fdk->workload.base, error);
+  *exceeds_host = status == CONE_OUT_OF_MEMORY;
+  return status;
+}
+
+/* Each thread has a stack, and on the CPU a workspace, so a small budget may allow only a few. */
+static cone_status plan_within_budget(cone_fdk *fdk, const int on_gpu[CONE_STAGE_COUNT],
+                                      cone_plan *plan, cone_error *error) {
+  int32_t *threads = &fdk->workload.base.limits.threads;
+  for (;;) {
+    int exceeds_host = 0;
+    const cone_status status = plan_stages(fdk, on_gpu, plan, &exceeds_host, error);
+    if (!exceeds_host || *threads == 1) {
+      return status;
+    }
+    *threads /= 2;
+    close_device(&fdk->cpu);
+  }
+}
+
+static cone_status try_stages(cone_fdk *fdk, const int on_gpu[CONE_STAGE_COUNT], int allocate,
+                              cone_stage *blamed, cone_error *error) {
+  cone_plan plan;
+  *blamed = CONE_VOLUME_STAGE;
+  CONE_TRY(plan_within_budget(fdk, on_gpu, &plan, error));
   if (allocate) {
     CONE_TRY(cone_pipeline_open(&fdk->pipeline, &fdk->workload.base, &plan, &fdk->cancelled, blamed,
                                 error));
@@ -114,9 +140,10 @@ static cone_status set_up_engine(cone_fdk *fdk, int allocate, cone_error *error)
       close_device(&fdk->gpu);
     }
   }
-  if (fdk->report.fallback[0]) {
-    cone_log(&settings->logger, had_gpu ? CONE_LOG_WARNING : CONE_LOG_INFO, "%s",
-             fdk->report.fallback);
+  if (fdk->report.fallback[0] && had_gpu) {
+    cone_warn(&settings->logger, "cpu-fallback", "%s", fdk->report.fallback);
+  } else if (fdk->report.fallback[0]) {
+    cone_log(&settings->logger, CONE_LOG_INFO, "%s", fdk->report.fallback);
   }
   return CONE_OK;
 }
@@ -185,6 +212,7 @@ static cone_status make(const cone_geometry *geometry, const cone_detector *dete
     return CONE_OUT_OF_MEMORY;
   }
   fdk->allocator = settings.allocator;
+  fdk->process = cone_hal_process();
   fdk->has_corrections = settings.corrections != NULL;
   cone_check_radians(geometry, &settings.logger);
   cone_check_short_scan_gap(settings.short_scan_gap, &settings.logger);
@@ -223,7 +251,8 @@ cone_status cone_fdk_plan_sized(const cone_geometry *geometry, const cone_detect
 }
 
 void cone_fdk_destroy(cone_fdk *fdk) {
-  if (!fdk) {
+  /* The child of a fork has no threads to join, and its locks and the driver are in any state. */
+  if (!fdk || fdk->process != cone_hal_process()) {
     return;
   }
   const cone_allocator allocator = fdk->allocator;

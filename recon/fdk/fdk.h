@@ -16,6 +16,8 @@ struct cone_fdk {
   cone_fdk_report report;
   int has_corrections; /* without any, the filter checks that it is given line integrals */
 
+  int64_t process; /* that created it */
+
   int busy;      /* atomic: a call is in progress */
   int cancelled; /* atomic */
 

@@ -9,10 +9,16 @@
 #include "recon/base/line_integrals.h"
 #include "recon/base/log.h"
 #include "recon/fdk/fdk.h"
+#include "recon/geometry/redundancy.h"
 
 static cone_status enter(cone_fdk *fdk, cone_error *error) {
   if (!fdk) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT, "the filter is NULL");
+  }
+  if (fdk->process != cone_hal_process()) {
+    return cone_error_set(error, CONE_INVALID_STATE,
+                          "this filter was inherited through fork, without its threads and its "
+                          "device; create another in this process");
   }
   if (__atomic_exchange_n(&fdk->busy, 1, __ATOMIC_ACQUIRE)) {
     return cone_error_set(error, CONE_INVALID_STATE, "another call on this filter is in progress");
@@ -101,15 +107,15 @@ static void report_counts_and_times(cone_fdk *fdk) {
 static void warn_of_bad_pixels(const cone_fdk *fdk) {
   const cone_logger *logger = &fdk->problem.settings.logger;
   if (fdk->report.replaced_pixels) {
-    cone_log(logger, CONE_LOG_WARNING,
-             "pixels that were NaN, infinite or had no open beam, and were replaced from their "
-             "neighbours: %" PRId64,
-             fdk->report.replaced_pixels);
+    cone_warn(logger, "replaced-pixels",
+              "pixels that were NaN, infinite or had no open beam, and were replaced from their "
+              "neighbours: %" PRId64,
+              fdk->report.replaced_pixels);
   }
   if (fdk->report.clamped_pixels) {
-    cone_log(logger, CONE_LOG_WARNING,
-             "pixels at or below the dark level, which were raised to just above it: %" PRId64,
-             fdk->report.clamped_pixels);
+    cone_warn(logger, "clamped-pixels",
+              "pixels at or below the dark level, which were raised to just above it: %" PRId64,
+              fdk->report.clamped_pixels);
   }
 }
 
@@ -243,6 +249,27 @@ cone_status cone_fdk_push(cone_fdk *fdk, int64_t view, const cone_image *frame,
   return leave(fdk, push(fdk, view, frame, info, error));
 }
 
+/* The frames that came were added with the planned weights, before it was known which would not. */
+static cone_status report_missing_frames(const cone_fdk *fdk, cone_error *error) {
+  const cone_acquisition *acquisition = &fdk->problem.acquisition;
+  double planned = 0;
+  double missing = 0;
+  for (int64_t k = 0; k < acquisition->view_count; ++k) {
+    const cone_aligned_view *view = &acquisition->views[k];
+    const double weight =
+        view->gap * cone_redundancy_weight(acquisition, view, acquisition->columns / 2);
+    planned += weight;
+    missing += fdk->has_frame[k] ? 0 : weight;
+  }
+  return cone_error_set(
+      error, CONE_INCOMPLETE,
+      "%" PRId64 " of %" PRId64
+      " frames are missing from the volume, so its attenuation is about %.1f %% too low; a filter "
+      "made for only the views that came gives right values",
+      fdk->report.missing_frames, acquisition->view_count,
+      planned > 0 ? 100 * missing / planned : 100);
+}
+
 static cone_status deliver(cone_fdk *fdk, const cone_output *output, int ends, cone_error *error) {
   const double start = cone_hal_now();
   const int goes_on = fdk->scanning && !ends;
@@ -260,11 +287,7 @@ static cone_status deliver(cone_fdk *fdk, const cone_output *output, int ends, c
     return CONE_OK;
   }
   warn_of_bad_pixels(fdk);
-  return fdk->frame_count == views
-             ? CONE_OK
-             : cone_error_set(error, CONE_INCOMPLETE,
-                              "%" PRId64 " of %" PRId64 " frames are missing from the volume",
-                              fdk->report.missing_frames, views);
+  return fdk->frame_count == views ? CONE_OK : report_missing_frames(fdk, error);
 }
 
 static cone_status deliver_image(cone_fdk *fdk, const cone_image *volume, int ends,

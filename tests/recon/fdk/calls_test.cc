@@ -3,6 +3,8 @@
 #include <clocale>
 #include <cstdlib>
 #include <cstring>
+#include <sys/wait.h>
+#include <unistd.h>
 #include <utility>
 
 #include "tests/recon/fixture.h"
@@ -51,7 +53,7 @@ TEST_P(Pushing, MissingFramesAreCountedAndTheVolumeIsMadeWithoutThem) {
   ASSERT_EQ(Take(cone_fdk_snapshot, filter.get()), CONE_OK) << error_.message;
   EXPECT_TRUE(Agree(volume_, scene_.Reference(), kSingleTolerance));
   EXPECT_EQ(Take(cone_fdk_finish, filter.get()), CONE_INCOMPLETE);
-  EXPECT_THAT(error_.message, HasSubstr("3 of 21 frames"));
+  EXPECT_THAT(error_.message, AllOf(HasSubstr("3 of 21 frames"), HasSubstr("14.3 % too low")));
   EXPECT_EQ(ReportOf(filter.get()).missing_frames, 3);
   EXPECT_TRUE(Agree(volume_, scene_.Reference(), kSingleTolerance));
 }
@@ -282,6 +284,45 @@ TEST(Run, TheLastSliceOfFourBillionVoxelsEqualsThatSliceAlone) {
   };
   ASSERT_CONE_OK(cone_fdk_run(filter.get(), &source, &sink, &error));
   EXPECT_TRUE(Agree(last.voxels, scene.Reconstruct(), kSingleTolerance));
+}
+
+TEST_P(Pushing, AFilterThatWasInheritedThroughForkFailsAndIsSafeToDestroy) {
+  FilterHandle filter = scene_.Create();
+  const Floats expected = scene_.Update(filter.get());
+  const pid_t child = fork();
+  ASSERT_GE(child, 0);
+  if (child == 0) {
+    alarm(60); // ends a child that hangs
+    volume_ = scene_.BlankVolume();
+    const bool refused = scene_.TryUpdate(filter.get(), volume_, &error_) == CONE_INVALID_STATE &&
+                         std::strstr(error_.message, "fork") &&
+                         Push(filter.get(), 0) == CONE_INVALID_STATE &&
+                         Take(cone_fdk_finish, filter.get()) == CONE_INVALID_STATE;
+    cone_fdk_cancel(filter.get());
+    filter.reset();
+    _exit(refused ? 0 : 1);
+  }
+  int status = -1;
+  ASSERT_EQ(waitpid(child, &status, 0), child);
+  EXPECT_EQ(status, 0);
+  EXPECT_EQ(scene_.Update(filter.get()), expected);
+}
+
+TEST(Settings, ABudgetThatIsTooSmallForSixtyFourThreadsGetsFewer) {
+  Scene scene(CONE_HARDWARE_CPU);
+  scene.settings.threads = 64;
+  const Floats expected = scene.Reconstruct();
+  const cone_fdk_report unbounded = scene.Plan();
+  EXPECT_EQ(unbounded.threads, 64);
+  Lender lender;
+  scene.settings.allocator = lender.Allocator();
+  scene.settings.host_memory = unbounded.host_memory / 5;
+  const FilterHandle filter = scene.Create();
+  EXPECT_TRUE(Agree(scene.Update(filter.get()), expected, kSplitTolerance));
+  const cone_fdk_report report = ReportOf(filter.get());
+  EXPECT_THAT(report.threads, AllOf(testing::Gt(1), testing::Lt(64)));
+  EXPECT_LE(lender.peak, report.host_memory);
+  EXPECT_LE(report.host_memory, scene.settings.host_memory);
 }
 
 TEST(Settings, ALongerStructFromANewerHeaderIsZeroedAndAccepted) {
