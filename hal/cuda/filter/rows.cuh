@@ -38,7 +38,23 @@ HAL_RARE Corrected CorrectWithNeighbours(const hal_cuda_ramp_parameters &job, in
                                          int j) {
   const hal_frame frame = {&job.corrections, &job.raw, job.views + view, view};
   Corrected pixel = {0, 0};
+  pixel.value = cone_hal_correct(&frame, i, j, &pixel.events);
+  return pixel;
+}
+
+// The weighted pixel of a levelled view. Kept out of line, so that other views do not pay for it.
+HAL_RARE Corrected WeighLevelled(const hal_cuda_ramp_parameters &job, int index, int i, int j) {
+  const hal_view *view = job.views + index;
+  const hal_frame frame = {&job.corrections, &job.raw, view, index};
+  Corrected pixel = {0, 0};
   pixel.value = cone_hal_level(&frame, i, j, &pixel.events);
+  pixel.value *= cone_hal_view_weight(view, i, j);
+  if (job.redundancy) {
+    const int columns = job.corrections.columns;
+    pixel.value *=
+        cone_hal_redundancy(job.redundancy + int64_t{view->redundancy_row} * columns, columns,
+                            cone_hal_column_map(view, job.corrections.rows, j), i);
+  }
   return pixel;
 }
 
@@ -47,7 +63,7 @@ HAL_TEAM_INLINE Corrected Correct(const hal_cuda_ramp_parameters &job, const hal
   const hal_corrections &c = job.corrections;
   Corrected pixel = {0, 0};
   pixel.value = cone_hal_logarithm(&frame, i, j, reading, &pixel.events);
-  if (!cone_hal_usable(pixel.value) || c.outlier_threshold > 0 || frame.view->level_slope != 0 ||
+  if (!cone_hal_usable(pixel.value) || c.outlier_threshold > 0 ||
       (c.repairs && c.repairs[int64_t{j} * c.columns + i].defective)) {
     return CorrectWithNeighbours(job, frame.index, i, j);
   }
@@ -63,6 +79,13 @@ HAL_TEAM_INLINE void WeighRow(const Team &team, const hal_cuda_ramp_parameters &
   constexpr int kAhead = 4;
   const int columns = job.corrections.columns;
   const hal_view view = job.views[index];
+  if (view.level_slope != 0) {
+    for (int i = team.Rank(); i < columns; i += team.Size()) {
+      const Corrected pixel = WeighLevelled(job, index, i, j);
+      take(i, pixel.value, pixel.events);
+    }
+    return;
+  }
   const hal_frame frame = {&job.corrections, &job.raw, &view, index};
   const float *redundancy =
       job.redundancy ? job.redundancy + int64_t{view.redundancy_row} * columns : nullptr;
