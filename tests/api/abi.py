@@ -1,6 +1,6 @@
 """Describes what compiled callers rely on, one fact a line. `tools/dev abi` runs it.
 
-usage: abi.py LIBRARY BASELINE    adds the new facts to the baseline, and never removes one
+usage: abi.py BASELINE LIBRARY...    adds the new facts to the baseline, and never removes one
 
 The facts are each exported function's type, each field's type and offset, the size of each struct
 that cannot grow, and each enumerator's value. libabigail's abidiff would find the same, but it is
@@ -15,6 +15,8 @@ import tempfile
 from pathlib import Path
 
 COMPILER = "x86_64-conda-linux-gnu-gcc"
+# The library hands out pointers to its own copies of these, so they may grow at their end.
+OWNED_BY_THE_LIBRARY = ["cone_option_info", "cone_batch_result"]
 
 
 def output(*words, **options):
@@ -27,15 +29,18 @@ def symbols(library, which):
     return {line.split()[-1].split("@")[0] for line in lines}
 
 
-def includes(headers):
-    return "".join(f'#include "conebeam/{path.name}"\n' for path in headers.glob("conebeam/*.h"))
+def includes(headers, io=True):
+    paths = [*headers.glob("conebeam/*.h"), *(headers.glob("conebeam/io/*.h") if io else [])]
+    return "".join(f'#include "{path.relative_to(headers)}"\n' for path in paths)
 
 
-def declarations(headers):
+def declarations(headers, io=True):
     """Clang's syntax tree of each declaration whose name starts with cone_."""
     sysroot = output(COMPILER, "-print-sysroot").strip()
     options = ["-xc", "-fsyntax-only", "-Xclang", "-ast-dump=json", f"--sysroot={sysroot}"]
-    tree = json.loads(output("clang-22", *options, f"-I{headers}", "-", input=includes(headers)))
+    tree = json.loads(
+        output("clang-22", *options, f"-I{headers}", "-", input=includes(headers, io))
+    )
     return [node for node in tree["inner"] if node.get("name", "").startswith("cone_")]
 
 
@@ -54,7 +59,7 @@ def signatures(nodes):
 def measurements(nodes):
     """Pairs of a description and the C expression that gives its number."""
     sized = " ".join(kind for name, kind in signatures(nodes).items() if name.endswith("_sized"))
-    filled_by_size = re.findall(r"(cone_\w+) \*, size_t", sized)
+    growable = re.findall(r"(cone_\w+) \*, size_t", sized) + OWNED_BY_THE_LIBRARY
     for node in nodes:
         name, fields = node["name"], children(node, "FieldDecl")
         for constant in children(node, "EnumConstantDecl"):
@@ -62,7 +67,7 @@ def measurements(nodes):
         for field in fields:
             description = f"field {name}.{field['name']} {field['type']['qualType']} at"
             yield description, f"offsetof({name}, {field['name']})"
-        if fields and fields[0]["name"] != "struct_size" and name not in filled_by_size:
+        if fields and fields[0]["name"] != "struct_size" and name not in growable:
             yield f"size {name} is", f"sizeof({name})"  # The others may grow at their end.
 
 
@@ -109,6 +114,7 @@ def describe(library, headers=Path("include")):
 
 
 if __name__ == "__main__":
-    baseline = Path(sys.argv[2])
-    known = baseline.read_text().splitlines() if baseline.exists() else []
-    baseline.write_text("".join(f"{fact}\n" for fact in sorted({*known, *describe(sys.argv[1])})))
+    baseline = Path(sys.argv[1])
+    known = set(baseline.read_text().splitlines() if baseline.exists() else [])
+    known.update(*map(describe, sys.argv[2:]))
+    baseline.write_text("".join(f"{fact}\n" for fact in sorted(known)))

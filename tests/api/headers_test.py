@@ -8,7 +8,8 @@ import pytest
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror", "-Iinclude"]
 ITK = ["-isystem", f"{sys.prefix}/include/ITK-5.4", "-isystem", f"{sys.prefix}/include"]
 C_HEADERS = sorted(Path("include").glob("conebeam/*.h"))
-CXX_HEADERS = sorted(Path("include").glob("conebeam/*/*.h"))
+IO_HEADERS = sorted(Path("include").glob("conebeam/io/*.h"))
+CXX_HEADERS = sorted(set(Path("include").glob("conebeam/*/*.h")) - set(IO_HEADERS))
 
 
 def compile_alone(run, header, language, standard, *options):
@@ -18,7 +19,7 @@ def compile_alone(run, header, language, standard, *options):
     run(*command, *STRICT, *options, "-", input=source)
 
 
-@pytest.mark.parametrize("header", C_HEADERS, ids=lambda path: path.name)
+@pytest.mark.parametrize("header", C_HEADERS + IO_HEADERS, ids=str)
 def test_a_header_compiles_alone_as_c11_and_cxx17(run, header):
     compile_alone(run, header, "c", "c11", "-Wconversion", "-Wstrict-prototypes")
     compile_alone(run, header, "c++", "c++17", "-Wold-style-cast")

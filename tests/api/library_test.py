@@ -1,4 +1,4 @@
-"""What libconebeam.so needs, exports and imports, and that compiled callers keep working."""
+"""What the two libraries need, export and import, and that compiled callers keep working."""
 
 import ctypes
 import re
@@ -11,6 +11,7 @@ import pytest
 from tests.api import abi
 
 LIBRARY = "libconebeam.so"
+IO_LIBRARY = "libconebeam_io.so"
 BASELINE = set(Path("tests/api/abi.txt").read_text().splitlines())
 
 ENDS_THE_PROCESS = "_?_?exit|_Exit|quick_exit|abort|raise|kill|__assert.*|v?(err|warn)x?|error"
@@ -20,7 +21,7 @@ CHANGES_THE_HOST = "setlocale|signal|sigaction|(set|put|unset)env|chdir|umask|s?
 
 @pytest.fixture(scope="module")
 def facts():
-    return set(abi.describe(LIBRARY))
+    return {*abi.describe(LIBRARY), *abi.describe(IO_LIBRARY)}
 
 
 def test_needs_only_the_c_library(run):
@@ -29,10 +30,13 @@ def test_needs_only_the_c_library(run):
     assert needed <= {"libc", "libm", "libdl", "libpthread"}
 
 
-def test_exports_what_the_headers_declare_and_nothing_else():
-    declared = set(abi.signatures(abi.declarations(Path("include"))))
+@pytest.mark.parametrize("library", [LIBRARY, IO_LIBRARY])
+def test_exports_what_the_headers_declare_and_nothing_else(library):
+    """libconebeam_io holds a copy of the core."""
+    declared = set(abi.signatures(abi.declarations(Path("include"), io=library == IO_LIBRARY)))
     assert "cone_fdk_create" in declared
-    assert abi.symbols(LIBRARY, "--defined-only") == declared
+    assert ("cone_scan_open" in declared) == (library == IO_LIBRARY)
+    assert abi.symbols(library, "--defined-only") == declared
 
 
 @pytest.mark.parametrize("pattern", [ENDS_THE_PROCESS, PRINTS, CHANGES_THE_HOST])

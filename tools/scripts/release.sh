@@ -32,8 +32,8 @@ command_install() {
 
 command_abi() {
   cd "$ROOT" || exit
-  bazel build //:libconebeam.so
-  python -B tests/api/abi.py bazel-bin/libconebeam.so tests/api/abi.txt
+  bazel build //:libconebeam.so //:libconebeam_io.so
+  python -B tests/api/abi.py tests/api/abi.txt bazel-bin/libconebeam{,_io}.so
 }
 
 install_from_git() (

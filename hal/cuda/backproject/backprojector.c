@@ -1,4 +1,4 @@
-/* The backprojection stage's buffers and launches. backprojector_choice.c picks its kernel. */
+/* The backprojection stage's buffers and launches. choice.c picks its kernel. */
 #include "hal/cuda/backproject/backprojector.h"
 
 #include "hal/base.h"
