@@ -12,9 +12,11 @@
 #include <unistd.h>
 
 #include "hal/base.h"
+#include "recon/io/text/text.h"
 
 enum {
   STAT_BLOCK_SIZE = 512,
+  SNIFFED_BYTES = 16384,
   SHORTEST_EARLY_WRITE =
       1 << 18 /* shorter runs wait for their neighbours, to reach the disk together */
 };
@@ -154,61 +156,77 @@ int cone_io_file_ends_with(const char *path, const void *bytes, int64_t size) {
          memcmp(found, bytes, size) == 0;
 }
 
-/* Walks a tree without following links. */
-static FTS *open_tree(const char *path) {
+int cone_io_file_mentions(const char *path, const char *words) {
+  int descriptor = -1;
+  int64_t size = 0;
+  if (cone_io_open_file(path, &descriptor, &size, NULL) != CONE_OK) {
+    return 0;
+  }
+  char start[SNIFFED_BYTES];
+  size = cone_min(size, SNIFFED_BYTES);
+  const cone_status status = cone_io_read_at(descriptor, 0, start, size, NULL);
+  (void)close(descriptor);
+  return status == CONE_OK && cone_io_span_contains((cone_io_span){start, (int)size}, words);
+}
+
+cone_status cone_io_walk_tree(const char *path, cone_io_tree_visitor *visit, void *user,
+                              cone_error *error) {
   char *roots[] = {(char *)path, NULL};
-  return fts_open(roots, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
+  FTS *tree = fts_open(roots, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
+  if (!tree) {
+    return cone_io_system_error(error, "read", path);
+  }
+  cone_status status = CONE_OK;
+  for (const FTSENT *entry; status == CONE_OK && (entry = fts_read(tree));) {
+    if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_NS || entry->fts_info == FTS_ERR) {
+      errno = entry->fts_errno;
+      status = errno == ENOENT ? CONE_OK : cone_io_system_error(error, "read", entry->fts_path);
+    } else if (entry->fts_info != FTS_D) {
+      const char *name = entry->fts_path + strlen(path) + (entry->fts_level > 0);
+      status = visit(user, entry->fts_path, name, entry->fts_statp, error);
+    }
+  }
+  fts_close(tree);
+  return status;
+}
+
+static cone_status remove_entry(void *spared, const char *path, const char *name,
+                                const struct stat *facts, cone_error *error) {
+  (void)facts;
+  return !*name || (spared && strcmp(name, spared) == 0) || remove(path) == 0
+             ? CONE_OK
+             : cone_io_system_error(error, "remove", path);
 }
 
 cone_status cone_io_empty_folder(const char *path, const char *spared, cone_error *error) {
-  FTS *tree = open_tree(path);
-  if (!tree) {
-    return cone_io_system_error(error, "read", path);
-  }
-  cone_status status = CONE_OK;
-  for (const FTSENT *entry; status == CONE_OK && (entry = fts_read(tree));) {
-    const int is_spared = entry->fts_level == 1 && spared && strcmp(entry->fts_name, spared) == 0;
-    if (entry->fts_level > 0 && entry->fts_info != FTS_D && !is_spared &&
-        remove(entry->fts_path) != 0) {
-      status = cone_io_system_error(error, "remove", entry->fts_path);
-    }
-  }
-  fts_close(tree);
-  return status;
+  return cone_io_walk_tree(path, remove_entry, (void *)spared, error);
 }
 
-static cone_status sync_file(const char *path, cone_error *error) {
-  const int file = open(path, O_WRONLY | O_CLOEXEC);
-  return file < 0 ? cone_io_system_error(error, "write", path)
-                  : close_written(file, fsync(file) == 0, path, error);
+static cone_status sync_entry(void *user, const char *path, const char *name,
+                              const struct stat *facts, cone_error *error) {
+  (void)user, (void)name;
+  const int file = open(path, O_RDONLY | O_CLOEXEC);
+  if (file < 0) {
+    return cone_io_system_error(error, "write", path);
+  }
+  /* Not every file system can sync a folder. */
+  const int is_synced = fsync(file) == 0 || (S_ISDIR(facts->st_mode) && errno == EINVAL);
+  return close_written(file, is_synced, path, error);
 }
 
 cone_status cone_io_sync_tree(const char *path, cone_error *error) {
-  FTS *tree = open_tree(path);
-  if (!tree) {
-    return cone_io_system_error(error, "read", path);
-  }
-  cone_status status = CONE_OK;
-  for (const FTSENT *entry; status == CONE_OK && (entry = fts_read(tree));) {
-    if (entry->fts_info == FTS_F) {
-      status = sync_file(entry->fts_path, error);
-    }
-  }
-  fts_close(tree);
-  return status;
+  return cone_io_walk_tree(path, sync_entry, NULL, error);
+}
+
+static cone_status add_bytes(void *bytes, const char *path, const char *name,
+                             const struct stat *facts, cone_error *error) {
+  (void)path, (void)name, (void)error;
+  *(int64_t *)bytes += S_ISREG(facts->st_mode) ? facts->st_blocks * STAT_BLOCK_SIZE : 0;
+  return CONE_OK;
 }
 
 int64_t cone_io_folder_bytes(const char *path) {
-  FTS *tree = open_tree(path);
-  if (!tree) {
-    return 0;
-  }
   int64_t bytes = 0;
-  for (const FTSENT *entry; (entry = fts_read(tree));) {
-    if (entry->fts_info == FTS_F) {
-      bytes += entry->fts_statp->st_blocks * STAT_BLOCK_SIZE;
-    }
-  }
-  fts_close(tree);
+  (void)cone_io_walk_tree(path, add_bytes, &bytes, NULL);
   return bytes;
 }

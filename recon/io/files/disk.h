@@ -3,6 +3,7 @@
 #define RECON_IO_FILES_DISK_H
 
 #include <stdint.h>
+#include <sys/stat.h>
 
 #include "conebeam/stream.h"
 #include "recon/io/files/files.h"
@@ -40,16 +41,28 @@ int64_t cone_io_length_of(const char *path);
 /* Whether the last `size` bytes of a file, at most 16, are these. */
 int cone_io_file_ends_with(const char *path, const void *bytes, int64_t size);
 
+/* Whether the start of a file holds `words`, in any letter case. */
+int cone_io_file_mentions(const char *path, const char *words);
+
 cone_status cone_io_write_file_at(const char *path, int64_t offset, const void *bytes, int64_t size,
                                   cone_error *error);
 
 cone_status cone_io_read_file_at(const char *path, int64_t offset, void *bytes, int64_t size,
                                  cone_error *error);
 
+/* `name` is the part of `path` below the root, and is empty for the root itself. */
+typedef cone_status cone_io_tree_visitor(void *user, const char *path, const char *name,
+                                         const struct stat *facts, cone_error *error);
+
+/* Visits everything under `path`, hidden or not, and each folder after its content. It follows no
+ * link. A root that does not exist is an empty tree. */
+cone_status cone_io_walk_tree(const char *path, cone_io_tree_visitor *visit, void *user,
+                              cone_error *error);
+
 /* Removes all that a folder holds, but for a file called `spared`, which may be NULL. */
 cone_status cone_io_empty_folder(const char *path, const char *spared, cone_error *error);
 
-/* Waits until the files under a folder are on the disk. */
+/* Waits until a folder and all under it are on the disk. */
 cone_status cone_io_sync_tree(const char *path, cone_error *error);
 
 /* The disk that the files under a folder take up. */

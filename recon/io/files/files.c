@@ -9,12 +9,14 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "hal/base.h"
 
 #define UNFINISHED "conebeam-unfinished."
-#define MOST_LINKS 40 /* in a row, as in Linux */
+#define MOUNT_ROOT 0x2000 /* STATX_ATTR_MOUNT_ROOT, which older headers lack */
+#define MOST_LINKS 40     /* in a row, as in Linux */
 
 cone_status cone_io_open_file(const char *path, int *descriptor, int64_t *size, cone_error *error) {
   /* Without O_NONBLOCK, opening a named pipe would wait for ever. */
@@ -118,6 +120,65 @@ cone_status cone_io_sync_name(const char *path, cone_error *error) {
   return cause ? cannot_write(path, cause, error) : CONE_OK;
 }
 
+/* Network file systems cannot exchange two names, so there the older folder goes aside first. */
+static int move_over_folder(const char *from, const char *to, const char *aside) {
+  if (renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_EXCHANGE) == 0) {
+    return 1;
+  }
+  if (rename(to, aside) != 0) {
+    return 0;
+  }
+  const int cause = rename(from, to) == 0 ? 0 : errno;
+  if (cause) {
+    (void)rename(aside, to);
+  }
+  errno = cause;
+  return !cause;
+}
+
+cone_status cone_io_move_into_place(const char *from, const char *to, const char *aside,
+                                    cone_error *error) {
+  CONE_TRY(cone_io_inherit_mode(to, from, error));
+  const int has_moved =
+      rename(from, to) == 0 ||
+      (aside && (errno == ENOTEMPTY || errno == EEXIST) && move_over_folder(from, to, aside));
+  return has_moved ? CONE_OK : cannot_write(to, errno, error);
+}
+
+cone_status cone_io_check_movable(const char *path, cone_error *error) {
+  char folder[CONE_IO_PATH_SIZE];
+  cone_io_folder_of(path, folder);
+  struct stat parent;
+  if (access(folder, W_OK | X_OK) != 0 || stat(folder, &parent) != 0) {
+    return cannot_write(path, errno, error);
+  }
+  if (strlen(cone_io_base_name(path)) > NAME_MAX) {
+    return cannot_write(path, ENAMETOOLONG, error);
+  }
+  struct stat older;
+  if (lstat(path, &older) != 0) {
+    return CONE_OK;
+  }
+  /* An older C library has no statx, and an older kernel leaves the attributes zero. */
+  struct statx more = {0};
+  (void)syscall(SYS_statx, AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, 0, &more);
+  const uid_t user = geteuid();
+  const char *obstacle = NULL;
+  if ((more.stx_attributes & MOUNT_ROOT) ||
+      (S_ISDIR(older.st_mode) && older.st_dev != parent.st_dev)) {
+    obstacle = "it is a mount point; write into a name below it or beside it";
+  } else if (more.stx_attributes & (STATX_ATTR_IMMUTABLE | STATX_ATTR_APPEND)) {
+    obstacle = "it is marked as immutable";
+  } else if ((parent.st_mode & S_ISVTX) && user != 0 && user != older.st_uid &&
+             user != parent.st_uid) {
+    obstacle = "it belongs to another user";
+  } else if (S_ISDIR(older.st_mode) && access(path, W_OK | X_OK) != 0) {
+    obstacle = "it is write-protected";
+  }
+  return obstacle ? cone_error_set(error, CONE_IO_ERROR, "cannot replace %s: %s", path, obstacle)
+                  : CONE_OK;
+}
+
 /* The file that a name leads to, and the file beside it in which its next content is made. */
 typedef struct replacement {
   char target[CONE_IO_PATH_SIZE], unfinished[CONE_IO_PATH_SIZE];
@@ -131,17 +192,13 @@ static cone_status plan_replacement(const char *path, replacement *names, cone_e
   }
   char folder[CONE_IO_PATH_SIZE];
   cone_io_folder_of(names->target, folder);
-  if (access(folder, W_OK | X_OK) != 0) {
-    return cannot_write(path, errno, error);
-  }
+  CONE_TRY(cone_io_check_movable(names->target, error));
   /* A long name loses its start, since writers go by the extension. */
   const char *name = cone_io_base_name(path);
   name += cone_max((int64_t)(strlen(UNFINISHED) + strlen(name)) - NAME_MAX, 0);
   const int length = snprintf(names->unfinished, sizeof names->unfinished, "%.*s" UNFINISHED "%s",
                               (int)strlen(folder) - 1, folder, name);
-  return length < CONE_IO_PATH_SIZE && strlen(cone_io_base_name(names->target)) <= NAME_MAX
-             ? CONE_OK
-             : cannot_write(path, ENAMETOOLONG, error);
+  return length < CONE_IO_PATH_SIZE ? CONE_OK : cannot_write(path, ENAMETOOLONG, error);
 }
 
 cone_status cone_io_check_writable(const char *path, cone_error *error) {
@@ -189,12 +246,11 @@ static cone_status replace(const char *path, cone_io_file_writer write, const vo
     return cannot_write(path, errno, error);
   }
   cone_status status = cone_io_blame(path, write(names.unfinished, user, error), error);
-  if (status == CONE_OK) {
-    status = cone_io_inherit_mode(names.target, names.unfinished, error);
-  }
-  if (status == CONE_OK &&
-      ((waits && fsync(descriptor) != 0) || rename(names.unfinished, names.target) != 0)) {
+  if (status == CONE_OK && waits && fsync(descriptor) != 0) {
     status = cannot_write(path, errno, error);
+  }
+  if (status == CONE_OK) {
+    status = cone_io_move_into_place(names.unfinished, names.target, NULL, error);
   }
   if (status != CONE_OK) {
     unlink(names.unfinished);

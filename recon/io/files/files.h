@@ -50,6 +50,15 @@ cone_status cone_io_inherit_mode(const char *older, const char *newer, cone_erro
 /* Waits until the folder that holds `path` is on the disk, which makes a rename last. */
 cone_status cone_io_sync_name(const char *path, cone_error *error);
 
+/* The one way in which finished work gets its name: `from` takes the mode of an older `to`, and
+ * then its place. An older folder with files ends up at `from` or at `aside`, which is NULL for a
+ * file. */
+cone_status cone_io_move_into_place(const char *from, const char *to, const char *aside,
+                                    cone_error *error);
+
+/* Fails if it can be known now that nothing could be moved to `path`, which is not a link. */
+cone_status cone_io_check_movable(const char *path, cone_error *error);
+
 /* Fails unless a file could be created under this name. */
 cone_status cone_io_check_writable(const char *path, cone_error *error);
 

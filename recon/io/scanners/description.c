@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "conebeam/io/files.h"
 #include "hal/base.h"
@@ -13,8 +12,6 @@
 #include "recon/io/files/files.h"
 #include "recon/io/text/table.h"
 #include "recon/io/text/view_lists.h"
-
-enum { SNIFFED_BYTES = 16384 };
 
 const char *cone_io_description_file(const cone_io_description *description, const char *name) {
   for (int64_t k = 0; k < description->files.count; ++k) {
@@ -80,19 +77,6 @@ cone_status cone_io_description_load_lists(cone_io_description *description, con
   return options->angles_path
              ? cone_io_description_load_angles(description, options->angles_path, error)
              : CONE_OK;
-}
-
-int cone_io_file_mentions(const char *path, const char *words) {
-  int descriptor = -1;
-  int64_t size = 0;
-  if (cone_io_open_file(path, &descriptor, &size, NULL) != CONE_OK) {
-    return 0;
-  }
-  char start[SNIFFED_BYTES];
-  size = cone_min(size, SNIFFED_BYTES);
-  const cone_status status = cone_io_read_at(descriptor, 0, start, size, NULL);
-  (void)close(descriptor);
-  return status == CONE_OK && cone_io_span_contains((cone_io_span){start, (int)size}, words);
 }
 
 static int is_ignored(const cone_io_description *description, const char *name) {

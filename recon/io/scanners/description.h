@@ -6,6 +6,7 @@
 
 #include "conebeam/export.h"
 #include "recon/base/log.h"
+#include "recon/io/files/disk.h"
 #include "recon/io/files/file_list.h"
 #include "recon/io/scanners/folder.h"
 #include "recon/io/scanners/turntable.h"
@@ -80,9 +81,6 @@ cone_status cone_io_description_load_geometry(cone_io_description *description, 
 /* Replaces the description's angles or vectors by the user's, if there are any and it has not yet.
  */
 cone_status cone_io_description_load_lists(cone_io_description *description, cone_error *error);
-
-/* Whether the start of a file holds `words`, in any letter case. */
-int cone_io_file_mentions(const char *path, const char *words);
 
 /* Refuses a scan for something in its metadata that is not applied, unless the user has said to
  * ignore `name`. */

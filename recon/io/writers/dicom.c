@@ -11,6 +11,7 @@
 #include "conebeam/version.h"
 #include "hal/base.h"
 #include "recon/io/files/disk.h"
+#include "recon/io/writers/bands.h"
 #include "recon/io/writers/format.h"
 
 #define CT_IMAGE_STORAGE "1.2.840.10008.5.1.4.1.1.2"
@@ -183,14 +184,27 @@ static cone_status create(const cone_io_target *target, cone_error *error) {
   return cone_io_create_file(path, &series, sizeof series, sizeof series, error);
 }
 
-static cone_status write_slice(const cone_io_target *target, const cone_region *region,
-                               const void *pixels, cone_error *error) {
+typedef struct file_end {
+  const char *path;
+  int64_t offset;
+} file_end;
+
+static cone_status append_band(void *user, const cone_region *band, const void *pixels,
+                               int64_t bytes, cone_error *error) {
+  (void)band;
+  file_end *end = user;
+  end->offset += bytes;
+  return cone_io_write_file_at(end->path, end->offset - bytes, pixels, bytes, error);
+}
+
+static cone_status write_slice(const cone_io_target *target, const cone_io_bands *bands,
+                               cone_error *error) {
   char path[CONE_IO_PATH_SIZE];
   identity series;
   CONE_TRY(cone_io_make_path(path, error, "%s/identity", target->scratch));
   CONE_TRY(cone_io_read_file_at(path, 0, &series, sizeof series, error));
 
-  const int64_t slice = region->first[2];
+  const int64_t slice = bands->rectangle.first[2];
   const text instance = get_uid(&series, FIRST_SLICE_UID + slice);
   elements head = {0};
   put_file_meta(&head, instance.value);
@@ -199,8 +213,12 @@ static cone_status write_slice(const cone_io_target *target, const cone_region *
   put_image(&head, target);
   CONE_TRY(cone_io_series_path(target, slice, path, error));
   CONE_TRY(cone_io_create_file(path, head.bytes, (int64_t)head.size, (int64_t)head.size, error));
-  return cone_io_write_file_at(path, (int64_t)head.size, pixels, cone_io_slice_bytes(target),
-                               error);
+  return cone_io_for_each_band(bands, append_band, &(file_end){path, (int64_t)head.size}, error);
+}
+
+static int is_ours(const char *folder, const char *name, const char *path) {
+  (void)folder, (void)name;
+  return cone_io_file_mentions(path, IMPLEMENTATION_UID);
 }
 
 /* The pixels end the file, after the head of their element. */
@@ -240,8 +258,8 @@ const cone_io_format cone_io_format_dicom = {.name = "dicom",
                                              .only_16_bit = 1,
                                              .is_folder = 1,
                                              .series_suffix = ".dcm",
-                                             .whole_slices = 1,
                                              .create = create,
-                                             .write = write_slice,
+                                             .write_slice = write_slice,
                                              .read = read_rectangle,
-                                             .holds = holds_slices};
+                                             .holds = holds_slices,
+                                             .is_ours = is_ours};

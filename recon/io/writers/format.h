@@ -9,7 +9,8 @@
 
 #define CONE_IO_NAME_SIZE 256
 #define CONE_IO_HEADER_SIZE 2048
-#define CONE_IO_LEVELS 65535.0 /* the largest 16-bit value */
+#define CONE_IO_BAND_BYTES (INT64_C(1) << 20) /* of pixels that are converted or copied at once */
+#define CONE_IO_LEVELS 65535.0                /* the largest 16-bit value */
 
 /* The files of a series are called PREFIX, the slice's number, SUFFIX. */
 typedef struct cone_io_series {
@@ -32,22 +33,16 @@ typedef struct cone_io_target {
   cone_allocator allocator;
 } cone_io_target;
 
-/* Gives whole slices, packed and in the target's pixel type. */
-typedef struct cone_io_slices {
-  void *user;
-  cone_status (*read)(void *user, int64_t slice, void *pixels, cone_error *error);
-} cone_io_slices;
+typedef struct cone_io_bands cone_io_bands; /* see bands.h */
 
-/* A format has either `write`, `read` and `holds`, or `write_all`. The other functions are
- * optional. */
+/* A format has `write` or `write_slice`, with `read` and `holds`; or else `write_all`. A folder has
+ * `is_ours`. The other functions are optional. */
 typedef struct cone_io_format {
   const char *name;
   int64_t largest_size; /* along any index; 0 if the format sets no limit */
   int only_16_bit;
   int is_folder;
   const char *series_suffix; /* if the folder has a file for each slice: their usual extension */
-  const char *marker;        /* else a file that shows a folder to be a volume of this format */
-  int whole_slices;          /* `write` cannot take part of a slice */
   int whole_volume;          /* `write_all` holds all of the volume */
 
   /* Bytes of disk at the peak, if much more than the pixels. */
@@ -59,16 +54,24 @@ typedef struct cone_io_format {
   /* Takes a rectangle of one slice. Many threads and processes call it at once, in any order. */
   cone_status (*write)(const cone_io_target *target, const cone_region *region, const void *pixels,
                        cone_error *error);
+  /* The same for a format that can only take a slice whole, from its first row to its last. */
+  cone_status (*write_slice)(const cone_io_target *target, const cone_io_bands *slice,
+                             cone_error *error);
   /* Gives back a rectangle of one slice that `write` took. */
   cone_status (*read)(const cone_io_target *target, const cone_region *region, void *pixels,
                       cone_error *error);
-  /* Whether the files of a box that `write` took are there and have their full length. */
+  /* Whether the files of a box that `write` took are there and have their full length. For an
+   * empty box: whether those that `create` made are. */
   int (*holds)(const cone_io_target *target, const cone_region *box);
   /* Runs after the last `write`, and again if a run is resumed after it began. */
   cone_status (*finish)(const cone_io_target *target, cone_error *error);
 
-  cone_status (*write_all)(const cone_io_target *target, const cone_io_slices *slices,
-                           cone_error *error);
+  /* Takes all slices in turn, by setting the third index of the bands' rectangle. */
+  cone_status (*write_all)(const cone_io_target *target, cone_io_bands *slices, cone_error *error);
+
+  /* Whether conebeam wrote this entry of an older volume. `name` is its path within the volume's
+   * `folder`. The names of a series have been checked. */
+  int (*is_ours)(const char *folder, const char *name, const char *path);
 } cone_io_format;
 
 static inline int64_t cone_io_slice_bytes(const cone_io_target *target) {
@@ -82,6 +85,8 @@ static inline int64_t cone_io_volume_bytes(const cone_io_target *target) {
 /* All that follows from a request. */
 typedef struct cone_io_setup {
   cone_io_output_plan plan;
+  /* Where the plan's path and companion lead, if they are symbolic links */
+  char destination[CONE_IO_PATH_SIZE], companion_destination[CONE_IO_PATH_SIZE];
   const cone_io_format *format;
   cone_io_target target;
   int range_from_volume; /* 16-bit levels span the volume's extremes */

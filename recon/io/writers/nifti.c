@@ -2,12 +2,12 @@
 #include <nifti1_io.h>
 #include <stdint.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <zlib.h>
 
 #include "hal/base.h"
 #include "hal/os/memory.h"
 #include "recon/io/files/disk.h"
+#include "recon/io/writers/bands.h"
 #include "recon/io/writers/format.h"
 
 /* The header is followed by four zeros, which say that it has no extensions. */
@@ -64,22 +64,38 @@ static cone_status get_member_path(const cone_io_target *target, int64_t slice,
   return cone_io_make_path(path, error, "%s/%lld.gz", target->scratch, (long long)slice);
 }
 
-static cone_status compress_slice(const cone_io_target *target, const cone_region *region,
-                                  const void *pixels, cone_error *error) {
+typedef struct member {
+  const char *path;
+  gzFile file;
+} member;
+
+static cone_status compress_band(void *user, const cone_region *band, const void *pixels,
+                                 int64_t bytes, cone_error *error) {
+  (void)band;
+  const member *open = user;
+  return gzfwrite(pixels, bytes, 1, open->file) == 1
+             ? CONE_OK
+             : cone_io_system_error(error, "write", open->path);
+}
+
+static cone_status compress_slice(const cone_io_target *target, const cone_io_bands *bands,
+                                  cone_error *error) {
+  const int64_t slice = bands->rectangle.first[2];
   char path[CONE_IO_PATH_SIZE];
-  CONE_TRY(get_member_path(target, region->first[2], path, error));
+  CONE_TRY(get_member_path(target, slice, path, error));
   /* Noise holds no repeated strings, so looking only for runs loses little and is much faster. */
   gzFile file = gzopen(path, "wbe1R");
   if (!file) {
     return cone_io_system_error(error, "create", path);
   }
-  const int written =
-      (region->first[2] > 0 || gzfwrite(target->header, target->header_size, 1, file) == 1) &&
-      gzfwrite(pixels, cone_io_slice_bytes(target), 1, file) == 1;
-  if (gzclose(file) != Z_OK || !written) {
-    return cone_io_system_error(error, "write", path);
+  member open = {path, file};
+  cone_status status =
+      slice > 0 ? CONE_OK : compress_band(&open, NULL, target->header, target->header_size, error);
+  if (status == CONE_OK) {
+    status = cone_io_for_each_band(bands, compress_band, &open, error);
   }
-  return CONE_OK;
+  return gzclose(file) != Z_OK && status == CONE_OK ? cone_io_system_error(error, "write", path)
+                                                    : status;
 }
 
 /* The first member begins with the header. */
@@ -124,18 +140,22 @@ static cone_status append_member(const cone_io_target *target, int64_t slice, in
                                  cone_error *error) {
   char path[CONE_IO_PATH_SIZE];
   CONE_TRY(get_member_path(target, slice, path, error));
-  struct stat member;
-  if (stat(path, &member) != 0) {
+  const int64_t length = cone_io_length_of(path);
+  if (length < 0) {
     return cone_io_system_error(error, "read", path);
   }
   void *bytes;
-  CONE_TRY(cone_io_target_allocate(target, member.st_size, &bytes, error));
-  cone_status status = cone_io_read_file_at(path, 0, bytes, member.st_size, error);
-  if (status == CONE_OK) {
-    status = cone_io_write_file_at(target->path, *end, bytes, member.st_size, error);
+  CONE_TRY(cone_io_target_allocate(target, cone_min(length, CONE_IO_BAND_BYTES), &bytes, error));
+  cone_status status = CONE_OK;
+  for (int64_t done = 0; done < length && status == CONE_OK; done += CONE_IO_BAND_BYTES) {
+    const int64_t size = cone_min(length - done, CONE_IO_BAND_BYTES);
+    status = cone_io_read_file_at(path, done, bytes, size, error);
+    if (status == CONE_OK) {
+      status = cone_io_write_file_at(target->path, *end + done, bytes, size, error);
+    }
   }
   cone_hal_release(&target->allocator, bytes);
-  *end += member.st_size;
+  *end += length;
   return status;
 }
 
@@ -145,6 +165,7 @@ static cone_status create_empty(const cone_io_target *target, cone_error *error)
 
 static cone_status join_members(const cone_io_target *target, cone_error *error) {
   int64_t end = 0;
+  CONE_TRY(create_empty(target, error)); /* an interrupted run may have joined some already */
   for (int64_t slice = 0; slice < target->grid.size[2]; slice++) {
     CONE_TRY(append_member(target, slice, &end, error));
   }
@@ -165,11 +186,10 @@ const cone_io_format cone_io_format_nifti = {.name = "nifti",
 
 const cone_io_format cone_io_format_nifti_gzip = {.name = "nifti-gzip",
                                                   .largest_size = INT16_MAX,
-                                                  .whole_slices = 1,
                                                   .disk = members_and_whole,
                                                   .describe = describe,
                                                   .create = create_empty,
-                                                  .write = compress_slice,
+                                                  .write_slice = compress_slice,
                                                   .read = inflate_rectangle,
                                                   .holds = holds_members,
                                                   .finish = join_members};

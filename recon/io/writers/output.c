@@ -8,13 +8,15 @@
 #include "hal/os/system.h"
 #include "recon/io/files/disk.h"
 #include "recon/io/files/file_list.h"
+#include "recon/io/writers/bands.h"
 #include "recon/io/writers/format.h"
 
 #define MEGABYTE 1e6
 
 enum {
   FILE_OVERHEAD = 8192, /* a header, and the rest of the last block */
-  LEAST_DIGITS = 4
+  LEAST_DIGITS = 4,
+  FINISH_BYTES = 8 << 20 /* the most that a format's `finish` holds: a chunk of Zarr */
 };
 
 extern const cone_io_format cone_io_format_mha, cone_io_format_mhd, cone_io_format_nrrd,
@@ -170,6 +172,20 @@ static cone_status choose_format(const cone_io_output *output, cone_io_setup *se
   return CONE_OK;
 }
 
+/* A header names its data file with no folder, so that file goes beside the header itself, and not
+ * beside a link to it. */
+static cone_status place_companion(cone_io_setup *setup, cone_error *error) {
+  if (!setup->plan.companion[0]) {
+    return CONE_OK;
+  }
+  const char *header = setup->destination;
+  char beside[CONE_IO_PATH_SIZE];
+  CONE_TRY(cone_io_make_path(beside, error, "%.*s%s", (int)(cone_io_base_name(header) - header),
+                             header, cone_io_base_name(setup->plan.companion)));
+  memcpy(setup->plan.companion, beside, sizeof beside);
+  return cone_io_follow_links(beside, setup->companion_destination, error);
+}
+
 static cone_status place_files(const cone_io_output *output, cone_io_setup *setup,
                                cone_error *error) {
   cone_io_output_plan *plan = &setup->plan;
@@ -179,7 +195,9 @@ static cone_status place_files(const cone_io_output *output, cone_io_setup *setu
                           "the slices of '%s' need a folder of their own, with a name",
                           output->path);
   }
-  CONE_TRY(cone_io_make_path(plan->partial, error, "%s.partial", plan->path));
+  CONE_TRY(cone_io_follow_links(plan->path, setup->destination, error));
+  CONE_TRY(place_companion(setup, error));
+  CONE_TRY(cone_io_make_path(plan->partial, error, "%s.partial", setup->destination));
   CONE_TRY(cone_io_make_path(setup->target.path, error, "%s/new/%s", plan->partial, name));
   return cone_io_make_path(setup->target.scratch, error, "%s/scratch", plan->partial);
 }
@@ -237,11 +255,13 @@ static void count_needs(cone_io_setup *setup) {
   plan->format = format->name;
   plan->type = target->type;
   plan->disk = (format->disk ? format->disk(target) : cone_io_volume_bytes(target)) +
-               FILE_OVERHEAD * (format->whole_slices ? size[2] : 1) +
+               FILE_OVERHEAD * (format->write_slice ? size[2] : 1) +
                (setup->staged ? float_slice * size[2] : 0);
-  const int converts = target->type == CONE_UINT16 && !setup->staged;
-  plan->write_memory = converts ? cone_io_slice_bytes(target) : 0;
-  plan->commit_memory = (setup->staged || format->finish ? 2 * float_slice : 0) +
+  /* A band is rounded up to whole rows, and its float32 values may be twice its pixels. */
+  const int64_t band = cone_io_band_rows(target) * size[0] * cone_pixel_size(target->type);
+  plan->write_memory = target->type == CONE_UINT16 && !setup->staged ? band : 0;
+  plan->commit_memory = (setup->staged ? 3 * band : 0) +
+                        (format->finish ? cone_min(FINISH_BYTES, float_slice * size[2]) : 0) +
                         (format->whole_volume ? cone_io_volume_bytes(target) : 0);
 }
 
@@ -254,7 +274,7 @@ cone_status cone_io_get_setup(const cone_io_output *output, cone_io_setup *setup
   CONE_TRY(choose_levels(output, setup, error));
   const cone_io_format *format = setup->format;
   setup->staged = setup->range_from_volume || format->write_all ||
-                  (format->whole_slices && output->slab_axis != 2);
+                  (format->write_slice && output->slab_axis != 2);
   count_needs(setup);
 
   const int64_t memory = output->memory > 0 ? output->memory : cone_hal_free_memory();

@@ -1,12 +1,20 @@
+/* NAME.partial holds
+ *
+ *   conebeam.lock   marks the folder as ours. It is empty until publishing begins
+ *   new/            the volume's files under their final names
+ *   scratch/        files that are no part of the result
+ *   older           for a moment, a folder or a data file that is being replaced
+ *
+ * Once publishing has begun, new/ may be gone or may hold the older volume. So the next writer
+ * completes or undoes the renames, and starts again.
+ */
 #define _GNU_SOURCE
 
 #include "recon/io/writers/partial.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -19,125 +27,43 @@
 #define LOCK_NAME "conebeam.lock"
 #define MEGABYTE 1e6
 
-static int is_inside(const char *path, const char *real_folder) {
-  char *real = realpath(path, NULL);
-  const size_t length = strlen(real_folder);
-  const int inside = real && strncmp(real, real_folder, length) == 0 && real[length] == '/';
-  free(real);
-  return inside;
+typedef struct partial_paths {
+  char lock[CONE_IO_PATH_SIZE], finished[CONE_IO_PATH_SIZE], older[CONE_IO_PATH_SIZE];
+  char companion[CONE_IO_PATH_SIZE];
+} partial_paths;
+
+static cone_status get_paths(const cone_io_setup *setup, partial_paths *paths, cone_error *error) {
+  const char *folder = setup->plan.partial;
+  CONE_TRY(cone_io_make_path(paths->lock, error, "%s/" LOCK_NAME, folder));
+  CONE_TRY(cone_io_make_path(paths->finished, error, "%s/new", folder));
+  CONE_TRY(cone_io_make_path(paths->older, error, "%s/older", folder));
+  return cone_io_make_path(paths->companion, error, "%s/new/%s", folder,
+                           cone_io_base_name(setup->plan.companion));
 }
 
-cone_status cone_io_check_not_input(const char *path, const char *const *inputs,
-                                    int64_t input_count, cone_error *error) {
-  struct stat output;
-  if (stat(path, &output) != 0) {
-    return CONE_OK;
-  }
-  char *folder = S_ISDIR(output.st_mode) ? realpath(path, NULL) : NULL;
-  cone_status status = CONE_OK;
-  for (int64_t index = 0; index < input_count && status == CONE_OK; index++) {
-    if (cone_io_same_file(inputs[index], path) || (folder && is_inside(inputs[index], folder))) {
-      status = cone_error_set(error, CONE_INVALID_ARGUMENT,
-                              "the output %s would replace the input %s", path, inputs[index]);
-    }
-  }
-  free(folder);
-  return status;
+static int exists(const char *path) {
+  return access(path, F_OK) == 0;
 }
 
-static int is_in_series(const cone_io_series *series, const char *name) {
-  const size_t prefix = strlen(series->prefix);
-  if (!series->suffix[0] || strncmp(name, series->prefix, prefix) != 0) {
-    return 0;
-  }
-  const size_t digits = strspn(name + prefix, "0123456789");
-  return digits > 0 && strcmp(name + prefix + digits, series->suffix) == 0;
+static cone_status refuse_entry(void *folder, const char *path, const char *name,
+                                const struct stat *facts, cone_error *error) {
+  return !*name && S_ISDIR(facts->st_mode)
+             ? CONE_OK
+             : cone_error_set(error, CONE_INVALID_ARGUMENT,
+                              "will not use %s for unfinished work: conebeam did not write %s",
+                              (const char *)folder, path);
 }
 
-/* Fails if the folder holds anything, unless all of it is of `series` or it has the file `marker`.
- */
-static cone_status check_folder_is_ours(const char *path, const cone_io_series *series,
-                                        const char *marker, cone_error *error) {
-  DIR *folder = opendir(path);
-  if (!folder) {
-    return errno == ENOENT ? CONE_OK : cone_io_system_error(error, "use the folder", path);
+cone_status cone_io_partial_check(const cone_io_setup *setup, cone_error *error) {
+  partial_paths paths;
+  CONE_TRY(get_paths(setup, &paths, error));
+  if (!exists(paths.lock)) {
+    CONE_TRY(
+        cone_io_walk_tree(setup->plan.partial, refuse_entry, (void *)setup->plan.partial, error));
   }
-  cone_status status = CONE_OK;
-  const int is_marked = marker && faccessat(dirfd(folder), marker, F_OK, 0) == 0;
-  for (const struct dirent *entry; !is_marked && status == CONE_OK && (entry = readdir(folder));) {
-    const char *name = entry->d_name;
-    if (strcmp(name, ".") != 0 && strcmp(name, "..") != 0 &&
-        !(series && is_in_series(series, name))) {
-      status = cone_error_set(error, CONE_INVALID_ARGUMENT,
-                              "will not replace the folder %s: it holds %s, which is no part of "
-                              "such a volume",
-                              path, name);
-    }
-  }
-  closedir(folder);
-  return status;
-}
-
-static cone_status check_is_file(const char *path, cone_error *error) {
-  struct stat file;
-  if (stat(path, &file) == 0 && !S_ISREG(file.st_mode)) {
-    return cone_error_set(error, CONE_INVALID_ARGUMENT,
-                          "will not replace %s, which is not a plain file", path);
-  }
-  return CONE_OK;
-}
-
-cone_status cone_io_check_replaceable(const cone_io_output *output, const cone_io_setup *setup,
-                                      cone_error *error) {
-  const char *const paths[] = {setup->plan.path, setup->plan.companion, setup->plan.partial};
-  for (size_t index = 0; index < sizeof paths / sizeof *paths; index++) {
-    CONE_TRY(cone_io_check_not_input(paths[index], output->inputs, output->input_count, error));
-  }
-  if (setup->format->is_folder) {
-    return check_folder_is_ours(setup->plan.path, &setup->target.series, setup->format->marker,
-                                error);
-  }
-  CONE_TRY(check_is_file(setup->plan.companion, error));
-  return check_is_file(setup->plan.path, error);
-}
-
-cone_status cone_io_partial_lock(const cone_io_setup *setup, int *lock, cone_error *error) {
-  const cone_io_output_plan *plan = &setup->plan;
-  char path[CONE_IO_PATH_SIZE];
-  CONE_TRY(cone_io_make_path(path, error, "%s/" LOCK_NAME, plan->partial));
-  CONE_TRY(check_folder_is_ours(plan->partial, NULL, LOCK_NAME, error));
-  const int file = cone_io_make_folder(plan->partial, NULL) == CONE_OK
-                       ? open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666)
-                       : -1;
-  if (file < 0) {
-    return cone_io_system_error(error, "write", plan->path);
-  }
-  /* Some cluster file systems have no locks, which is no reason to refuse them. */
-  if (flock(file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    close(file);
-    return cone_error_set(error, CONE_IO_ERROR, "another run is writing %s", plan->path);
-  }
-  *lock = file;
-  return CONE_OK;
-}
-
-cone_status cone_io_partial_reset(const cone_io_setup *setup, cone_error *error) {
-  char folder[CONE_IO_PATH_SIZE];
-  CONE_TRY(cone_io_empty_folder(setup->plan.partial, LOCK_NAME, error));
-  CONE_TRY(cone_io_make_path(folder, error, "%s/new", setup->plan.partial));
-  CONE_TRY(cone_io_make_folder(folder, error));
-  CONE_TRY(cone_io_make_folder(setup->target.scratch, error));
-  return setup->format->is_folder ? cone_io_make_folder(setup->target.path, error) : CONE_OK;
-}
-
-cone_status cone_io_partial_check_disk(const cone_io_setup *setup, cone_error *error) {
-  const char *path = setup->plan.path;
   char parent[CONE_IO_PATH_SIZE];
-  CONE_TRY(cone_io_make_path(parent, error, "%.*s.", (int)(cone_io_base_name(path) - path), path));
+  cone_io_folder_of(setup->destination, parent);
   struct statvfs disk;
-  if (access(parent, W_OK) != 0) {
-    return cone_io_system_error(error, "write", path);
-  }
   /* A file system that has no size of its own reports no blocks. */
   if (statvfs(parent, &disk) != 0 || disk.f_blocks == 0) {
     return CONE_OK;
@@ -152,47 +78,108 @@ cone_status cone_io_partial_check_disk(const cone_io_setup *setup, cone_error *e
   return CONE_OK;
 }
 
-/* A folder cannot be renamed over another that holds files, so the older one changes places with
- * it. Network file systems cannot do that in one step. */
-static cone_status publish_folder(const cone_io_setup *setup, cone_error *error) {
-  const char *from = setup->target.path, *to = setup->plan.path;
-  if (rename(from, to) == 0 || renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_EXCHANGE) == 0) {
-    return CONE_OK;
-  }
-  char older[CONE_IO_PATH_SIZE];
-  CONE_TRY(cone_io_make_path(older, error, "%s/older", setup->plan.partial));
-  if (rename(to, older) != 0) {
-    return cone_io_system_error(error, "replace", to);
-  }
-  if (rename(from, to) != 0) {
-    const cone_status status = cone_io_system_error(error, "replace", to);
-    rename(older, to);
-    return status;
-  }
-  return CONE_OK;
+/* Leaves either the older volume or the new one in place, whole. */
+static cone_status settle_renames(const cone_io_setup *setup, const partial_paths *paths,
+                                  cone_error *error) {
+  const int has_companion = setup->plan.companion[0] != '\0';
+  const char *home = has_companion ? setup->companion_destination : setup->destination;
+  const char *source = exists(setup->target.path) ? paths->older
+                       : has_companion            ? paths->companion
+                                                  : "";
+  return exists(source) && !exists(home) ? cone_io_move_into_place(source, home, NULL, error)
+                                         : CONE_OK;
 }
 
-cone_status cone_io_partial_publish(const cone_io_setup *setup, cone_error *error) {
+cone_status cone_io_partial_lock(const cone_io_setup *setup, int *lock, cone_error *error) {
+  const cone_io_output_plan *plan = &setup->plan;
+  partial_paths paths;
+  CONE_TRY(get_paths(setup, &paths, error));
+  const int file = cone_io_make_folder(plan->partial, NULL) == CONE_OK
+                       ? open(paths.lock, O_RDWR | O_CREAT | O_CLOEXEC, 0666)
+                       : -1;
+  if (file < 0) {
+    return cone_io_system_error(error, "write", plan->path);
+  }
+  /* Some cluster file systems have no locks, which is no reason to refuse them. */
+  if (flock(file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    close(file);
+    return cone_error_set(error, CONE_IO_ERROR, "another run is writing %s", plan->path);
+  }
+  *lock = file;
+  return cone_io_length_of(paths.lock) > 0 ? settle_renames(setup, &paths, error) : CONE_OK;
+}
+
+int cone_io_partial_was_published(const cone_io_setup *setup, int lock) {
+  struct stat held, folder;
+  if (fstat(lock, &held) != 0 || held.st_size > 0) {
+    return 1;
+  }
+  /* Release 0.1.0 left the lock empty. After its exchange, the folder here is the older one, which
+   * was last changed before the lock was made. */
+  return setup->format->is_folder && exists(setup->destination) &&
+         stat(setup->target.path, &folder) == 0 && folder.st_mtime < held.st_mtime;
+}
+
+cone_status cone_io_partial_reset(const cone_io_setup *setup, int lock, cone_error *error) {
+  partial_paths paths;
+  CONE_TRY(get_paths(setup, &paths, error));
+  CONE_TRY(cone_io_empty_folder(setup->plan.partial, LOCK_NAME, error));
+  if (ftruncate(lock, 0) != 0) {
+    return cone_io_system_error(error, "write", paths.lock);
+  }
+  CONE_TRY(cone_io_make_folder(paths.finished, error));
+  CONE_TRY(cone_io_make_folder(setup->target.scratch, error));
+  return setup->format->is_folder ? cone_io_make_folder(setup->target.path, error) : CONE_OK;
+}
+
+static cone_status inherit_mode(void *older_folder, const char *path, const char *name,
+                                const struct stat *facts, cone_error *error) {
+  (void)facts;
+  char older[CONE_IO_PATH_SIZE];
+  CONE_TRY(cone_io_make_path(older, error, "%s/%s", (const char *)older_folder, name));
+  return cone_io_inherit_mode(older, path, error);
+}
+
+/* The older data file goes first and the new one comes last, so that no header is ever beside the
+ * other volume's voxels. */
+static cone_status move_pair(const cone_io_setup *setup, const partial_paths *paths,
+                             cone_error *error) {
+  const char *data = setup->companion_destination;
+  CONE_TRY(cone_io_inherit_mode(data, paths->companion, error));
+  if (rename(data, paths->older) != 0 && errno != ENOENT) {
+    return cone_io_system_error(error, "replace", setup->plan.companion);
+  }
+  CONE_TRY(cone_io_move_into_place(setup->target.path, setup->destination, NULL, error));
+  CONE_TRY(cone_io_move_into_place(paths->companion, data, NULL, error));
+  return cone_io_sync_name(data, error);
+}
+
+cone_status cone_io_partial_publish(const cone_io_setup *setup, int lock, cone_error *error) {
+  static const char mark[] = "publishing\n";
+  partial_paths paths;
+  CONE_TRY(get_paths(setup, &paths, error));
   /* Otherwise a loss of power could leave zeros under the final name, and the older volume gone. */
-  char folder[CONE_IO_PATH_SIZE];
-  CONE_TRY(cone_io_make_path(folder, error, "%s/new", setup->plan.partial));
-  CONE_TRY(cone_io_sync_tree(folder, error));
+  CONE_TRY(cone_io_sync_tree(paths.finished, error));
   if (setup->format->is_folder) {
-    return publish_folder(setup, error);
+    CONE_TRY(
+        cone_io_walk_tree(setup->target.path, inherit_mode, (void *)setup->destination, error));
   }
-  if (setup->plan.companion[0]) {
-    char path[CONE_IO_PATH_SIZE];
-    CONE_TRY(cone_io_make_path(path, error, "%s/new/%s", setup->plan.partial,
-                               cone_io_base_name(setup->plan.companion)));
-    /* It is missing if a run was killed between these two steps and has been resumed. */
-    if (rename(path, setup->plan.companion) != 0 && errno != ENOENT) {
-      return cone_io_system_error(error, "replace", setup->plan.companion);
-    }
+  if (pwrite(lock, mark, sizeof mark - 1, 0) < 0 || fsync(lock) != 0) {
+    return cone_io_system_error(error, "write", paths.lock);
   }
-  if (rename(setup->target.path, setup->plan.path) != 0) {
-    return cone_io_system_error(error, "replace", setup->plan.path);
+  const cone_status status =
+      setup->plan.companion[0]
+          ? move_pair(setup, &paths, error)
+          : cone_io_move_into_place(setup->target.path, setup->destination, paths.older, error);
+  if (status == CONE_OK) {
+    return cone_io_sync_name(setup->destination, error);
   }
-  return CONE_OK;
+  /* If the older volume is in place again, the finished work can still be resumed. */
+  if (settle_renames(setup, &paths, NULL) == CONE_OK && exists(setup->target.path) &&
+      ftruncate(lock, 0) == 0) {
+    (void)utimensat(AT_FDCWD, setup->target.path, NULL, 0);
+  }
+  return status;
 }
 
 void cone_io_partial_remove(const cone_io_setup *setup, int lock) {

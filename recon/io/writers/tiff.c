@@ -3,21 +3,19 @@
  * reads.
  */
 #include <stdarg.h>
+#include <string.h>
 #include <tiffio.h>
 
 #include "hal/base.h"
-#include "hal/os/memory.h"
 #include "recon/io/files/disk.h"
 #include "recon/io/readers/image_file.h"
+#include "recon/io/writers/bands.h"
 #include "recon/io/writers/format.h"
 
 #define DESCRIPTION_VERSION 1
 #define MILLIMETRES_PER_CENTIMETRE 10.0
 
-enum {
-  STRIP_BYTES = 1 << 20,
-  PAGE_OVERHEAD = 4096 /* at least the tags of a page */
-};
+enum { PAGE_OVERHEAD = 4096 }; /* at least the tags of a page */
 
 static cone_status describe(cone_io_target *target, cone_error *error) {
   (void)error;
@@ -45,28 +43,44 @@ static int stay_quiet(TIFF *file, void *user, const char *module, const char *fo
   return 1;
 }
 
-static TIFF *create_file(const cone_io_target *target, const char *path, int64_t pages) {
+static TIFF *open_quietly(const char *path, const char *mode) {
   TIFFOpenOptions *options = TIFFOpenOptionsAlloc();
   if (!options) {
     return NULL;
   }
   TIFFOpenOptionsSetErrorHandlerExtR(options, stay_quiet, NULL);
   TIFFOpenOptionsSetWarningHandlerExtR(options, stay_quiet, NULL);
-  /* The tables of strips take far less than a thousandth of the pixels. */
-  const int64_t page_bytes = cone_io_slice_bytes(target) * 1001 / 1000 + PAGE_OVERHEAD;
-  TIFF *file = TIFFOpenExt(path, pages * page_bytes > UINT32_MAX ? "w8" : "w", options);
+  TIFF *file = TIFFOpenExt(path, mode, options);
   TIFFOpenOptionsFree(options);
   return file;
 }
 
-/* Returns zero on failure. */
-static int write_page(const cone_io_target *target, TIFF *file, const char *pixels) {
+static TIFF *create_file(const cone_io_target *target, const char *path, int64_t pages) {
+  /* The tables of strips take far less than a thousandth of the pixels. */
+  const int64_t page_bytes = cone_io_slice_bytes(target) * 1001 / 1000 + PAGE_OVERHEAD;
+  return open_quietly(path, pages * page_bytes > UINT32_MAX ? "w8" : "w");
+}
+
+typedef struct page {
+  TIFF *file;
+  uint32_t next_strip;
+} page;
+
+static cone_status write_strip(void *user, const cone_region *band, const void *pixels,
+                               int64_t bytes, cone_error *error) {
+  (void)band;
+  page *open = user;
+  return TIFFWriteRawStrip(open->file, open->next_strip++, (void *)pixels, bytes) < 0
+             ? cone_io_system_error(error, "write", TIFFFileName(open->file))
+             : CONE_OK;
+}
+
+static cone_status write_page(const cone_io_target *target, TIFF *file, const cone_io_bands *slice,
+                              cone_error *error) {
   const cone_grid *grid = &target->grid;
-  const int64_t row_bytes = grid->size[0] * cone_pixel_size(target->type);
-  const int64_t strip_rows = cone_min(cone_divide_up(STRIP_BYTES, row_bytes), grid->size[1]);
   TIFFSetField(file, TIFFTAG_IMAGEWIDTH, (uint32_t)grid->size[0]);
   TIFFSetField(file, TIFFTAG_IMAGELENGTH, (uint32_t)grid->size[1]);
-  TIFFSetField(file, TIFFTAG_ROWSPERSTRIP, (uint32_t)strip_rows);
+  TIFFSetField(file, TIFFTAG_ROWSPERSTRIP, (uint32_t)cone_io_band_rows(target));
   TIFFSetField(file, TIFFTAG_SAMPLESPERPIXEL, 1);
   TIFFSetField(file, TIFFTAG_BITSPERSAMPLE, (int)(8 * cone_pixel_size(target->type)));
   TIFFSetField(file, TIFFTAG_SAMPLEFORMAT,
@@ -77,25 +91,20 @@ static int write_page(const cone_io_target *target, TIFF *file, const char *pixe
   TIFFSetField(file, TIFFTAG_XRESOLUTION, MILLIMETRES_PER_CENTIMETRE / grid->spacing[0]);
   TIFFSetField(file, TIFFTAG_YRESOLUTION, MILLIMETRES_PER_CENTIMETRE / grid->spacing[1]);
   TIFFSetField(file, TIFFTAG_IMAGEDESCRIPTION, target->header);
-  for (int64_t row = 0; row < grid->size[1]; row += strip_rows) {
-    const int64_t bytes = cone_min(strip_rows, grid->size[1] - row) * row_bytes;
-    if (TIFFWriteRawStrip(file, row / strip_rows, (void *)(pixels + row * row_bytes), bytes) < 0) {
-      return 0;
-    }
-  }
-  return TIFFWriteDirectory(file);
+  CONE_TRY(cone_io_for_each_band(slice, write_strip, &(page){file, 0}, error));
+  return TIFFWriteDirectory(file) ? CONE_OK
+                                  : cone_io_system_error(error, "write", TIFFFileName(file));
 }
 
-static cone_status write_slice(const cone_io_target *target, const cone_region *region,
-                               const void *pixels, cone_error *error) {
+static cone_status write_slice(const cone_io_target *target, const cone_io_bands *slice,
+                               cone_error *error) {
   char path[CONE_IO_PATH_SIZE];
-  CONE_TRY(cone_io_series_path(target, region->first[2], path, error));
+  CONE_TRY(cone_io_series_path(target, slice->rectangle.first[2], path, error));
   TIFF *file = create_file(target, path, 1);
   if (!file) {
     return cone_io_system_error(error, "create", path);
   }
-  const cone_status status =
-      write_page(target, file, pixels) ? CONE_OK : cone_io_system_error(error, "write", path);
+  const cone_status status = write_page(target, file, slice, error);
   TIFFClose(file);
   return status;
 }
@@ -114,27 +123,29 @@ static int holds_slices(const cone_io_target *target, const cone_region *box) {
   return cone_io_series_holds(target, box, is_whole);
 }
 
-static cone_status write_pages(const cone_io_target *target, const cone_io_slices *slices,
-                               TIFF *file, char *pixels, cone_error *error) {
-  for (int64_t slice = 0; slice < target->grid.size[2]; slice++) {
-    CONE_TRY(slices->read(slices->user, slice, pixels, error));
-    if (!write_page(target, file, pixels)) {
-      return cone_io_system_error(error, "write", target->path);
-    }
+static int is_ours(const char *folder, const char *name, const char *path) {
+  (void)folder, (void)name;
+  TIFF *file = open_quietly(path, "rm");
+  const char *description = NULL;
+  const int is_marked = file && TIFFGetField(file, TIFFTAG_IMAGEDESCRIPTION, &description) &&
+                        strstr(description, "\nconebeam_version=");
+  if (file) {
+    TIFFClose(file);
   }
-  return CONE_OK;
+  return is_marked;
 }
 
-static cone_status write_all(const cone_io_target *target, const cone_io_slices *slices,
+static cone_status write_all(const cone_io_target *target, cone_io_bands *slices,
                              cone_error *error) {
   TIFF *file = create_file(target, target->path, target->grid.size[2]);
   if (!file) {
     return cone_io_system_error(error, "create", target->path);
   }
-  char *pixels = cone_hal_allocate(&target->allocator, cone_io_slice_bytes(target), error);
-  const cone_status status =
-      pixels ? write_pages(target, slices, file, pixels, error) : CONE_OUT_OF_MEMORY;
-  cone_hal_release(&target->allocator, pixels);
+  cone_status status = CONE_OK;
+  for (int64_t slice = 0; slice < target->grid.size[2] && status == CONE_OK; slice++) {
+    slices->rectangle.first[2] = slice;
+    status = write_page(target, file, slices, error);
+  }
   TIFFClose(file);
   return status;
 }
@@ -145,8 +156,8 @@ const cone_io_format cone_io_format_tiff = {
 const cone_io_format cone_io_format_tiff_stack = {.name = "tiff-stack",
                                                   .is_folder = 1,
                                                   .series_suffix = ".tif",
-                                                  .whole_slices = 1,
                                                   .describe = describe,
-                                                  .write = write_slice,
+                                                  .write_slice = write_slice,
                                                   .read = cone_io_series_read,
-                                                  .holds = holds_slices};
+                                                  .holds = holds_slices,
+                                                  .is_ours = is_ours};

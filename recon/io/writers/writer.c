@@ -13,8 +13,10 @@
 #include "hal/os/system.h"
 #include "recon/io/files/disk.h"
 #include "recon/io/parallel.h"
+#include "recon/io/writers/bands.h"
 #include "recon/io/writers/format.h"
 #include "recon/io/writers/partial.h"
+#include "recon/io/writers/replaceable.h"
 
 struct cone_io_writer {
   int64_t memory;
@@ -22,39 +24,33 @@ struct cone_io_writer {
   cone_io_setup setup;
   cone_io_target staging; /* the raw float32 file of a staged volume */
   int lock;               /* -1 unless the folder of unfinished work is this writer's */
+  int is_fresh;           /* nonzero if it was to resume, and had to start again */
 };
 
-/* level = round((value - intercept) / slope), within 0 to 65535; NaN becomes 0. */
-static void quantise(const cone_io_target *target, const float *values, int64_t count,
-                     uint16_t *levels) {
-  const double scale = 1 / target->slope, intercept = target->intercept;
-  for (int64_t index = 0; index < count; index++) {
-    const double level = (values[index] - intercept) * scale + 0.5;
-    const double positive = level > 0 ? level : 0;
-    levels[index] = (uint16_t)(positive < CONE_IO_LEVELS ? positive : CONE_IO_LEVELS);
-  }
+static cone_status write_band(void *user, const cone_region *band, const void *pixels,
+                              int64_t bytes, cone_error *error) {
+  (void)bytes;
+  const cone_io_setup *setup = user;
+  return setup->format->write(&setup->target, band, pixels, error);
 }
 
-static cone_status write_directly(const cone_io_setup *setup, const cone_region *region,
-                                  const float *voxels, cone_error *error) {
-  const int64_t count = region->size[0] * region->size[1];
-  void *levels = NULL;
-  if (setup->target.type == CONE_UINT16) {
-    CONE_TRY(
-        cone_io_target_allocate(&setup->target, count * (int64_t)sizeof(uint16_t), &levels, error));
+/* `voxels` has the rectangle's values, or is NULL if they are staged. */
+static cone_status write_rectangle(const cone_io_writer *writer, const cone_region *rectangle,
+                                   const float *voxels, cone_error *error) {
+  const cone_io_setup *setup = &writer->setup;
+  const cone_io_format *format = setup->format;
+  if (voxels && format->write && setup->target.type == CONE_FLOAT32) {
+    return format->write(&setup->target, rectangle, voxels, error);
   }
-  cone_region slice = *region;
-  slice.size[2] = 1;
-  cone_status status = CONE_OK;
-  for (int64_t c = 0; c < region->size[2] && status == CONE_OK; c++, slice.first[2]++) {
-    const void *pixels = voxels + c * count;
-    if (levels) {
-      quantise(&setup->target, pixels, count, levels);
-      pixels = levels;
-    }
-    status = setup->format->write(&setup->target, &slice, pixels, error);
+  cone_io_bands bands = {&setup->target, *rectangle, voxels, .staged = &writer->staging};
+  cone_status status = cone_io_bands_open(&bands, error);
+  if (status == CONE_OK) {
+    status = format->write_all ? format->write_all(&setup->target, &bands, error)
+             : format->write_slice
+                 ? format->write_slice(&setup->target, &bands, error)
+                 : cone_io_for_each_band(&bands, write_band, (void *)setup, error);
   }
-  cone_hal_release(&setup->target.allocator, levels);
+  cone_io_bands_close(&bands);
   return status;
 }
 
@@ -75,10 +71,17 @@ static cone_status write_piece(void *user, const cone_region *region, const floa
                                cone_error *error) {
   const cone_io_writer *writer = user;
   const cone_io_setup *setup = &writer->setup;
-  const int must_span = !setup->staged && setup->format->whole_slices;
+  const int must_span = !setup->staged && setup->format->write_slice;
   CONE_TRY(check_box(setup, region, must_span, error));
-  return setup->staged ? cone_io_raw_write(&writer->staging, region, voxels, error)
-                       : write_directly(setup, region, voxels, error);
+  if (setup->staged) {
+    return cone_io_raw_write(&writer->staging, region, voxels, error);
+  }
+  cone_region slice = *region;
+  slice.size[2] = 1;
+  for (int64_t c = 0; c < region->size[2]; c++, slice.first[2]++) {
+    CONE_TRY(write_rectangle(writer, &slice, voxels + c * slice.size[0] * slice.size[1], error));
+  }
+  return CONE_OK;
 }
 
 cone_sink cone_io_writer_sink(cone_io_writer *writer) {
@@ -123,7 +126,7 @@ void cone_io_writer_as_stored(const cone_io_writer *writer, float *voxels, int64
   }
   for (int64_t index = 0; index < count; index++) {
     uint16_t level;
-    quantise(target, &voxels[index], 1, &level);
+    cone_io_quantise(target, &voxels[index], 1, &level);
     voxels[index] = value_of(target, level);
   }
 }
@@ -134,41 +137,54 @@ int cone_io_writer_holds(cone_io_writer *writer, int64_t first_slice, int64_t co
   cone_region box = {.size = {size[0], size[1], size[2]}};
   box.first[writer->slab_axis] = first_slice;
   box.size[writer->slab_axis] = count;
-  return setup->staged ? cone_io_raw_holds(&writer->staging, &box)
-                       : setup->format->holds(&setup->target, &box);
+  return !writer->is_fresh && (setup->staged ? cone_io_raw_holds(&writer->staging, &box)
+                                             : setup->format->holds(&setup->target, &box));
 }
 
 static cone_status create_files(const cone_io_setup *setup, cone_error *error) {
   return setup->format->create ? setup->format->create(&setup->target, error) : CONE_OK;
 }
 
+/* Whether the files that were made before the first piece are still there. A box of no slices asks
+ * a format for those alone. */
+static int can_go_on(const cone_io_writer *writer) {
+  const cone_io_setup *setup = &writer->setup;
+  const cone_region nothing = {0};
+  return setup->staged ? cone_io_raw_holds(&writer->staging, &nothing)
+                       : access(setup->target.path, W_OK) == 0 &&
+                             setup->format->holds(&setup->target, &nothing);
+}
+
 static cone_status start(cone_io_writer *writer, const cone_io_output *output,
                          cone_io_writer_mode mode, cone_error *error) {
   const cone_io_setup *setup = &writer->setup;
   CONE_TRY(cone_io_get_setup(output, &writer->setup, error));
-  writer->staging = (cone_io_target){.grid = setup->target.grid, .type = CONE_FLOAT32};
+  writer->staging = (cone_io_target){
+      .grid = setup->target.grid, .type = CONE_FLOAT32, .allocator = output->allocator};
   CONE_TRY(cone_io_make_path(writer->staging.path, error, "%s/volume.raw", setup->target.scratch));
-  if (mode != CONE_IO_WRITER_JOIN) {
-    CONE_TRY(cone_io_check_replaceable(output, setup, error));
-    CONE_TRY(cone_io_partial_check_disk(setup, error));
-    CONE_TRY(cone_io_partial_lock(setup, &writer->lock, error));
-  }
-  if (mode == CONE_IO_WRITER_NEW) {
-    CONE_TRY(cone_io_partial_reset(setup, error));
-    return setup->staged ? cone_io_raw_create(&writer->staging, error) : create_files(setup, error);
-  }
   const char *unfinished = setup->staged ? writer->staging.path : setup->target.path;
-  if (access(unfinished, W_OK) != 0) {
-    return cone_io_system_error(error, "go on with", unfinished);
+  if (mode == CONE_IO_WRITER_JOIN) {
+    return access(unfinished, W_OK) == 0 ? CONE_OK
+                                         : cone_io_system_error(error, "go on with", unfinished);
   }
-  return CONE_OK;
+  CONE_TRY(cone_io_check_replaceable(output, setup, error));
+  CONE_TRY(cone_io_partial_check(setup, error));
+  CONE_TRY(cone_io_partial_lock(setup, &writer->lock, error));
+  if (mode == CONE_IO_WRITER_RESUME) {
+    writer->is_fresh = cone_io_partial_was_published(setup, writer->lock) || !can_go_on(writer);
+    if (!writer->is_fresh) {
+      return CONE_OK;
+    }
+  }
+  CONE_TRY(cone_io_partial_reset(setup, writer->lock, error));
+  return setup->staged ? cone_io_raw_create(&writer->staging, error) : create_files(setup, error);
 }
 
 cone_status cone_io_output_check(const cone_io_output *output, cone_error *error) {
   cone_io_setup setup;
   CONE_TRY(cone_io_get_setup(output, &setup, error));
   CONE_TRY(cone_io_check_replaceable(output, &setup, error));
-  return cone_io_partial_check_disk(&setup, error);
+  return cone_io_partial_check(&setup, error);
 }
 
 cone_status cone_io_writer_open(const cone_io_output *output, cone_io_writer_mode mode,
@@ -181,6 +197,7 @@ cone_status cone_io_writer_open(const cone_io_output *output, cone_io_writer_mod
   opened->memory = output->memory;
   opened->slab_axis = output->slab_axis;
   opened->lock = -1;
+  opened->is_fresh = 0;
   const cone_status status = start(opened, output, mode, error);
   if (status == CONE_OK) {
     *writer = opened;
@@ -205,67 +222,48 @@ cone_status cone_io_writer_sync(cone_io_writer *writer, cone_error *error) {
   return status;
 }
 
-static cone_status read_staged(const cone_io_writer *writer, int64_t slice, void *values,
-                               cone_error *error) {
-  const int64_t bytes = cone_io_slice_bytes(&writer->staging);
-  return cone_io_read_file_at(writer->staging.path, slice * bytes, values, bytes, error);
+static cone_region get_slice(const cone_io_writer *writer, int64_t slice) {
+  const int64_t *size = writer->staging.grid.size;
+  return (cone_region){{0, 0, slice}, {size[0], size[1], 1}};
+}
+
+static cone_status widen_range(void *user, const cone_region *band, const void *pixels,
+                               int64_t bytes, cone_error *error) {
+  (void)bytes, (void)error;
+  float *range = user, low = range[0], high = range[1];
+  const float *values = pixels;
+  for (int64_t index = 0; index < band->size[0] * band->size[1]; index++) {
+    if (isfinite(values[index])) {
+      low = values[index] < low ? values[index] : low;
+      high = values[index] > high ? values[index] : high;
+    }
+  }
+  range[0] = low;
+  range[1] = high;
+  return CONE_OK;
 }
 
 /* Spreads the 16-bit levels over the finite values of the staged volume. */
 static cone_status find_range(cone_io_writer *writer, cone_error *error) {
-  const int64_t *size = writer->staging.grid.size;
-  float *values, low = INFINITY, high = -INFINITY;
-  CONE_TRY(cone_io_target_allocate(&writer->setup.target, cone_io_slice_bytes(&writer->staging),
-                                   (void **)&values, error));
-  cone_status status = CONE_OK;
-  for (int64_t slice = 0; slice < size[2] && status == CONE_OK; slice++) {
-    status = read_staged(writer, slice, values, error);
-    for (int64_t index = 0; index < size[0] * size[1] && status == CONE_OK; index++) {
-      if (isfinite(values[index])) {
-        low = values[index] < low ? values[index] : low;
-        high = values[index] > high ? values[index] : high;
-      }
-    }
+  float range[2] = {INFINITY, -INFINITY};
+  cone_io_bands bands = {&writer->staging, get_slice(writer, 0), .staged = &writer->staging};
+  cone_status status = cone_io_bands_open(&bands, error);
+  for (int64_t slice = 0; slice < writer->staging.grid.size[2] && status == CONE_OK; slice++) {
+    bands.rectangle.first[2] = slice;
+    status = cone_io_for_each_band(&bands, widen_range, range, error);
   }
-  cone_hal_release(&writer->setup.target.allocator, values);
+  cone_io_bands_close(&bands);
   CONE_TRY(status);
   cone_io_setup *setup = &writer->setup;
-  cone_io_set_range(&setup->target, low <= high ? low : 0, high);
+  cone_io_set_range(&setup->target, range[0] <= range[1] ? range[0] : 0, range[1]);
   setup->target.header_size = 0;
   return setup->format->describe ? setup->format->describe(&setup->target, error) : CONE_OK;
 }
 
-static cone_status give_slice(void *user, int64_t slice, void *pixels, cone_error *error) {
-  const cone_io_writer *writer = user;
-  const cone_io_target *target = &writer->setup.target;
-  if (target->type == CONE_FLOAT32) {
-    return read_staged(writer, slice, pixels, error);
-  }
-  void *values;
-  CONE_TRY(cone_io_target_allocate(&writer->setup.target, cone_io_slice_bytes(&writer->staging),
-                                   &values, error));
-  const cone_status status = read_staged(writer, slice, values, error);
-  if (status == CONE_OK) {
-    quantise(target, values, target->grid.size[0] * target->grid.size[1], pixels);
-  }
-  cone_hal_release(&writer->setup.target.allocator, values);
-  return status;
-}
-
-static cone_status convert_slice(void *user, int64_t slice, int32_t worker, cone_error *error) {
+static cone_status convert_slice(void *writer, int64_t slice, int32_t worker, cone_error *error) {
   (void)worker;
-  const cone_io_writer *writer = user;
-  const cone_io_target *target = &writer->setup.target;
-  void *pixels;
-  CONE_TRY(
-      cone_io_target_allocate(&writer->setup.target, cone_io_slice_bytes(target), &pixels, error));
-  cone_status status = give_slice(user, slice, pixels, error);
-  if (status == CONE_OK) {
-    const cone_region region = {{0, 0, slice}, {target->grid.size[0], target->grid.size[1], 1}};
-    status = writer->setup.format->write(target, &region, pixels, error);
-  }
-  cone_hal_release(&target->allocator, pixels);
-  return status;
+  const cone_region rectangle = get_slice(writer, slice);
+  return write_rectangle(writer, &rectangle, NULL, error);
 }
 
 static cone_status convert_staged(cone_io_writer *writer, cone_error *error) {
@@ -274,7 +272,7 @@ static cone_status convert_staged(cone_io_writer *writer, cone_error *error) {
     CONE_TRY(find_range(writer, error));
   }
   if (setup->format->write_all) {
-    return setup->format->write_all(&setup->target, &(cone_io_slices){writer, give_slice}, error);
+    return convert_slice(writer, 0, 0, error); /* which goes on through all slices */
   }
   CONE_TRY(create_files(setup, error));
   const int64_t memory = writer->memory > 0 ? writer->memory : cone_hal_free_memory();
@@ -301,7 +299,7 @@ cone_status cone_io_writer_commit(cone_io_writer *writer, double range[2], cone_
   }
   /* Hours may have passed, and somebody may have put files into an older series. */
   CONE_TRY(cone_io_check_replaceable(&(cone_io_output){0}, setup, error));
-  return cone_io_partial_publish(setup, error);
+  return cone_io_partial_publish(setup, writer->lock, error);
 }
 
 void cone_io_writer_suspend(cone_io_writer *writer) {

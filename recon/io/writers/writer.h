@@ -45,7 +45,7 @@ typedef struct cone_io_output_plan {
   int64_t commit_memory;           /* bytes that cone_io_writer_commit needs */
 } cone_io_output_plan;
 
-/* Touches no file. Also fails with CONE_OUT_OF_MEMORY if the format cannot be written in pieces and
+/* Changes no file. Also fails with CONE_OUT_OF_MEMORY if the format cannot be written in pieces and
  * the volume does not fit. */
 cone_status cone_io_output_get_plan(const cone_io_output *output, cone_io_output_plan *plan,
                                     cone_error *error);
@@ -62,7 +62,7 @@ typedef struct cone_io_writer cone_io_writer;
 
 typedef enum cone_io_writer_mode {
   CONE_IO_WRITER_NEW,    /* drops whatever an earlier run left unfinished */
-  CONE_IO_WRITER_RESUME, /* goes on with what an earlier writer of the same request kept */
+  CONE_IO_WRITER_RESUME, /* goes on with an earlier writer's work, as far as `holds` confirms it */
   CONE_IO_WRITER_JOIN    /* adds pieces to a volume that another process has open and will commit */
 } cone_io_writer_mode;
 

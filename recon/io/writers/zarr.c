@@ -235,7 +235,7 @@ static int holds_chunks(const cone_io_target *target, const cone_region *box) {
   for (int64_t index = 0; index < finest.chunk_count; index++) {
     const cone_region chunk = get_chunk(&finest, index);
     int overlaps = 1;
-    for (int axis = 0; axis < 3; axis++) {
+    for (int axis = 0; axis < 3 && box->size[0] > 0; axis++) {
       overlaps &= chunk.first[axis] < box->first[axis] + box->size[axis] &&
                   box->first[axis] < chunk.first[axis] + chunk.size[axis];
     }
@@ -324,9 +324,32 @@ static int64_t all_chunks(const cone_io_target *target) {
   return bytes;
 }
 
+/* Other programs add attributes, such as a viewer's settings, to those that we write. */
+static int has_only_our_attributes(const char *folder) {
+  char path[CONE_IO_PATH_SIZE];
+  json_t *attributes = cone_io_make_path(path, NULL, "%s/.zattrs", folder) == CONE_OK &&
+                               cone_io_file_mentions(path, "\"conebeam\"")
+                           ? json_load_file(path, 0, NULL)
+                           : NULL;
+  const int are_ours = json_unpack(attributes, "{s:[*], s:{*} !}", "multiscales", "conebeam") == 0;
+  json_decref(attributes);
+  return are_ours;
+}
+
+/* The attributes show whose the volume is. Below a level, only its array and chunks are ours. */
+static int is_ours(const char *folder, const char *name, const char *path) {
+  (void)path;
+  const char *rest = name + strspn(name, "0123456789/");
+  if (strchr(name, '/')) {
+    return !*rest || (strcmp(rest, ".zarray") == 0 && rest == strchr(name, '/') + 1);
+  }
+  return (!*rest || strcmp(name, ".zgroup") == 0 || strcmp(name, ".zattrs") == 0) &&
+         has_only_our_attributes(folder);
+}
+
 const cone_io_format cone_io_format_zarr = {.name = "zarr",
                                             .is_folder = 1,
-                                            .marker = ".zgroup",
+                                            .is_ours = is_ours,
                                             .disk = all_chunks,
                                             .create = create,
                                             .write = write_piece,

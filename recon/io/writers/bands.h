@@ -1,0 +1,41 @@
+/* Hands a format its pixels in bands of rows, so that no step of writing holds a whole slice. The
+ * values come from memory or from the staging file, and are converted to the target's type. */
+#ifndef RECON_IO_WRITERS_BANDS_H
+#define RECON_IO_WRITERS_BANDS_H
+
+#include "recon/io/writers/format.h"
+
+CONE_BEGIN_DECLARATIONS
+
+/* Set the first four fields, and call cone_io_bands_open. */
+struct cone_io_bands {
+  const cone_io_target *target;
+  cone_region rectangle; /* of one slice */
+  const float *voxels;   /* its packed values, or NULL to read them from `staged` */
+  const cone_io_target *staged;
+  float *values;
+  uint16_t *levels;
+};
+
+/* level = round((value - intercept) / slope), within 0 to 65535; NaN becomes 0. */
+void cone_io_quantise(const cone_io_target *target, const float *values, int64_t count,
+                      uint16_t *levels);
+
+/* The rows of every band of a slice but the last. */
+int64_t cone_io_band_rows(const cone_io_target *target);
+
+/* Close the bands after a failure too. */
+cone_status cone_io_bands_open(cone_io_bands *bands, cone_error *error);
+void cone_io_bands_close(cone_io_bands *bands);
+
+/* Takes one band, packed. `bytes` is its size. */
+typedef cone_status cone_io_band_taker(void *user, const cone_region *band, const void *pixels,
+                                       int64_t bytes, cone_error *error);
+
+/* Calls `take` with each band of the rectangle, from the first row on. */
+cone_status cone_io_for_each_band(const cone_io_bands *bands, cone_io_band_taker *take, void *user,
+                                  cone_error *error);
+
+CONE_END_DECLARATIONS
+
+#endif
