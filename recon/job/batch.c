@@ -83,15 +83,11 @@ static cone_status run_task(void *user, int64_t index, int32_t worker, cone_erro
 
 /* Two names for one file, such as "a" and "./a", count as one. */
 static cone_status claim_output(cone_batch *batch, const char *path, cone_error *error) {
-  if (!path) {
+  if (!path || !*path) {
     return CONE_OK;
   }
-  char target[CONE_IO_PATH_SIZE], folder[CONE_IO_PATH_SIZE], real[CONE_IO_PATH_SIZE];
   char key[CONE_IO_PATH_SIZE];
-  CONE_TRY(cone_io_follow_links(path, target, error));
-  cone_io_folder_of(target, folder);
-  CONE_TRY(cone_io_make_path(key, error, "%s/%s", realpath(folder, real) ? real : folder,
-                             cone_io_base_name(target)));
+  CONE_TRY(cone_io_resolve(path, key, error));
   if (json_object_get(batch->outputs, key)) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT, "an earlier job also writes %s", path);
   }
@@ -113,6 +109,7 @@ static cone_status prepare_task(cone_batch *batch, task *work, cone_error *error
   cone_job *job = work->job;
   job->batch_devices = &batch->devices;
   CONE_TRY(claim_output(batch, job->plan.path, error));
+  CONE_TRY(claim_output(batch, job->plan.companion, error));
   CONE_TRY(claim_output(batch, job->report_path, error));
   CONE_TRY(claim_output(batch, work->scan->options->preview.text, error));
   work->result.skipped = cone_job_is_current(job, &work->result.warnings);

@@ -109,11 +109,22 @@ static cone_status check_side_file(const cone_job *job, const char *path, cone_e
   if (!path || !*path) {
     return CONE_OK;
   }
-  const size_t length = strlen(job->plan.path);
-  if (length > 0 && strncmp(path, job->plan.path, length) == 0 &&
-      (path[length] == '/' || !path[length])) {
-    return cone_error_set(error, CONE_INVALID_ARGUMENT, "%s would be written over the volume %s",
-                          path, job->plan.path);
+  const char *preview = job->scan->options->preview.text;
+  const char *const others[] = {job->plan.path, job->plan.companion, job->plan.partial,
+                                path == preview ? job->report_path : ""};
+  char place[CONE_IO_PATH_SIZE], other[CONE_IO_PATH_SIZE];
+  CONE_TRY(cone_io_resolve(path, place, error));
+  for (size_t index = 0; index < sizeof others / sizeof *others; index++) {
+    if (!*others[index]) {
+      continue;
+    }
+    CONE_TRY(cone_io_resolve(others[index], other, error));
+    const size_t length = strlen(other);
+    if (strncmp(place, other, length) == 0 && (place[length] == '/' || !place[length])) {
+      return cone_error_set(error, CONE_INVALID_ARGUMENT, "%s would be written over the %s %s",
+                            path, others[index] == job->report_path ? "report" : "volume",
+                            others[index]);
+    }
   }
   return cone_scan_check_output(job->scan, path, error);
 }

@@ -11,10 +11,6 @@
 
 #define MEBIBYTE (INT64_C(1) << 20)
 
-/* The program may take 100 MB besides its budget. This much of that is not code, and goes towards
- * what the job holds outside its filters. */
-#define ALLOWANCE (24 * MEBIBYTE)
-
 enum {
   STREAM_SHARE = 8, /* reading and writing each get at most this part of the budget */
   STAGES = 2        /* the fewest threads with which a filter overlaps its stages */
@@ -93,16 +89,8 @@ static int32_t share_threads(const cone_scan *scan, int worker_count) {
   return (int32_t)cone_max(total / worker_count, cone_min(total, STAGES));
 }
 
-static int64_t count_correction_bytes(const cone_io_scan *scan) {
-  const cone_corrections *corrections = &scan->corrections;
-  const int64_t images = (corrections->flats ? corrections->flat_count : 0) +
-                         (corrections->dark != NULL) + (corrections->rings != NULL);
-  const int64_t pixel_bytes = images * (int64_t)sizeof(float) + (corrections->defects != NULL);
-  return pixel_bytes * scan->stack.detector.size[0] * scan->stack.detector.size[1];
-}
-
 static int count_calls(int64_t budget, int64_t call_memory, int threads) {
-  const int64_t room = budget / STREAM_SHARE + ALLOWANCE / 2;
+  const int64_t room = budget / STREAM_SHARE + CONE_IO_ALLOWANCE / 2;
   return call_memory > 0 ? (int)cone_max(cone_min(room / call_memory, threads), 1) : threads;
 }
 
@@ -118,8 +106,8 @@ cone_status cone_share_resources(const cone_scan *scan, cone_hardware hardware, 
   resources->is_short = cone_min(resources->readers, resources->writers) < (int64_t)count * threads;
 
   const int64_t outside = resources->readers * stack->read_memory +
-                          resources->writers * write_memory + count_correction_bytes(&scan->data);
-  const int64_t each = (budget - cone_max(outside - ALLOWANCE, 0)) / count;
+                          resources->writers * write_memory + cone_io_scan_bytes(&scan->data);
+  const int64_t each = (budget - cone_max(outside - CONE_IO_ALLOWANCE, 0)) / count;
   if (each <= 0) {
     return cone_error_set(error, CONE_OUT_OF_MEMORY,
                           "the memory budget of %lld MiB is too small: reading and writing alone "

@@ -86,8 +86,8 @@ cone_status cone_shared_preview_write(cone_shared_preview *preview, const char *
   }
   cone_io_file_list files = {0};
   float *saved = malloc(preview->bytes);
-  const cone_status status =
-      saved ? cone_io_list_folder(preview->folder, &files, error) : cone_io_out_of_memory(error);
+  const cone_status status = saved ? cone_io_list(preview->folder, CONE_IO_FILES, 0, &files, error)
+                                   : cone_io_out_of_memory(error);
   for (int64_t index = 0; index < files.count; index++) {
     merge(preview, files.paths[index], saved);
   }

@@ -17,6 +17,7 @@
 #include "recon/io/readers/file_stack.h"
 #include "recon/io/readers/itk_bridge.h"
 #include "recon/io/scan/data.h"
+#include "recon/io/scan/open_beams.h"
 #include "recon/io/scan/stack_steps.h"
 #include "tests/support/program.h"
 #include "tests/support/test_data.h"
@@ -245,7 +246,7 @@ TEST_F(Stack, TheOpenBeamIsThePeakBelowTheBrightestBin) {
   std::transform(view.begin(), view.end(), view.begin(), [](float value) { return value / 2; });
   Open(220, 1, view);
   double levels[2];
-  ASSERT_EQ(cone_io_stack_estimate_open_beams(stack_, 2, levels, nullptr), CONE_OK);
+  ASSERT_EQ(cone_io_estimate_open_beams(stack_, nullptr, 2, 0, levels, nullptr), CONE_OK);
   EXPECT_THAT(levels, ElementsAre(50000, 25000));
 }
 

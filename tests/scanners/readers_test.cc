@@ -12,8 +12,9 @@
 #include "recon/io/readers/his_image.h"
 #include "recon/io/readers/varian_image.h"
 #include "recon/io/scanners/folder.h"
+#include "recon/io/text/angle_list.h"
 #include "recon/io/text/metadata.h"
-#include "recon/io/text/view_lists.h"
+#include "recon/io/text/vector_list.h"
 #include "tests/support/program.h"
 #include "tests/support/test_data.h"
 

@@ -112,11 +112,6 @@ cone_status cone_io_list(const char *folder, cone_io_entry_kind kind, int depth,
   return status;
 }
 
-cone_status cone_io_list_folder(const char *folder, cone_io_file_list *list, cone_error *error) {
-  *list = (cone_io_file_list){0};
-  return cone_io_list(folder, CONE_IO_FILES, 0, list, error);
-}
-
 static int compare_by_series(const void *left, const void *right) {
   const char *one = *(char *const *)left, *other = *(char *const *)right;
   const int order = cone_io_compare_names(one, other, CONE_IO_IGNORE_CASE | CONE_IO_IGNORE_NUMBERS);

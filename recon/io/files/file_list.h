@@ -43,8 +43,6 @@ typedef enum cone_io_entry_kind {
 cone_status cone_io_list(const char *folder, cone_io_entry_kind kind, int depth,
                          cone_io_file_list *list, cone_error *error);
 
-cone_status cone_io_list_folder(const char *folder, cone_io_file_list *list, cone_error *error);
-
 /* Sorts a list so that the files of each series follow one another, in natural order. */
 void cone_io_group_series(cone_io_file_list *list);
 

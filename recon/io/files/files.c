@@ -95,6 +95,19 @@ cone_status cone_io_follow_links(const char *path, char target[CONE_IO_PATH_SIZE
   return cannot_write(path, length < CONE_IO_PATH_SIZE ? ELOOP : ENAMETOOLONG, error);
 }
 
+cone_status cone_io_resolve(const char *path, char place[CONE_IO_PATH_SIZE], cone_error *error) {
+  char target[CONE_IO_PATH_SIZE], folder[CONE_IO_PATH_SIZE];
+  CONE_TRY(cone_io_follow_links(path, target, error));
+  cone_io_folder_of(target, folder);
+  if (!realpath(folder, place)) {
+    memcpy(place, folder, sizeof folder);
+  }
+  const int kept = (int)strlen(place);
+  const int length =
+      kept + snprintf(place + kept, CONE_IO_PATH_SIZE - kept, "/%s", cone_io_base_name(target));
+  return length < CONE_IO_PATH_SIZE ? CONE_OK : cannot_write(path, ENAMETOOLONG, error);
+}
+
 cone_status cone_io_inherit_mode(const char *older, const char *newer, cone_error *error) {
   struct stat facts;
   if (stat(older, &facts) != 0) {

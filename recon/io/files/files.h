@@ -44,6 +44,9 @@ void cone_io_folder_of(const char *path, char folder[CONE_IO_PATH_SIZE]);
 cone_status cone_io_follow_links(const char *path, char target[CONE_IO_PATH_SIZE],
                                  cone_error *error);
 
+/* The one absolute name of the place that `path` leads to. It need not exist. */
+cone_status cone_io_resolve(const char *path, char place[CONE_IO_PATH_SIZE], cone_error *error);
+
 /* If `older` exists, gives `newer` its mode and, as far as that is allowed, its owner and group. */
 cone_status cone_io_inherit_mode(const char *older, const char *newer, cone_error *error);
 

@@ -1,49 +1,43 @@
 #include "recon/io/files/names.h"
 
-#include <string.h>
-
 #include "recon/io/files/files.h"
 #include "recon/io/text/text.h"
 
-static const char *const FLAT_WORDS[] = {
-    "flat",       "flats",  "flatfield",   "flatfields", "ff", "white",    "whites",
-    "whitefield", "bright", "brightfield", "gain",       "ob", "openbeam", "air",
-    "blank",      "ref",    "refhst",      "io",         NULL};
-static const char *const DARK_WORDS[] = {"dark", "darks", "darkfield", "darkfields", "darkend",
-                                         "df",   "di",    "offset",    NULL};
-static const char *const DEFECT_WORDS[] = {"defects", "badpixels", "pixmask", "mask", NULL};
-static const char *const PREVIEW_WORDS[] = {"preview", "thumb", "thumbnail", "thumbnails", NULL};
+#define FLAT_WORDS                                                                                 \
+  " flat flats flatfield flatfields ff white whites whitefield bright brightfield gain ob "        \
+  "openbeam open air blank empty flood ref refhst io "
+#define DARK_WORDS " dark darks darkfield darkfields darkend darkcurrent dc df di offset black "
+#define DEFECT_WORDS " defects badpixels pixmask mask "
+#define PREVIEW_WORDS " preview thumb thumbnail thumbnails "
 
-static const char *const *const WORDS[] = {
+/* Words that say when or how flats were taken, and not of what. */
+#define QUALIFIERS                                                                                 \
+  " before after pre post start end first last initial final field fields beam current image "     \
+  "images img frame frames scan run avg average mean median tif tiff png mha mhd nrrd nii gz "
+
+static const char *const WORDS[] = {
     [CONE_IO_FLAT] = FLAT_WORDS, [CONE_IO_DARK] = DARK_WORDS, [CONE_IO_DEFECTS] = DEFECT_WORDS};
 
-static int is_lower(char c) {
-  return c >= 'a' && c <= 'z';
+static cone_io_span name_of(const char *path) {
+  return cone_io_span_of(cone_io_base_name(path));
 }
 
-static int is_letter(char c) {
-  return is_lower(cone_io_lower(c));
-}
-
-/* Words end at anything but a letter, and where "camelCase" changes case. */
-static int is_boundary(const char *name, const char *at) {
-  return at == name || !is_letter(at[-1]) || !is_letter(*at) ||
-         (is_lower(at[-1]) && !is_lower(*at));
-}
-
-static int has_word(const char *name, const char *word) {
-  for (const char *at = name; *at; ++at) {
-    if (cone_io_lower(*at) == *word && is_boundary(name, at) && cone_io_starts_with(at, word) &&
-        is_boundary(name, at + strlen(word))) {
+static int is_in_sample(cone_io_span word, const char *sample) {
+  for (cone_io_span other = {0}; cone_io_next_word(name_of(sample), &other);) {
+    int is_same = other.length == word.length;
+    for (int k = 0; is_same && k < word.length; ++k) {
+      is_same = cone_io_lower(word.start[k]) == cone_io_lower(other.start[k]);
+    }
+    if (is_same) {
       return 1;
     }
   }
   return 0;
 }
 
-static int has_any(const char *path, const char *const *words, const char *sample) {
-  for (; *words; ++words) {
-    if (has_word(cone_io_base_name(path), *words) && !has_word(cone_io_base_name(sample), *words)) {
+static int has_any(const char *path, const char *words, const char *sample) {
+  for (cone_io_span word = {0}; cone_io_next_word(name_of(path), &word);) {
+    if (cone_io_is_listed(word, words) && !is_in_sample(word, sample)) {
       return 1;
     }
   }
@@ -57,6 +51,14 @@ int cone_io_names_flats(const char *path, cone_io_flat_kind kind, const char *sa
 }
 
 int cone_io_names_no_view(const char *path, const char *sample) {
-  return has_any(path, FLAT_WORDS, sample) || has_any(path, DARK_WORDS, sample) ||
-         has_any(path, DEFECT_WORDS, sample) || has_any(path, PREVIEW_WORDS, sample);
+  return has_any(path, FLAT_WORDS DARK_WORDS DEFECT_WORDS PREVIEW_WORDS, sample);
+}
+
+int cone_io_names_only_flats(const char *path, const char *sample) {
+  for (cone_io_span word = {0}; cone_io_next_word(name_of(path), &word);) {
+    if (!cone_io_is_listed(word, FLAT_WORDS DARK_WORDS QUALIFIERS) && !is_in_sample(word, sample)) {
+      return 0;
+    }
+  }
+  return 1;
 }

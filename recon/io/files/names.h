@@ -15,6 +15,9 @@ int cone_io_names_flats(const char *path, cone_io_flat_kind kind, const char *sa
 /* The same for flats, darks, defect maps, previews and thumbnails together. */
 int cone_io_names_no_view(const char *path, const char *sample);
 
+/* Whether the name has no word that could be another sample's, as "white_oak" has. */
+int cone_io_names_only_flats(const char *path, const char *sample);
+
 CONE_END_DECLARATIONS
 
 #endif

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <zlib.h>
@@ -16,8 +17,7 @@
 #include "recon/io/files/files.h"
 #include "recon/io/readers/packed.h"
 
-/* Scratch files up to this size go to memory unasked; larger ones, up to this share of it. */
-#define SMALL_SCRATCH_BYTES (INT64_C(64) << 20)
+/* A scratch file that no disk can take goes to memory, up to this part of what is free. */
 #define SCRATCH_MEMORY_DIVISOR 4
 #define ZLIB_OR_GZIP (MAX_WBITS + 32)
 
@@ -27,20 +27,40 @@ static cone_status no_scratch(cone_error *error) {
                         strerror(errno));
 }
 
-cone_status cone_io_open_scratch(int64_t size, int *descriptor, cone_error *error) {
-  if (size <= SMALL_SCRATCH_BYTES || size <= cone_hal_free_memory() / SCRATCH_MEMORY_DIVISOR) {
-    *descriptor = memfd_create("conebeam", MFD_CLOEXEC);
-    return *descriptor < 0 ? no_scratch(error) : CONE_OK;
+static int open_on_disk(int64_t size) {
+  const char *variable = getenv("TMPDIR"), *folder = variable ? variable : "/var/tmp";
+  struct statvfs disk;
+  if (statvfs(folder, &disk) == 0 && disk.f_blocks > 0 &&
+      (double)disk.f_bavail * (double)disk.f_frsize < (double)size) {
+    errno = ENOSPC;
+    return -1;
   }
-  const char *folder = getenv("TMPDIR");
-  char *name = NULL;
-  if (asprintf(&name, "%s/conebeam-XXXXXX", folder ? folder : "/var/tmp") < 0) {
-    return cone_io_out_of_memory(error);
+  char name[CONE_IO_PATH_SIZE];
+  (void)snprintf(name, sizeof name, "%s/conebeam-XXXXXX", folder);
+  const int descriptor = mkostemp(name, O_CLOEXEC);
+  if (descriptor >= 0) {
+    (void)unlink(name);
   }
-  *descriptor = mkostemp(name, O_CLOEXEC);
-  const cone_status status = *descriptor < 0 || unlink(name) != 0 ? no_scratch(error) : CONE_OK;
-  free(name);
-  return status;
+  return descriptor;
+}
+
+cone_status cone_io_open_scratch(int64_t size, int is_budgeted, int *descriptor,
+                                 cone_error *error) {
+  *descriptor = is_budgeted ? -1 : open_on_disk(size);
+  const int cause = errno;
+  if (*descriptor < 0 && !is_budgeted && size > cone_hal_free_memory() / SCRATCH_MEMORY_DIVISOR) {
+    errno = cause;
+    return no_scratch(error);
+  }
+  *descriptor = *descriptor < 0 ? memfd_create("conebeam", MFD_CLOEXEC) : *descriptor;
+  return *descriptor < 0 ? no_scratch(error) : CONE_OK;
+}
+
+cone_status cone_io_put_scratch(int descriptor, int64_t offset, const void *bytes, int64_t size,
+                                cone_error *error) {
+  return lseek(descriptor, offset, SEEK_SET) < 0
+             ? no_scratch(error)
+             : cone_io_append_scratch(descriptor, bytes, size, error);
 }
 
 cone_status cone_io_append_scratch(int descriptor, const void *bytes, int64_t size,

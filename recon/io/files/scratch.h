@@ -8,8 +8,12 @@
 
 CONE_BEGIN_DECLARATIONS
 
-/* Opens a file with no name for `size` bytes: in memory if there is plenty, else in $TMPDIR. */
-cone_status cone_io_open_scratch(int64_t size, int *descriptor, cone_error *error);
+/* Opens a file with no name for `size` bytes. It is in memory if the caller counts it against the
+ * memory budget, and otherwise in $TMPDIR. */
+cone_status cone_io_open_scratch(int64_t size, int is_budgeted, int *descriptor, cone_error *error);
+
+cone_status cone_io_put_scratch(int descriptor, int64_t offset, const void *bytes, int64_t size,
+                                cone_error *error);
 
 cone_status cone_io_append_scratch(int descriptor, const void *bytes, int64_t size,
                                    cone_error *error);

@@ -59,6 +59,7 @@ SETTING(counterclockwise, SWITCH, SCAN, NONE, NULL,
         "it turns the other way (the default without metadata)")
 SETTING(vectors, PATH, SCAN, NONE, "FILE",
         "ASTRA's 12 numbers for each view, in place of all of these")
+SETTING(mirror, SWITCH, SCAN, NONE, NULL, "the volume would be a mirror image; reflect it in x")
 SETTING(ignore, TEXT, SCAN, NONE, "NAME,...", "reconstruct without metadata that would be refused")
 #undef GROUP
 

@@ -91,6 +91,7 @@ static cone_status describe(series *all, cone_io_stack *stack, cone_error *error
   stack->source.type = first->type == CONE_UINT16 ? CONE_UINT16 : CONE_FLOAT32;
   stack->stored_type = first->type;
   stack->open_beam = first->open_beam;
+  stack->white_level = all->files[all->count / 2].white_level;
   stack->border = first->border;
   stack->allocator = first->allocator;
   stack->files = all->paths;

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "hal/base.h"
 #include "recon/io/files/file_list.h"
@@ -110,12 +111,28 @@ static void read_unit(hid_t group, const char *name, char unit[CONE_IO_HDF5_TEXT
   }
 }
 
+int cone_io_hdf5_has_unit(hid_t group, const char *name) {
+  char unit[CONE_IO_HDF5_TEXT_SIZE];
+  read_unit(group, name, unit);
+  return unit[0] != '\0';
+}
+
+int cone_io_hdf5_vector(hid_t group, const char *name, double vector[3]) {
+  const hid_t handle = H5Aopen_by_name(group, name, "vector", H5P_DEFAULT, H5P_DEFAULT);
+  const hid_t space = H5Aget_space(handle);
+  const int is_read =
+      H5Sget_simple_extent_npoints(space) == 3 && H5Aread(handle, H5T_NATIVE_DOUBLE, vector) >= 0;
+  (void)H5Sclose(space);
+  (void)H5Aclose(handle);
+  return is_read;
+}
+
 cone_status cone_io_hdf5_angles(hid_t group, const char *name, double **angles, int64_t *count,
                                 cone_error *error) {
   char unit[CONE_IO_HDF5_TEXT_SIZE];
   read_unit(group, name, unit);
   const int radians = cone_io_starts_with(unit, "rad");
-  if (unit[0] && !radians && !cone_io_starts_with(unit, "deg")) {
+  if (unit[0] && !radians && !cone_io_starts_with(unit, "deg") && strcmp(unit, "\xC2\xB0") != 0) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT, "%s: \"%s\" is no unit of angle", name,
                           unit);
   }

@@ -35,6 +35,11 @@ cone_status cone_io_hdf5_number(hid_t group, const char *name, double *value, co
 cone_status cone_io_hdf5_length(hid_t group, const char *name, const char *unit, double *value,
                                 cone_error *error);
 
+int cone_io_hdf5_has_unit(hid_t group, const char *name);
+
+/* Reads the attribute `vector` of a NeXus transformation. Returns 0 if there is none. */
+int cone_io_hdf5_vector(hid_t group, const char *name, double vector[3]);
+
 /* The millimetres in that unit, or NaN. */
 double cone_io_hdf5_millimetres(hid_t group, const char *name, const char *unit);
 

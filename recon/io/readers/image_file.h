@@ -25,6 +25,7 @@ typedef struct cone_io_image_file {
   int whole_views;      /* nonzero if a band of rows costs as much to read as the whole view */
   int64_t read_memory;  /* bytes that one call of `read` needs for itself */
   double open_beam;     /* see cone_io_stack; if left 0, uint16 pixels get 65535 */
+  double white_level;   /* see cone_io_stack */
   int64_t border;       /* see cone_io_stack */
   char *data_path;      /* from malloc, if the pixels are in a file of their own */
   void *state;          /* the format's own */

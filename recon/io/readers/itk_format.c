@@ -105,7 +105,7 @@ static cone_status fill_scratch(const cone_io_image_file *file, int scratch, con
 
 static cone_status unpack(const cone_io_image_file *file, int *descriptor, cone_error *error) {
   int scratch = -1;
-  CONE_TRY(cone_io_open_scratch(all_bytes(file), &scratch, error));
+  CONE_TRY(cone_io_open_scratch(all_bytes(file), file->whole_views, &scratch, error));
   const cone_status status = fill_scratch(file, scratch, error);
   if (status == CONE_OK) {
     *descriptor = scratch;

@@ -22,8 +22,9 @@ typedef struct cone_io_stack {
   const char *const *files; /* all that it reads, owned by the stack */
   int64_t file_count;
   cone_pixel_type stored_type; /* in the files; all but uint16 is delivered as float32 */
-  double open_beam; /* the level that rtkfdk assumes for this format; 0 for line integrals */
-  int64_t border;   /* pixels at each edge that rtkfdk drops for this format */
+  double open_beam;   /* the level that rtkfdk assumes for this format; 0 for line integrals */
+  double white_level; /* if the files say that 0 is white, the value that is black; else 0 */
+  int64_t border;     /* pixels at each edge that rtkfdk drops for this format */
   cone_allocator allocator;  /* for the buffers of reads, and of the steps that wrap it */
   void (*close)(void *user); /* frees source.user */
 } cone_io_stack;

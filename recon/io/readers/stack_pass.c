@@ -14,8 +14,9 @@ typedef struct running_pass {
 static cone_status measure_view(void *user, int64_t index, int32_t worker, cone_error *error) {
   const running_pass *run = user;
   const cone_io_stack_pass *pass = run->pass;
-  const int64_t view =
-      pass->views ? pass->views[index] : index * run->stack->view_count / pass->count;
+  const int64_t view = pass->views            ? pass->views[index]
+                       : pass->is_consecutive ? pass->first + index
+                                              : index * run->stack->view_count / pass->count;
   float *pixels = run->buffers + worker * run->view_pixels;
   CONE_TRY(cone_io_stack_read_view(run->stack, view, pixels, error));
   return pass->measure(pass->user, index, view, pixels, error);

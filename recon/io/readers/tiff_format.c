@@ -14,6 +14,8 @@
 #include "recon/io/files/files.h"
 #include "recon/io/readers/image_file.h"
 #include "recon/io/readers/packed.h"
+#include "recon/io/readers/stack.h"
+#include "recon/io/text/text.h"
 
 #define MM_PER_INCH 25.4
 #define MM_PER_CM 10.0
@@ -27,6 +29,8 @@ typedef struct tiff_page {
 
 typedef struct tiff_file {
   int swapped;
+  cone_pixel_type stored_type;
+  double slope, intercept; /* of ImageJ's calibration; the slope is 0 if there is none */
   int64_t page_count;
   tiff_page pages[];
 } tiff_file;
@@ -240,12 +244,60 @@ static cone_status add_imagej_pages(const tiff_reader *reader, cone_io_image_fil
   return CONE_OK;
 }
 
+/* Leaves *value as it is if the description has no such line. `key` is like "\nc0=". */
+static void read_imagej_number(const char *description, const char *key, double *value) {
+  const char *found = strstr(description, key);
+  if (found) {
+    found += strlen(key);
+    (void)cone_io_span_number((cone_io_span){found, (int)strcspn(found, "\n")}, value);
+  }
+}
+
+/* ImageJ stores signed 16-bit pixels as unsigned ones, with the straight line c0 + c1 x back to
+ * them. conebeam's own 16-bit volumes have such a line too, and are read as their levels. */
+static cone_status find_calibration(TIFF *tiff, tiff_file *state, cone_error *error) {
+  const char *description = NULL;
+  double function = -1, intercept = 0, slope = 1;
+  if (TIFFGetField(tiff, TIFFTAG_IMAGEDESCRIPTION, &description) &&
+      cone_io_starts_with(description, "ImageJ=") && !strstr(description, "\nconebeam_version=")) {
+    read_imagej_number(description, "\ncf=", &function);
+    read_imagej_number(description, "\nc0=", &intercept);
+    read_imagej_number(description, "\nc1=", &slope);
+  }
+  if (function > 0) {
+    return cone_error_set(error, CONE_UNSUPPORTED,
+                          "ImageJ's calibration cf=%g is no straight line; convert it to 32-bit",
+                          function);
+  }
+  state->slope = slope == 1 && intercept == 0 ? 0 : slope;
+  state->intercept = intercept;
+  return CONE_OK;
+}
+
+/* Sets the type that reading gives, and what the tags say about the pixels' meaning. */
+static void describe_values(int zero_is_white, cone_io_image_file *file) {
+  tiff_file *state = file->state;
+  state->stored_type = file->type;
+  if (state->slope == 0) {
+    file->white_level = !zero_is_white              ? 0
+                        : file->type == CONE_UINT8  ? UINT8_MAX
+                        : file->type == CONE_UINT16 ? UINT16_MAX
+                                                    : 0;
+  } else if (file->type == CONE_UINT16 && state->slope == 1 && state->intercept == INT16_MIN) {
+    file->type = CONE_INT16;
+  } else {
+    file->read_memory += file->grid.size[0] * file->grid.size[1] * cone_pixel_size(file->type);
+    file->type = CONE_FLOAT32;
+  }
+}
+
 static cone_status add_pages(tiff_reader *reader, cone_io_image_file *file, cone_error *error) {
   TIFF *tiff = reader->tiff;
   if (!(file->state = calloc(1, sizeof(tiff_file)))) {
     return cone_io_out_of_memory(error);
   }
   ((tiff_file *)file->state)->swapped = TIFFIsByteSwapped(tiff);
+  CONE_TRY(find_calibration(tiff, file->state, error));
   file->grid.size[2] = 1;
   for (;;) {
     const int is_thumbnail =
@@ -269,11 +321,12 @@ static cone_status open_tiff(cone_io_image_file *file, cone_error *error) {
   tiff_reader reader = {0};
   CONE_TRY(start_reader(file->path, "rmc", MAX_TAG_BYTES, &reader, error));
   cone_status status = CONE_OK;
-  if (short_tag(reader.tiff, TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISBLACK) == PHOTOMETRIC_PALETTE) {
+  const uint16_t photometric = short_tag(reader.tiff, TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISBLACK);
+  if (photometric == PHOTOMETRIC_PALETTE) {
     file->format = &cone_io_itk_format; /* which looks the pixels up */
     status = file->format->open(file, error);
-  } else {
-    status = add_pages(&reader, file, error);
+  } else if ((status = add_pages(&reader, file, error)) == CONE_OK) {
+    describe_values(photometric == PHOTOMETRIC_MINISWHITE, file);
   }
   TIFFClose(reader.tiff);
   return status;
@@ -352,8 +405,8 @@ static void reverse_rows(char *pixels, int64_t rows, int64_t row_bytes) {
   }
 }
 
-static cone_status read_tiff(const cone_io_image_file *file, const cone_region *region,
-                             void *pixels, cone_error *error) {
+static cone_status read_upright(const cone_io_image_file *file, const cone_region *region,
+                                void *pixels, cone_error *error) {
   const tiff_page *page = &((const tiff_file *)file->state)->pages[region->first[2]];
   cone_region stored = *region;
   if (page->bottom_up) {
@@ -364,6 +417,34 @@ static cone_status read_tiff(const cone_io_image_file *file, const cone_region *
     reverse_rows(pixels, region->size[1], region->size[0] * cone_pixel_size(file->type));
   }
   return CONE_OK;
+}
+
+static cone_status read_tiff(const cone_io_image_file *file, const cone_region *region,
+                             void *pixels, cone_error *error) {
+  const tiff_file *state = file->state;
+  const int64_t count = region->size[0] * region->size[1];
+  if (state->slope == 0 || file->type == CONE_INT16) {
+    CONE_TRY(read_upright(file, region, pixels, error));
+    for (int64_t index = 0; state->slope != 0 && index < count; ++index) {
+      ((int16_t *)pixels)[index] = (int16_t)(((const uint16_t *)pixels)[index] + INT16_MIN);
+    }
+    return CONE_OK;
+  }
+  cone_io_image_file as_stored = *file;
+  as_stored.type = state->stored_type;
+  void *stored =
+      cone_hal_allocate(&file->allocator, count * cone_pixel_size(as_stored.type), error);
+  const cone_status status =
+      stored ? read_upright(&as_stored, region, stored, error) : CONE_OUT_OF_MEMORY;
+  if (status == CONE_OK) {
+    float *values = pixels;
+    cone_io_to_floats(stored, as_stored.type, count, values);
+    for (int64_t index = 0; index < count; ++index) {
+      values[index] = (float)(state->intercept + state->slope * values[index]);
+    }
+  }
+  cone_hal_release(&file->allocator, stored);
+  return status;
 }
 
 const cone_io_image_format cone_io_tiff_format = {

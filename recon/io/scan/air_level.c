@@ -1,9 +1,9 @@
 #include "recon/io/scan/air_level.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 #include "hal/base.h"
+#include "recon/io/flats/blocks.h"
 #include "recon/io/readers/stack_pass.h"
 
 enum { SAMPLED_VIEWS = 9, BLOCKS_A_SIDE = 32, BLOCKS = BLOCKS_A_SIDE * BLOCKS_A_SIDE };
@@ -12,12 +12,15 @@ enum { SAMPLED_VIEWS = 9, BLOCKS_A_SIDE = 32, BLOCKS = BLOCKS_A_SIDE * BLOCKS_A_
 #define TOP_QUANTILE 0.98
 /* Blocks within this share of the top are air. */
 #define AIR_BAND 0.95
+/* The air's levels in the views are in doubt if they differ by this factor. */
+#define WIDEST_SPREAD 1.25
+/* An edge is inside the object if each of its strips is brighter than the next by this share. A
+ * heel effect of 10 % across the detector gives half of it. */
+#define LEAST_RISE 0.003
+#define LEAST_SIGNIFICANCE 4.0 /* standard errors */
 
-static int compare_doubles(const void *left, const void *right) {
-  const double a = *(const double *)left;
-  const double b = *(const double *)right;
-  return (a > b) - (a < b);
-}
+/* Each of the four edges is cut into pieces along its length, and each piece into strips. */
+enum { EDGES = 4, PIECES = 4, STRIPS = 4, STRIPS_A_SIDE = 64 };
 
 static double block_mean(const float *view, const int64_t size[2], const int64_t blocks[2],
                          int64_t across, int64_t down) {
@@ -56,7 +59,7 @@ static double air_of_view(const float *view, const int64_t size[2], double *edge
     return 0;
   }
   *edge_excess += counts[1] ? sums[1] / (double)counts[1] - sums[0] / (double)counts[0] : 0;
-  qsort(means, (size_t)counts[0], sizeof *means, compare_doubles);
+  (void)cone_io_median(means, counts[0]); /* which sorts them */
   const int64_t top = (int64_t)(TOP_QUANTILE * (double)(counts[0] - 1));
   int64_t first = top;
   while (first > 0 && means[first - 1] >= AIR_BAND * means[top]) {
@@ -65,28 +68,104 @@ static double air_of_view(const float *view, const int64_t size[2], double *edge
   return means[(first + counts[0]) / 2];
 }
 
+double cone_io_air_in_view(const float *view, const int64_t size[2]) {
+  return air_of_view(view, size, &(double){0});
+}
+
 typedef struct air_measures {
   const int64_t *size;
+  int64_t count;
   double levels[SAMPLED_VIEWS];
   double edge_excess;
+  double strips[EDGES][PIECES][SAMPLED_VIEWS][STRIPS]; /* from the edge inwards */
 } air_measures;
 
-static cone_status measure_view(void *user, int64_t index, int64_t view, const float *pixels,
+/* Edges 0 and 1 are the first and the last column, and edges 2 and 3 the rows. */
+static void measure_strips(const float *pixels, int64_t index, int edge, air_measures *found) {
+  const int across = edge / 2;
+  int64_t blocks[2], at[2];
+  blocks[across] = cone_min(found->size[across], STRIPS_A_SIDE);
+  blocks[1 - across] = cone_min(found->size[1 - across], PIECES);
+  for (int64_t piece = 0; blocks[across] >= 2 * (int64_t)STRIPS && piece < blocks[1 - across];
+       ++piece) {
+    for (int64_t strip = 0; strip < STRIPS; ++strip) {
+      at[across] = edge % 2 ? blocks[across] - 1 - strip : strip;
+      at[1 - across] = piece;
+      found->strips[edge][piece][index][strip] =
+          block_mean(pixels, found->size, blocks, at[0], at[1]);
+    }
+  }
+}
+
+static cone_status measure_view(void *user, int64_t index, int64_t view, float *pixels,
                                 cone_error *error) {
   (void)view, (void)error;
   air_measures *found = user;
   found->levels[index] = air_of_view(pixels, found->size, &found->edge_excess);
+  for (int edge = 0; edge < EDGES; ++edge) {
+    measure_strips(pixels, index, edge, found);
+  }
   return CONE_OK;
+}
+
+/* What one piece of an edge shows over all views. */
+typedef struct piece_of_edge {
+  double level;       /* of its outer strip */
+  double rise;        /* from the inner strip to the outer */
+  int rises_steadily; /* in every step, and beyond the noise */
+} piece_of_edge;
+
+static piece_of_edge describe_piece(const air_measures *found, int edge, int piece) {
+  const double count = (double)found->count;
+  double means[STRIPS] = {0}, squares = 0;
+  for (int64_t view = 0; view < found->count; ++view) {
+    const double *strips = found->strips[edge][piece][view];
+    for (int strip = 0; strip < STRIPS; ++strip) {
+      means[strip] += strips[strip] / count;
+    }
+    squares += (strips[0] - strips[STRIPS - 1]) * (strips[0] - strips[STRIPS - 1]) / count;
+  }
+  piece_of_edge result = {means[0], means[0] - means[STRIPS - 1], 0};
+  const double variance = fmax(squares - result.rise * result.rise, 0) / count;
+  result.rises_steadily = result.rise > LEAST_SIGNIFICANCE * sqrt(variance);
+  for (int strip = 1; strip < STRIPS; ++strip) {
+    result.rises_steadily &= means[strip - 1] > (1 + LEAST_RISE) * means[strip];
+  }
+  return result;
+}
+
+/* Air is level, or fades towards the edges. A beam that is uneven from side to side also rises
+ * towards one edge, but then falls as much towards the other. */
+static int is_hidden(const air_measures *found, int first_edge, double level) {
+  piece_of_edge brightest = {0}, opposite = {0};
+  for (int edge = first_edge; edge < first_edge + 2; ++edge) {
+    for (int piece = 0; piece < PIECES; ++piece) {
+      const piece_of_edge each = describe_piece(found, edge, piece);
+      if (each.level > brightest.level) {
+        brightest = each;
+        opposite = describe_piece(found, edge ^ 1, piece);
+      }
+    }
+  }
+  return brightest.rises_steadily && brightest.level >= AIR_BAND * level &&
+         opposite.rise > -brightest.rise / 2;
 }
 
 cone_status cone_io_measure_air_level(const cone_io_stack *stack, cone_io_air *air,
                                       cone_error *error) {
-  air_measures found = {.size = stack->detector.size};
   const int64_t count = cone_min(stack->view_count, SAMPLED_VIEWS);
+  air_measures found = {.size = stack->detector.size, .count = count};
   CONE_TRY(cone_io_run_pass(
       stack, &(cone_io_stack_pass){.measure = measure_view, .user = &found, .count = count},
       error));
-  qsort(found.levels, (size_t)count, sizeof *found.levels, compare_doubles);
-  *air = (cone_io_air){found.levels[count / 2], found.edge_excess > 0};
+  *air = (cone_io_air){.level = cone_io_median(found.levels, count),
+                       .bright_edges = found.edge_excess > 0};
+  /* The darkest and the brightest view do not count, since one may be blank. */
+  const int64_t skipped = count / (SAMPLED_VIEWS / 2 + 1);
+  if (is_hidden(&found, 0, air->level) || is_hidden(&found, 2, air->level)) {
+    air->doubt = CONE_IO_AIR_IS_HIDDEN;
+  } else if (found.levels[count - 1 - skipped] > WIDEST_SPREAD * found.levels[skipped]) {
+    air->doubt = CONE_IO_AIR_VARIES;
+  }
   return CONE_OK;
 }

@@ -35,6 +35,14 @@ void cone_io_scan_release(const cone_io_scan *scan, const void *array) {
   cone_hal_release(&scan->allocator, (void *)array);
 }
 
+int64_t cone_io_scan_bytes(const cone_io_scan *scan) {
+  const cone_corrections *corrections = &scan->corrections;
+  const int64_t images = (corrections->flats ? corrections->flat_count : 0) +
+                         (corrections->dark != NULL) + (corrections->rings != NULL);
+  const int64_t pixel_bytes = images * (int64_t)sizeof(float) + (corrections->defects != NULL);
+  return pixel_bytes * scan->stack.detector.size[0] * scan->stack.detector.size[1];
+}
+
 void cone_io_scan_drop_flats(cone_io_scan *scan) {
   cone_corrections *corrections = &scan->corrections;
   cone_io_scan_release(scan, corrections->open_beams);
@@ -83,11 +91,29 @@ static void shrink_defects(const shrinking *plan, uint8_t *defects) {
   }
 }
 
-static void shrink_corrections(const shrinking *plan, const cone_corrections *corrections) {
+/* Moves an array into a smaller one, so that its memory is given back. */
+static const void *refit(const cone_io_scan *scan, const void *array, int64_t bytes) {
+  void *smaller = array ? cone_hal_allocate(&scan->allocator, (size_t)bytes, NULL) : NULL;
+  if (!smaller) {
+    return array;
+  }
+  memcpy(smaller, array, (size_t)bytes);
+  cone_io_scan_release(scan, array);
+  return smaller;
+}
+
+static void shrink_corrections(const shrinking *plan, cone_io_scan *scan) {
+  cone_corrections *corrections = &scan->corrections;
+  const int64_t pixels = plan->new_size[0] * plan->new_size[1],
+                bytes = pixels * (int64_t)sizeof(float);
   shrink_images(plan, (float *)corrections->dark, 1);
   shrink_images(plan, (float *)corrections->flats, corrections->flat_count);
   shrink_images(plan, (float *)corrections->rings, 1);
   shrink_defects(plan, (uint8_t *)corrections->defects);
+  corrections->dark = refit(scan, corrections->dark, bytes);
+  corrections->flats = refit(scan, corrections->flats, bytes * corrections->flat_count);
+  corrections->rings = refit(scan, corrections->rings, bytes);
+  corrections->defects = refit(scan, corrections->defects, pixels);
 }
 
 static void drop_first(const double *values, int64_t dropped, int64_t kept) {
@@ -152,7 +178,7 @@ cone_status cone_io_scan_crop(cone_io_scan *scan, const int64_t lower[3], const 
                           {size[0], size[1]},
                           {lower[0], lower[1]},
                           {1, 1}};
-  shrink_corrections(&plan, &scan->corrections);
+  shrink_corrections(&plan, scan);
   drop_first(scan->corrections.open_beams, lower[2], views);
   drop_first(scan->corrections.flat_positions, lower[2], views);
   if (views != old.view_count && cone_geometry_view_count(scan->geometry) == old.view_count) {
@@ -171,6 +197,6 @@ cone_status cone_io_scan_bin(cone_io_scan *scan, const int64_t factors[3], cone_
   const int64_t *size = scan->stack.detector.size;
   const shrinking plan = {
       {old.size[0], old.size[1]}, {size[0], size[1]}, {0, 0}, {factors[0], factors[1]}};
-  shrink_corrections(&plan, &scan->corrections);
+  shrink_corrections(&plan, scan);
   return CONE_OK;
 }

@@ -31,7 +31,9 @@ typedef struct cone_io_scan {
   int centre_known;   /* zero if the metadata give no offset of the rotation axis */
   cone_io_turntable_settings turntable;
   cone_io_file_list metadata_files; /* inputs besides stack.files */
-  cone_allocator allocator;         /* zero is malloc */
+  cone_logger logger;
+  int is_inverted;          /* nonzero if its TIFF files store the brightest reading as 0 */
+  cone_allocator allocator; /* zero is malloc */
 } cone_io_scan;
 
 /* Accepts a zeroed scan, and leaves one. */
@@ -47,6 +49,13 @@ void *cone_io_scan_allocate(const cone_io_scan *scan, int64_t count, size_t size
 
 /* Releases such an array. Accepts NULL. */
 void cone_io_scan_release(const cone_io_scan *scan, const void *array);
+
+/* The program may take 100 MB besides its budget. This much of that is not code, and goes towards
+ * what is held outside a filter or an estimate. */
+#define CONE_IO_ALLOWANCE (INT64_C(24) << 20)
+
+/* The memory that the images of its corrections take. */
+int64_t cone_io_scan_bytes(const cone_io_scan *scan);
 
 /* Frees a scan's flats, and the levels of single views, which were relative to them. */
 void cone_io_scan_drop_flats(cone_io_scan *scan);

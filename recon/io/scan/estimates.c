@@ -7,8 +7,8 @@
 #include "recon/base/log.h"
 #include "recon/io/files/files.h"
 #include "recon/io/scan/half_fan_test.h"
+#include "recon/io/scan/open_beams.h"
 #include "recon/io/scan/scan.h"
-#include "recon/io/scan/stack_steps.h"
 
 cone_status cone_scan_estimate_open_beams(cone_scan *scan, cone_error *error) {
   const cone_options *given = scan->options;
@@ -24,7 +24,8 @@ cone_status cone_scan_estimate_open_beams(cone_scan *scan, cone_error *error) {
   data->corrections.open_beams = levels;
   const cone_status status =
       cone_io_is_first(&scan->host)
-          ? cone_io_stack_estimate_open_beams(&data->stack, scan->settings.threads, levels, error)
+          ? cone_io_estimate_open_beams(&data->stack, &data->corrections, scan->settings.threads,
+                                        scan->settings.host_memory, levels, error)
           : CONE_OK;
   return cone_io_blame("`i0` 0", cone_io_share(&scan->host, status, levels, bytes, error), error);
 }

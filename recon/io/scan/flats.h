@@ -11,7 +11,7 @@
 
 CONE_BEGIN_DECLARATIONS
 
-/* Makes the mean of all frames the scan's image of that kind, in place of any that it has. The
+/* Makes the mean of the frames the scan's image of that kind, in place of any that it has. The
  * frames must have the size of the scan's views. A flat or a dark turns the logarithm on. */
 cone_status cone_io_scan_set_flats(cone_io_scan *scan, cone_io_flat_kind kind,
                                    const cone_io_stack *frames, cone_error *error);
@@ -28,6 +28,16 @@ cone_status cone_io_scan_set_polynomial(cone_io_scan *scan, const double *terms,
 /* Stores the mean of `count` frames, from `first` on, times `scale`. */
 cone_status cone_io_average_frames(const cone_io_stack *frames, int64_t first, int64_t count,
                                    double scale, float *mean, cone_error *error);
+
+/* The mean of such frames, without the few that differ from the rest. See flats/agreement.h. */
+cone_status cone_io_average_flats(const cone_io_scan *scan, cone_io_flat_kind kind,
+                                  const cone_io_stack *frames, int64_t first, int64_t count,
+                                  float *mean, cone_error *error);
+
+/* Opens files of flats or darks, inverted if the scan's views are. Close the stack after a failure
+ * too. */
+cone_status cone_io_open_flats(const cone_io_scan *scan, char *const *paths, int64_t count,
+                               cone_io_stack *frames, cone_error *error);
 
 /* Fails, naming a file, unless the frames have the size of the scan's views. */
 cone_status cone_io_check_flat_size(const cone_io_scan *scan, const cone_io_stack *frames,

@@ -56,7 +56,7 @@ static int sides_are_clear(const side_test *test, int64_t view, const float *pix
 }
 
 /* Ends the pass at the first view in which the object reaches a side. */
-static cone_status test_view(void *user, int64_t index, int64_t view, const float *pixels,
+static cone_status test_view(void *user, int64_t index, int64_t view, float *pixels,
                              cone_error *error) {
   (void)index, (void)error;
   side_test *test = user;

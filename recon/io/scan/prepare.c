@@ -8,6 +8,8 @@
 #include "hal/os/system.h"
 #include "recon/io/scan/scan.h"
 
+enum { READING_SHARE = 4 }; /* reading gets at most this part of the memory budget */
+
 static cone_status take_steps(cone_scan *scan, int is_preparing, cone_error *error) {
   if (!is_preparing) {
     CONE_TRY(cone_scan_open_views(scan, error));
@@ -33,9 +35,26 @@ static cone_status take_steps(cone_scan *scan, int is_preparing, cone_error *err
   return cone_scan_follow_field(scan, error);
 }
 
+/* The estimates do not know what a read holds for itself, such as a view before it is binned, nor
+ * what the scan holds. So they get fewer threads and less memory. */
+static void leave_room_for_reading(cone_scan *scan) {
+  cone_fdk_settings *settings = &scan->settings;
+  const int64_t budget = settings->host_memory, each = cone_max(scan->data.stack.read_memory, 1);
+  if (budget > 0) {
+    const int64_t threads = settings->threads > 0 ? settings->threads : cone_hal_processors();
+    const int64_t room = budget / READING_SHARE + CONE_IO_ALLOWANCE / 2;
+    settings->threads = (int32_t)cone_max(cone_min(room / each, threads), 1);
+    const int64_t held = settings->threads * each + cone_io_scan_bytes(&scan->data);
+    settings->host_memory = cone_max(budget - cone_max(held - CONE_IO_ALLOWANCE, 0), 1);
+  }
+}
+
 static cone_status advance(cone_scan *scan, int is_preparing, cone_error *error) {
   const double start = cone_hal_now();
   cone_scan_set_filter(scan);
+  if (is_preparing) {
+    leave_room_for_reading(scan);
+  }
   cone_status status = take_steps(scan, is_preparing, error);
   if (!scan->host.failure_is_agreed) {
     status = cone_io_agree(&scan->host, status, error);

@@ -64,12 +64,10 @@ cone_status cone_scan_set_levels(cone_scan *scan, cone_error *error) {
     corrections->logarithm = 1;
     corrections->open_beam = data->stack.open_beam;
   }
-  if (given->i0.given) {
+  corrections->logarithm |= given->i0.given;
+  if (given->i0.value > 0) {
     /* A level that the user gives replaces all that a folder had to say about the open beam. */
     cone_io_scan_drop_flats(data);
-    corrections->logarithm = 1;
-  }
-  if (given->i0.value > 0) {
     corrections->open_beam = given->i0.value;
   }
   if (given->idark.given) {

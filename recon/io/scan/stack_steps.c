@@ -314,3 +314,22 @@ cone_status cone_io_stack_remove_scatter(cone_io_stack *stack, const cone_io_sca
   stack->read_memory += box_memory(stack, 1);
   return CONE_OK;
 }
+
+static cone_status read_inverted(void *user, const cone_region *region, void *pixels,
+                                 cone_error *error) {
+  const step *self = user;
+  const cone_source *source = &self->inner.source;
+  CONE_TRY(source->read(source->user, region, pixels, error));
+  for (int64_t index = 0; index < region->size[0] * region->size[1]; ++index) {
+    const double stored = source->type == CONE_UINT16 ? (double)((uint16_t *)pixels)[index]
+                                                      : ((float *)pixels)[index];
+    store(self, pixels, index, self->inner.white_level - stored);
+  }
+  return CONE_OK;
+}
+
+cone_status cone_io_stack_invert(cone_io_stack *stack, cone_error *error) {
+  CONE_TRY(wrap(stack, (step){0}, read_inverted, error));
+  stack->white_level = 0;
+  return CONE_OK;
+}

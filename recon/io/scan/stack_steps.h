@@ -35,10 +35,8 @@ typedef struct cone_io_scatter {
 cone_status cone_io_stack_remove_scatter(cone_io_stack *stack, const cone_io_scatter *scatter,
                                          cone_error *error);
 
-/* Not a step: reads every view, and sets levels[view] to the peak near the bright end of its
- * histogram. `threads` may be 0, for all processors. */
-cone_status cone_io_stack_estimate_open_beams(const cone_io_stack *stack, int32_t threads,
-                                              double *levels, cone_error *error);
+/* Turns each reading x into stack->white_level - x. */
+cone_status cone_io_stack_invert(cone_io_stack *stack, cone_error *error);
 
 CONE_END_DECLARATIONS
 

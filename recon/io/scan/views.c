@@ -4,6 +4,7 @@
 #include "hal/base.h"
 #include "recon/base/log.h"
 #include "recon/io/files/files.h"
+#include "recon/io/flats/polarity.h"
 #include "recon/io/readers/file_stack.h"
 #include "recon/io/scan/scan.h"
 #include "recon/io/scanners/folder.h"
@@ -22,6 +23,7 @@ static cone_io_folder_options get_folder_options(const cone_scan *scan) {
       .horizontal_axis = given->axis.value == CONE_AXIS_HORIZONTAL,
       .clockwise = given->clockwise.given,
       .counterclockwise = given->counterclockwise.given,
+      .mirror = given->mirror.given,
       .arc = optional(&given->arc),
       .first_angle = optional(&given->first_angle),
       .axis_offset = optional(&given->axis_offset),
@@ -31,8 +33,11 @@ static cone_io_folder_options get_folder_options(const cone_scan *scan) {
       .geometry_path = given->geometry.text,
       .pattern = cone_options_pattern(given),
       .ignored = given->ignore.text,
-      .open_beam_given = given->i0.given || given->flat.given || given->nolineint.given,
+      .levels_given = {given->i0.value > 0, given->idark.given},
+      .measures_levels = given->i0.given && given->i0.value == 0,
+      .open_beam_given = given->i0.value > 0 || given->flat.given || given->nolineint.given,
       .dark_given = given->idark.given || given->dark.given || given->nolineint.given,
+      .are_line_integrals = given->nolineint.given,
       .growing = given->watch.given,
       .view_count = (int64_t)given->watch_views.value,
       .allocator = scan->host.lent.allocator,
@@ -72,7 +77,7 @@ static cone_status open_listed(cone_scan *scan, const cone_io_file_list *list, c
            (long long)stack->detector.size[0], (long long)stack->detector.size[1],
            cone_io_type_name(stack->stored_type), paths[0], list->count > 1 ? " to " : "",
            list->count > 1 ? cone_io_base_name(paths[list->count - 1]) : "");
-  return CONE_OK;
+  return given->nolineint.given ? CONE_OK : cone_io_scan_settle_polarity(&scan->data, 0, error);
 }
 
 static cone_status open_named_views(cone_scan *scan, cone_error *error) {
@@ -86,8 +91,10 @@ static cone_status open_named_views(cone_scan *scan, cone_error *error) {
 static cone_status open_named_geometry(cone_scan *scan, cone_error *error) {
   const char *path = scan->options->geometry.text;
   cone_io_scan *data = &scan->data;
-  *data =
-      (cone_io_scan){.format = "RTK", .centre_known = 1, .allocator = scan->host.lent.allocator};
+  *data = (cone_io_scan){.format = "RTK",
+                         .centre_known = 1,
+                         .logger = scan->host.logger,
+                         .allocator = scan->host.lent.allocator};
   cone_default_corrections(&data->corrections);
   CONE_TRY(cone_geometry_read_rtk_xml(path, &data->geometry, error));
   return cone_io_scan_add_file(data, path, error);

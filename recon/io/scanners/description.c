@@ -10,8 +10,9 @@
 #include "hal/base.h"
 #include "recon/io/files/bytes.h"
 #include "recon/io/files/files.h"
+#include "recon/io/text/angle_list.h"
 #include "recon/io/text/table.h"
-#include "recon/io/text/view_lists.h"
+#include "recon/io/text/vector_list.h"
 
 const char *cone_io_description_file(const cone_io_description *description, const char *name) {
   for (int64_t k = 0; k < description->files.count; ++k) {
@@ -32,28 +33,57 @@ cone_status cone_io_description_load(cone_io_description *description, const cha
   return CONE_OK;
 }
 
+static cone_status load_list_text(cone_io_description *description, const char *path,
+                                  cone_error *error) {
+  free((void *)description->list_text.start);
+  description->list_text = (cone_io_span){0};
+  return cone_io_description_load(description, path, CONE_IO_MAX_TABLE_BYTES,
+                                  &description->list_text, error);
+}
+
 cone_status cone_io_description_load_angles(cone_io_description *description, const char *path,
                                             cone_error *error) {
-  cone_io_span text = {0};
-  CONE_TRY(cone_io_description_load(description, path, CONE_IO_MAX_TABLE_BYTES, &text, error));
+  CONE_TRY(load_list_text(description, path, error));
   free(description->angles);
-  const cone_status status =
-      cone_io_parse_angles(text, &description->angles, &description->listed, error);
-  free((void *)text.start);
-  return cone_io_blame(path, status, error);
+  return cone_io_blame(path,
+                       cone_io_parse_angles(description->list_text, &description->angles,
+                                            &description->listed, error),
+                       error);
 }
 
 static cone_status load_vectors(cone_io_description *description, const char *path,
                                 cone_error *error) {
-  cone_io_span text = {0};
-  CONE_TRY(cone_io_description_load(description, path, CONE_IO_MAX_TABLE_BYTES, &text, error));
+  CONE_TRY(load_list_text(description, path, error));
   free(description->vectors);
   description->vectors_span_image = 0;
   description->pixel_shift[0] = description->pixel_shift[1] = 0;
-  const cone_status status =
-      cone_io_parse_vectors(text, &description->vectors, &description->listed, error);
-  free((void *)text.start);
-  return cone_io_blame(path, status, error);
+  return cone_io_blame(path,
+                       cone_io_parse_vectors(description->list_text, &description->vectors,
+                                             &description->listed, error),
+                       error);
+}
+
+void cone_io_description_settle_angle_unit(cone_io_description *description, const char *name,
+                                           int has_unit) {
+  const cone_io_folder_options *options = description->options;
+  const double range = cone_io_angle_range(description->angles, description->listed);
+  if (!(range > 0 && range <= CONE_IO_LARGEST_ARC_IN_RADIANS) || options->angles_path ||
+      options->vectors_path || options->geometry_path || options->arc.given) {
+    return;
+  }
+  if (has_unit) {
+    cone_warn(description->logger, "unit-in-doubt",
+              "%s: %s covers only %.3g degrees, so its unit may be wrong; `arc` or `angles` "
+              "replaces it",
+              description->path, name, range);
+    return;
+  }
+  cone_notice(description->logger, "angles-in-radians",
+              "%s: %s has no unit and covers %.3g, so it is taken as radians", description->path,
+              name, range);
+  for (int64_t view = 0; view < description->listed; ++view) {
+    description->angles[view] *= 180 / CONE_PI;
+  }
 }
 
 cone_status cone_io_description_load_geometry(cone_io_description *description, const char *path,
@@ -99,7 +129,7 @@ cone_status cone_io_description_refuse(const cone_io_description *description, c
     return CONE_OK;
   }
   return cone_error_set(error, CONE_UNSUPPORTED,
-                        "%s is not supported; to reconstruct without it, pass --ignore '%s'", what,
+                        "%s is not supported; to reconstruct without it, pass `ignore` '%s'", what,
                         name);
 }
 

@@ -38,6 +38,7 @@ typedef struct cone_io_description {
   double (*view_shifts)[2]; /* added to the turntable's detector shift in each view, or NULL */
   double *angles;           /* or NULL for even steps */
   int64_t listed;           /* how many vectors or angles there are */
+  cone_io_span list_text;   /* of the file that they came from last */
   int lists_loaded;
   double first_angle;
   double angle_step; /* or 0 to spread the views over a turn */
@@ -57,6 +58,9 @@ typedef struct cone_io_scanner {
   cone_io_metadata_parser *parse; /* fills description->metadata before `read`; may be NULL */
   /* The caller puts the name of the metadata file in front of an error. */
   cone_status (*read)(cone_io_description *description, cone_error *error);
+  /* Keys, or "[sections]", that sound like geometry and are none: each between two bars, or NULL */
+  const char *harmless;
+  const char *geometry_section; /* in which every key counts as geometry, or NULL */
   const char *if_several; /* what to add to the refusal of a folder with several scans, or NULL */
 } cone_io_scanner;
 
@@ -73,6 +77,11 @@ cone_status cone_io_description_load(cone_io_description *description, const cha
 /* Replaces the description's angles by those in a file. */
 cone_status cone_io_description_load_angles(cone_io_description *description, const char *path,
                                             cone_error *error);
+
+/* For angles that a file gave under `name`: takes them as radians if they have no unit and cover
+ * too few degrees for a scan. */
+void cone_io_description_settle_angle_unit(cone_io_description *description, const char *name,
+                                           int has_unit);
 
 /* Replaces the scan's geometry by the one in RTK's XML. */
 cone_status cone_io_description_load_geometry(cone_io_description *description, const char *path,

@@ -6,6 +6,7 @@
 #include "recon/io/files/files.h"
 #include "recon/io/scanners/description.h"
 #include "recon/io/scanners/repeated_view.h"
+#include "recon/io/scanners/view_order.h"
 
 #define FULL_TURN 360.0
 
@@ -14,20 +15,20 @@ static const char *turntable_option(const cone_io_folder_options *options) {
   const struct {
     int given;
     const char *name;
-  } flags[] = {{options->source_to_axis > 0, "--sid"},
-               {options->source_to_detector > 0, "--sdd"},
-               {options->horizontal_axis, "--axis"},
-               {options->clockwise, "--clockwise"},
-               {options->counterclockwise, "--counterclockwise"},
-               {options->arc.given, "--arc"},
-               {options->first_angle.given, "--first-angle"},
-               {options->axis_offset.given, "--axis-offset"},
-               {options->axis_tilt.given, "--axis-tilt"},
-               {options->angles_path != NULL, "--angles"}};
+  } settings[] = {{options->source_to_axis > 0, "`sid`"},
+                  {options->source_to_detector > 0, "`sdd`"},
+                  {options->horizontal_axis, "`axis`"},
+                  {options->clockwise, "`clockwise`"},
+                  {options->counterclockwise, "`counterclockwise`"},
+                  {options->arc.given, "`arc`"},
+                  {options->first_angle.given, "`first_angle`"},
+                  {options->axis_offset.given, "`axis_offset`"},
+                  {options->axis_tilt.given, "`axis_tilt`"},
+                  {options->angles_path != NULL, "`angles`"}};
 
-  for (size_t k = 0; k < sizeof flags / sizeof *flags; ++k) {
-    if (flags[k].given) {
-      return flags[k].name;
+  for (size_t k = 0; k < sizeof settings / sizeof *settings; ++k) {
+    if (settings[k].given) {
+      return settings[k].name;
     }
   }
   return NULL;
@@ -59,6 +60,10 @@ static cone_status adopt_vectors(cone_io_description *description, int parallel,
       view->centre[k] += description->pixel_shift[0] * view->column_step[k] +
                          description->pixel_shift[1] * view->row_step[k];
     }
+    double *const parts[] = {view->source, view->centre, view->column_step, view->row_step};
+    for (int part = 0; description->options->mirror && part < 4; ++part) {
+      parts[part][0] = -parts[part][0];
+    }
   }
   cone_geometry_destroy(scan->geometry);
   return cone_geometry_from_vectors(parallel ? CONE_BEAM_PARALLEL : CONE_BEAM_CONE,
@@ -75,10 +80,13 @@ static cone_status follow_list(cone_io_description *description, cone_error *err
                                                                        : description->path;
   const char *unused = turntable_option(options);
   if (!unused && description->vectors && options->pitch[0] > 0) {
-    unused = "--pixel";
+    unused = "`pixel`";
   }
   if (!unused && options->parallel && !options->vectors_path) {
-    unused = "--parallel";
+    unused = "`parallel`";
+  }
+  if (!unused && options->mirror && !description->vectors) {
+    unused = "`mirror`";
   }
   if (unused) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT,
@@ -104,8 +112,8 @@ static cone_status check_turntable(const cone_io_description *description, cone_
   if (missing[0] || missing[1] || missing[2]) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT,
                           "%s: no metadata here give the whole geometry, so it needs%s%s%s",
-                          description->path, missing[0] ? " --sid" : "", missing[1] ? " --sdd" : "",
-                          missing[2] ? " --pixel" : "");
+                          description->path, missing[0] ? " `sid`" : "", missing[1] ? " `sdd`" : "",
+                          missing[2] ? " `pixel`" : "");
   }
   if (!turntable->parallel && turntable->source_to_detector < turntable->source_to_axis) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT,
@@ -152,7 +160,7 @@ static cone_status spread_views(cone_io_description *description, cone_error *er
   int repeats = 0;
   if (options->growing && !description->listed) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT,
-                          "%s: nothing says how many views will come; give --watch-views",
+                          "%s: nothing says how many views will come; give `watch_views`",
                           description->path);
   }
   if (fabs(arc) == FULL_TURN && !options->growing) {
@@ -264,6 +272,9 @@ static cone_status follow_turntable(cone_io_description *description, cone_error
 
 cone_status cone_io_description_make_geometry(cone_io_description *description, cone_error *error) {
   CONE_TRY(cone_io_description_load_lists(description, error));
+  if (!description->scan->geometry || description->options->vectors_path) {
+    CONE_TRY(cone_io_description_pair_list(description, error));
+  }
   const char *path = description->scan->geometry ? NULL : description->options->geometry_path;
   CONE_TRY(description->vectors || description->scan->geometry
                ? follow_list(description, error)

@@ -6,14 +6,18 @@
 #include "recon/io/scan/air_level.h"
 #include "recon/io/scan/flats.h"
 #include "recon/io/scanners/description.h"
-#include "recon/io/scanners/series.h"
+#include "recon/io/scanners/flat_search.h"
 
-static cone_status seek(cone_io_description *description, cone_io_flat_kind kind,
+static cone_status seek(cone_io_description *description, cone_io_flat_kind kind, int is_given,
                         cone_error *error) {
+  if (!description->seek_flats || (is_given && !description->options->levels_given[kind])) {
+    return CONE_OK;
+  }
   cone_io_file_list files = {0};
   cone_status status = cone_io_description_find_flats(description, kind, &files, error);
-  if (status == CONE_OK) {
-    status = cone_io_scan_load_flats(description->scan, kind, &files, error);
+  if (status == CONE_OK && files.count > 0) {
+    cone_io_description_pass_over(description, kind, files.paths[0]);
+    status = is_given ? CONE_OK : cone_io_scan_load_flats(description->scan, kind, &files, error);
   }
   cone_io_file_list_free(&files);
   return status;
@@ -32,13 +36,23 @@ static cone_status take_from_air(cone_io_description *description, cone_error *e
     }
     cone_warn(description->logger, "taken-as-intensities",
               "%s: the views are brightest at their edges, so they are taken as "
-              "intensities; pass --nolineint if they are line integrals",
+              "intensities; pass `nolineint` if they are line integrals",
               description->path);
   }
   if (!(air.level > 0)) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT,
-                          "%s: the views show no open beam; give it with --flat or --i0",
+                          "%s: the views show no open beam; give it with `flat` or `i0`",
                           description->path);
+  }
+  if (air.doubt && !(description->monitor && air.doubt == CONE_IO_AIR_VARIES)) {
+    cone_warn(
+        description->logger, "no-air",
+        "%s: has no flats, and the open beam is guessed as %.6g from views that %s; give it "
+        "with `flat` or `i0`",
+        description->path, air.level,
+        air.doubt == CONE_IO_AIR_VARIES
+            ? "differ much in their brightest parts, as without air or under a flickering source"
+            : "seem to show no air, so the volume would be too light");
   }
   corrections->logarithm = 1;
   corrections->open_beam = air.level;
@@ -73,14 +87,10 @@ cone_status cone_io_description_make_open_beam(cone_io_description *description,
                                                cone_error *error) {
   const cone_io_folder_options *options = description->options;
   cone_corrections *corrections = &description->scan->corrections;
-  if (description->seek_flats && !options->dark_given) {
-    CONE_TRY(seek(description, CONE_IO_DARK, error));
-  }
-  if (options->open_beam_given) {
+  CONE_TRY(seek(description, CONE_IO_DARK, options->dark_given, error));
+  CONE_TRY(seek(description, CONE_IO_FLAT, options->open_beam_given, error));
+  if (options->open_beam_given || options->measures_levels) {
     return CONE_OK;
-  }
-  if (description->seek_flats) {
-    CONE_TRY(seek(description, CONE_IO_FLAT, error));
   }
   if (corrections->flats || description->open_beam > 0) {
     corrections->logarithm = 1;

@@ -8,8 +8,10 @@
 
 #include "hal/base.h"
 #include "recon/io/files/files.h"
+#include "recon/io/flats/polarity.h"
 #include "recon/io/readers/file_stack.h"
 #include "recon/io/scanners/description.h"
+#include "recon/io/scanners/unknown_keys.h"
 
 extern const cone_io_scanner cone_io_nikon, cone_io_skyscan, cone_io_phoenix, cone_io_rx_solutions,
     cone_io_varian, cone_io_nxtomo, cone_io_data_exchange;
@@ -29,6 +31,7 @@ static void free_description(cone_io_description *description) {
   free(description->view_shifts);
   free(description->angles);
   free(description->monitor);
+  free((void *)description->list_text.start);
 }
 
 /* Sets *claimed to the scanner's metadata file among `paths`, or to NULL. */
@@ -117,7 +120,9 @@ static cone_status read_description(cone_io_description *description, const char
   if (scanner->parse) {
     CONE_TRY(parse_metadata(description, scanner, error));
   }
-  return blame(description, scanner->read(description, error), error);
+  CONE_TRY(blame(description, scanner->read(description, error), error));
+  return blame(description, cone_io_description_check_unknown_keys(description, scanner, error),
+               error);
 }
 
 static cone_status check_size(const cone_io_description *description, cone_error *error) {
@@ -146,13 +151,16 @@ static cone_status finish(cone_io_description *description, cone_error *error) {
                                 &description->scan->allocator, stack, error));
   }
   CONE_TRY(check_size(description, error));
+  if (!description->options->are_line_integrals) {
+    CONE_TRY(cone_io_scan_settle_polarity(description->scan, description->options->growing, error));
+  }
   CONE_TRY(cone_io_description_make_geometry(description, error));
   return cone_io_description_make_open_beam(description, error);
 }
 
 cone_status cone_io_folder_open(const char *path, const cone_io_folder_options *options,
                                 cone_io_scan *scan, cone_error *error) {
-  *scan = (cone_io_scan){.allocator = options->allocator};
+  *scan = (cone_io_scan){.allocator = options->allocator, .logger = options->logger};
   cone_io_description description = {.options = options, .scan = scan, .logger = &options->logger};
   cone_status status = read_description(&description, path, error);
   if (status == CONE_OK) {

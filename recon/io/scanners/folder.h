@@ -17,13 +17,14 @@ typedef struct cone_io_optional {
 } cone_io_optional;
 
 /* What the user says, which replaces what the metadata say. Zero says nothing. Lengths are in
- * millimetres and angles in degrees. Messages call these by the command line's names. */
+ * millimetres and angles in degrees. Messages call these by the names of the settings. */
 typedef struct cone_io_folder_options {
   double source_to_axis, source_to_detector;
   double pitch[2];
   int parallel;
   int horizontal_axis;
   int clockwise, counterclockwise; /* how the object turns, seen from above */
+  int mirror; /* nonzero: reflect the geometry, and so the volume, in the plane x = 0 */
   cone_io_optional arc, first_angle;
   cone_io_optional axis_offset; /* pixels from the middle of the image */
   cone_io_optional axis_tilt;
@@ -34,6 +35,10 @@ typedef struct cone_io_folder_options {
   const char *ignored;          /* metadata to pass over and not refuse, separated by commas */
   int open_beam_given;          /* nonzero: the caller sets it, so look for neither flats nor air */
   int dark_given;
+  int are_line_integrals;
+  int levels_given[2]; /* for the flats and the darks: nonzero if a number replaces them */
+  int measures_levels; /* nonzero: the caller measures each view's open beam, so look for flats only
+                        */
   /* Nonzero: the scan is still being taken. The geometry then has all planned views, and the stack
    * only the first file, which must be there. */
   int growing;

@@ -39,11 +39,11 @@ static cone_status read_rtk(cone_io_description *description, cone_error *error)
   }
   if (!options->geometry_path) {
     cone_warn(description->logger, "geometry-file-unused",
-              "%s: is not used, since flags give the geometry", description->path);
+              "%s: is not used, since the settings give the geometry", description->path);
   }
   description->path = description->folder;
   return read_plain(description, error);
 }
 
-const cone_io_scanner cone_io_plain_folder = {"plain images", NULL, NULL, read_plain, NULL};
-const cone_io_scanner cone_io_rtk_folder = {"RTK", claim_rtk, NULL, read_rtk, NULL};
+const cone_io_scanner cone_io_plain_folder = {.name = "plain images", .read = read_plain};
+const cone_io_scanner cone_io_rtk_folder = {.name = "RTK", .claim = claim_rtk, .read = read_rtk};

@@ -60,7 +60,7 @@ typedef struct seam_views {
   float *views;
 } seam_views;
 
-static cone_status keep_view(void *user, int64_t index, int64_t view, const float *pixels,
+static cone_status keep_view(void *user, int64_t index, int64_t view, float *pixels,
                              cone_error *error) {
   (void)view, (void)error;
   const seam_views *seam = user;

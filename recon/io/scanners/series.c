@@ -11,6 +11,7 @@
 #include "recon/io/files/names.h"
 #include "recon/io/files/numbering.h"
 #include "recon/io/readers/image_file.h"
+#include "recon/io/scanners/view_order.h"
 
 /* Fewer files than this are no numbered series, but may be stacks of views. */
 enum { SHORTEST_SERIES = 4 };
@@ -92,7 +93,7 @@ static cone_status take_main_series(cone_io_description *description, cone_io_fi
              !cone_io_names_no_view(images->paths[second.first], path)) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT,
                           "the views could be the images named like %s or those like %s; pick "
-                          "them with --regexp",
+                          "them with `regexp`",
                           cone_io_base_name(path), cone_io_base_name(images->paths[second.first]));
   }
   warn_of_strays(description, images, best);
@@ -121,8 +122,35 @@ static cone_status take_prefixed(cone_io_description *description, const cone_io
   return CONE_OK;
 }
 
+/* Whether the folder has an image that is not named as a flat, a dark or the like. */
+static int may_hold_views(const char *folder) {
+  cone_io_file_list images = {0};
+  int found = 0;
+  (void)cone_io_list(folder, CONE_IO_IMAGES, 0, &images, NULL);
+  for (int64_t k = 0; !found && k < images.count; ++k) {
+    found = !cone_io_names_no_view(images.paths[k], "");
+  }
+  cone_io_file_list_free(&images);
+  return found;
+}
+
+const char *cone_io_only_view_folder(const cone_io_file_list *folders) {
+  const char *found = NULL;
+  for (int64_t k = 0; k < folders->count; ++k) {
+    if (!cone_io_names_no_view(folders->paths[k], "") && may_hold_views(folders->paths[k])) {
+      if (found) {
+        return NULL;
+      }
+      found = folders->paths[k];
+    }
+  }
+  return found;
+}
+
 static const char *view_folder(const cone_io_description *description,
-                               const cone_io_file_list *subfolders, const char *hint) {
+                               const cone_io_file_list *subfolders,
+                               const cone_io_view_hints *hints) {
+  const char *hint = hints->subfolder;
   const char *const hinted[] = {hint, NULL};
   for (const char *const *name = hint ? hinted : VIEW_FOLDERS; *name; ++name) {
     for (int64_t k = 0; k < subfolders->count; ++k) {
@@ -131,7 +159,11 @@ static const char *view_folder(const cone_io_description *description,
       }
     }
   }
-  return description->folder;
+  const char *only =
+      hints->numbered || subfolders->count == 0 || may_hold_views(description->folder)
+          ? NULL
+          : cone_io_only_view_folder(subfolders);
+  return only ? only : description->folder;
 }
 
 static cone_status search(cone_io_description *description, const char *folder, const char *prefix,
@@ -169,8 +201,8 @@ cone_status cone_io_description_find_views(cone_io_description *description,
   cone_io_file_list subfolders = {0};
   cone_status status = cone_io_list(description->folder, CONE_IO_FOLDERS, 0, &subfolders, error);
   if (status == CONE_OK) {
-    status = search(description, view_folder(description, &subfolders, hints->subfolder),
-                    hints->prefix, error);
+    status =
+        search(description, view_folder(description, &subfolders, hints), hints->prefix, error);
   }
   cone_io_file_list_free(&subfolders);
   CONE_TRY(status);
@@ -179,6 +211,10 @@ cone_status cone_io_description_find_views(cone_io_description *description,
   }
   if (options->pattern.by_match || options->pattern.numeric) {
     return CONE_OK;
+  }
+  if (!hints->numbered && !options->growing && !description->listed &&
+      !description->scan->geometry) {
+    CONE_TRY(cone_io_description_order_views(description, error));
   }
   /* Where a list has a row for each file, the numbers in the names may be anything. */
   if (!hints->numbered && description->views.count == description->planned) {
@@ -214,37 +250,4 @@ cone_status cone_io_description_count_views(cone_io_description *description, co
     keep_views(description, description->planned);
   }
   return CONE_OK;
-}
-
-static cone_status add_named(const char *folder, cone_io_flat_kind kind, const char *sample,
-                             cone_io_file_list *files, cone_error *error) {
-  cone_io_file_list images = {0};
-  cone_status status = cone_io_list(folder, CONE_IO_IMAGES, 0, &images, error);
-  for (int64_t k = 0; status == CONE_OK && k < images.count; ++k) {
-    if (cone_io_names_flats(images.paths[k], kind, sample)) {
-      status = cone_io_file_list_add(files, images.paths[k], error);
-    }
-  }
-  cone_io_file_list_free(&images);
-  return status;
-}
-
-cone_status cone_io_description_find_flats(const cone_io_description *description,
-                                           cone_io_flat_kind kind, cone_io_file_list *files,
-                                           cone_error *error) {
-  const char *sample = description->views.paths[0];
-  CONE_TRY(add_named(description->folder, kind, sample, files, error));
-  cone_io_file_list subfolders = {0};
-  cone_status status = cone_io_list(description->folder, CONE_IO_FOLDERS, 0, &subfolders, error);
-  for (int64_t k = 0; status == CONE_OK && k < subfolders.count; ++k) {
-    const char *folder = subfolders.paths[k];
-    const size_t length = strlen(folder);
-    if (strncmp(sample, folder, length) == 0 && sample[length] == '/') {
-      status = add_named(folder, kind, sample, files, error);
-    } else if (cone_io_names_flats(folder, kind, sample)) {
-      status = cone_io_list(folder, CONE_IO_IMAGES, 0, files, error);
-    }
-  }
-  cone_io_file_list_free(&subfolders);
-  return status;
 }

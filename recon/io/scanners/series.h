@@ -27,10 +27,8 @@ cone_status cone_io_description_find_views(cone_io_description *description,
  * dropped if the others, at description->angle_step, make a full turn. */
 cone_status cone_io_description_count_views(cone_io_description *description, cone_error *error);
 
-/* The images of that kind beside the views, in the scan's folder, or in subfolders so named. */
-cone_status cone_io_description_find_flats(const cone_io_description *description,
-                                           cone_io_flat_kind kind, cone_io_file_list *files,
-                                           cone_error *error);
+/* The one of these folders that could hold views, or NULL if there is none or more than one. */
+const char *cone_io_only_view_folder(const cone_io_file_list *folders);
 
 CONE_END_DECLARATIONS
 

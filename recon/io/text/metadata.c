@@ -43,6 +43,7 @@ cone_status cone_io_metadata_add(cone_io_metadata *metadata, const char *section
     return cone_io_out_of_memory(error);
   }
   cone_io_entry *entry = &metadata->entries[metadata->count++];
+  entry->was_asked = 0;
   entry->section = memcpy(block, section, section_size);
   entry->key = memcpy(block + section_size, key, key_size);
   entry->value = memcpy(block + section_size + key_size, value.start, (size_t)value.length);
@@ -59,14 +60,16 @@ void cone_io_metadata_free(cone_io_metadata *metadata) {
 
 const char *cone_io_metadata_text(const cone_io_metadata *metadata, const char *section,
                                   const char *key) {
+  const char *value = NULL;
   for (int64_t k = 0; k < metadata->count; ++k) {
-    const cone_io_entry *entry = &metadata->entries[k];
+    cone_io_entry *entry = &metadata->entries[k];
     if (cone_io_same_name(entry->key, key) &&
         (!section || cone_io_same_name(entry->section, section))) {
-      return entry->value;
+      entry->was_asked = 1;
+      value = value ? value : entry->value;
     }
   }
-  return NULL;
+  return value;
 }
 
 static cone_status read_field(const cone_io_metadata *metadata, const cone_io_field *field,

@@ -19,6 +19,7 @@ typedef struct cone_io_entry {
   char *section; /* from malloc; the other two lie in the same block */
   const char *key;
   const char *value;
+  int was_asked; /* nonzero once cone_io_metadata_text has been asked for it */
 } cone_io_entry;
 
 /* Zeroed, it is empty. */

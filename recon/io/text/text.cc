@@ -43,6 +43,14 @@ bool SameLetter(char left, char right) {
   return cone_io_lower(left) == cone_io_lower(right);
 }
 
+bool IsLower(char c) {
+  return c >= 'a' && c <= 'z';
+}
+
+bool IsLetter(char c) {
+  return IsLower(cone_io_lower(c));
+}
+
 } // namespace
 
 cone_io_span cone_io_span_of(const char *text) {
@@ -101,6 +109,37 @@ int cone_io_same_but_for_case(const char *left, const char *right) {
 int cone_io_span_contains(cone_io_span span, const char *part) {
   const char *end = span.start + span.length;
   return std::search(span.start, end, part, part + std::strlen(part), SameLetter) != end;
+}
+
+int cone_io_next_word(cone_io_span text, cone_io_span *word) {
+  const char *end = text.start + text.length;
+  const char *first =
+      std::find_if(word->start ? word->start + word->length : text.start, end, IsLetter);
+  const char *last = first == end ? end : first + 1;
+  while (last < end && IsLetter(*last) && (IsLower(*last) || !IsLower(last[-1]))) {
+    ++last;
+  }
+  *word = {first, static_cast<int>(last - first)};
+  return word->length > 0;
+}
+
+int cone_io_is_listed(cone_io_span word, const char *words) {
+  for (const char *space = words; (space = std::strchr(space, ' ')); ++space) {
+    if (word.length > 0 && std::strcspn(space + 1, " ") == static_cast<size_t>(word.length) &&
+        std::equal(word.start, word.start + word.length, space + 1, SameLetter)) {
+      return 1;
+    }
+  }
+  return 0;
+}
+
+int cone_io_has_word(cone_io_span text, const char *words) {
+  for (cone_io_span word = {}; cone_io_next_word(text, &word);) {
+    if (cone_io_is_listed(word, words)) {
+      return 1;
+    }
+  }
+  return 0;
 }
 
 cone_status cone_io_check_text(cone_io_span *text, cone_error *error) {

@@ -32,6 +32,16 @@ int cone_io_same_but_for_case(const char *left, const char *right);
 int cone_io_starts_with(const char *text, const char *start);
 int cone_io_span_contains(cone_io_span span, const char *part);
 
+/* Moves *word on to the next run of letters in `text`, which also ends where "camelCase" changes
+ * case. Start with a zeroed word. Returns 0 after the last. */
+int cone_io_next_word(cone_io_span text, cone_io_span *word);
+
+/* Whether `words`, which are in lower case and each have a space on both sides, include `word`. */
+int cone_io_is_listed(cone_io_span word, const char *words);
+
+/* Whether they include any word of `text`. */
+int cone_io_has_word(cone_io_span text, const char *words);
+
 /* Drops a byte-order mark, and fails if the rest is not text with one byte for an ASCII letter. */
 cone_status cone_io_check_text(cone_io_span *text, cone_error *error);
 
