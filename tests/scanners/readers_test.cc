@@ -41,6 +41,15 @@ std::string Repeated(const std::string &text, int count) {
   return all;
 }
 
+// Angles in steps of one degree, beside a monitor's readings.
+std::string WithMonitor(int count) {
+  std::string rows;
+  for (int k = 0; k < count; ++k) {
+    rows += std::to_string(k) + " " + std::to_string(9000 + k % 50) + "\n";
+  }
+  return rows;
+}
+
 // The angles, or else the error.
 std::pair<std::vector<double>, std::string> ParseAngles(const std::string &text) {
   double *angles = nullptr;
@@ -72,6 +81,8 @@ TEST(AngleList, ReadsTheFormsThatUsersHave) {
            "file,time,angle\na.tif,4,-10\nb.tif,5,22.5\nc.tif,9,180\n",
            "Proj Angle(deg)\n1: -10\n2: 22.5\n3: 180\n",
            "Projection\tAngle(deg)\tTime(s)\n1\t-10\t0.5\n2\t22.5\t1\n3\t180\t2\n",
+           "tilt angle,theta,T (deg)\n1,-10,20\n1,22.5,29\n1,180,40\n",
+           "7,angle: -10\n8,angle: 22.5\n9,angle: 180\n",
            "angle (rad)\n-0.17453292520\n0.39269908170\n3.14159265359\n",
        }) {
     const auto [angles, error] = ParseAngles(text);
@@ -90,6 +101,10 @@ TEST(AngleList, NamesWhatIsWrongOrAmbiguous) {
       {"angle\n1O\n20\n30\n40\n50\n", "line 2: \"1O\""},
       {"n;angle\n0;\n1;20\n2;30\n3;40\n", "line 2: \"0;\""},
       {"n;angle\n0;\n1;\n2;\n", "column \"angle\" has no numbers"},
+      {"angle;theta\n0;5\n20;90\n40;175\n", "column 1 and column 2 could both be"},
+      {"frame;time\n0;0\n1;20\n2;40\n", "column 2 is titled \"time\""},
+      {"kind,counter\na,0\na,1\na,2\n", "column 2 is titled \"counter\""},
+      {WithMonitor(360), "column 1 and column 2 could both be"},
       {"5;0\n7;20\n9;40\n", "2 columns"},
       {"0\n1.57\n3.14\n4.71\n", "if they are in radians"},
       {std::string("\xFF\xFE\x30\0\n\0", 6), "UTF-16"},

@@ -8,6 +8,7 @@
 
 #include "hal/base.h"
 #include "recon/io/files/files.h"
+#include "recon/io/host/mapped_memory.h"
 
 cone_status cone_scan_check(const char *path, const cone_options *options, cone_error *error) {
   CONE_TRY(cone_options_check(options, error));
@@ -35,6 +36,9 @@ static cone_status open_scan(cone_scan *scan, const char *path, const cone_optio
                              const cone_host *host, cone_error *error) {
   CONE_TRY(cone_io_host_open(&scan->host, host, error));
   CONE_TRY(cone_io_agree(&scan->host, take_request(scan, path, options, error), error));
+  if (scan->options->memory.given && !scan->host.lent.allocator.allocate) {
+    scan->host.lent.allocator = cone_io_mapped_allocator();
+  }
   return cone_scan_start(scan, error);
 }
 

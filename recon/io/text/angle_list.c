@@ -225,6 +225,11 @@ cone_status cone_io_parse_angles(cone_io_span text, double **angles, int64_t *co
   column columns[CONE_IO_MAX_TABLE_COLUMNS] = {{0}};
   const column *found = NULL;
   CONE_TRY(cone_io_parse_table(text, &table, error));
+  if (table.separator != ' ') { /* a titled column may be empty */
+    cone_io_row titles;
+    cone_io_table_titles(&table, &titles);
+    table.column_count = (int)cone_max(table.column_count, titles.count);
+  }
   describe_columns(&table, columns);
   CONE_TRY(find_titled(&table, columns, &found, error));
   if (!found) {
