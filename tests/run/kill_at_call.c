@@ -32,7 +32,8 @@ static void count_call(void) {
     return real arguments;                                                                         \
   }
 
-/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name,readability-redundant-declaration) */
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name,readability-redundant-declaration)
+ */
 INTERCEPT(rename, 0, (const char *from, const char *to), (from, to))
 INTERCEPT(renameat2, getenv("NO_EXCHANGE"),
           (int from_folder, const char *from, int to_folder, const char *to, unsigned flags),
@@ -42,4 +43,5 @@ INTERCEPT(syncfs, 0, (int file), (file))
 INTERCEPT(unlink, 0, (const char *path), (path))
 INTERCEPT(remove, 0, (const char *path), (path))
 INTERCEPT(rmdir, 0, (const char *path), (path))
-/* NOLINTEND(readability-inconsistent-declaration-parameter-name,readability-redundant-declaration) */
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name,readability-redundant-declaration)
+ */

@@ -49,7 +49,12 @@ BESIDE = {"Tomo/a_{}.tif": VIEWS, "Flat_Before/b_{}.tif": [FLAT], "Dark_After/c_
         (USUAL | {"flat{}.tif": [FLAT // 2, FLAT, FLAT]}, "", "flats-left-out"),
         (USUAL | {"dark{}.tif": [*DARKS, FLAT]}, "", "flats-left-out"),
         (
-            {"s1_{}.tif": VIEWS, "s1_flat.tif": [FLAT], "s2_flat.tif": [FLAT // 2], "dark.tif": DARKS},
+            {
+                "s1_{}.tif": VIEWS,
+                "s1_flat.tif": [FLAT],
+                "s2_flat.tif": [FLAT // 2],
+                "dark.tif": DARKS,
+            },
             "",
             None,
         ),
@@ -75,7 +80,9 @@ def test_the_right_flats_and_darks_are_found(tmp_path, clean, series, given, cod
     ],
 )
 def test_a_doubt_about_the_open_beam_is_a_warning(tmp_path, series, given, flags, code):
-    assert code in codes(info(lay_out(tmp_path / "scan", series) / given, *FLAGS, *flags)["warnings"])
+    assert code in codes(
+        info(lay_out(tmp_path / "scan", series) / given, *FLAGS, *flags)["warnings"]
+    )
 
 
 @pytest.mark.parametrize("beam", [200, 30000 * np.linspace(0.7, 1, 48)])

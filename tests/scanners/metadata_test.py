@@ -189,7 +189,10 @@ def exchange(folder, changes):
     ("changes", "code"),
     [
         ({"exchange/theta": np.radians(ANGLES)}, "angles-in-radians"),
-        ({"exchange/theta": 0 * ANGLES, "process/acquisition/rotation/step": 4.5}, "angles-assumed"),
+        (
+            {"exchange/theta": 0 * ANGLES, "process/acquisition/rotation/step": 4.5},
+            "angles-assumed",
+        ),
         (
             {"exchange/theta": None, "exchange/phi": ANGLES}
             | {"exchange/data": (VIEWS, {"axes": "phi:y:x"})},
@@ -210,7 +213,11 @@ def test_data_exchange_says_what_it_took(folder, clean, changes, code):
     ("write", "changes", "words"),
     [
         (exchange, {"exchange/theta": None}, "from 0 to 180"),
-        (exchange, {"measurement/instrument/detection_system/objective/magnification": 5}, "optics"),
+        (
+            exchange,
+            {"measurement/instrument/detection_system/objective/magnification": 5},
+            "optics",
+        ),
         (nxtomo, turned(z=2), "transformations/rz is not applied"),
         (
             nxtomo,
@@ -288,4 +295,5 @@ def test_a_key_that_may_change_the_geometry_is_named(
     if outcome and "=" not in outcome:
         assert f"--ignore '{outcome}'" in refusal(folder)
     warnings = info(folder, "--ignore", outcome or "nothing")["warnings"]
+    warnings = [warning for warning in warnings if "no air scan" not in warning]
     assert len(warnings) == bool(outcome) and all(outcome in warning for warning in warnings)

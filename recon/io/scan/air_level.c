@@ -136,9 +136,9 @@ static piece_of_edge describe_piece(const air_measures *found, int edge, int pie
 
 /* Air is level, or fades towards the edges. A beam that is uneven from side to side also rises
  * towards one edge, but then falls as much towards the other. */
-static int is_hidden(const air_measures *found, int first_edge, double level) {
+static int is_hidden(const air_measures *found, double level) {
   piece_of_edge brightest = {0}, opposite = {0};
-  for (int edge = first_edge; edge < first_edge + 2; ++edge) {
+  for (int edge = 0; edge < EDGES; ++edge) {
     for (int piece = 0; piece < PIECES; ++piece) {
       const piece_of_edge each = describe_piece(found, edge, piece);
       if (each.level > brightest.level) {
@@ -162,7 +162,7 @@ cone_status cone_io_measure_air_level(const cone_io_stack *stack, cone_io_air *a
                        .bright_edges = found.edge_excess > 0};
   /* The darkest and the brightest view do not count, since one may be blank. */
   const int64_t skipped = count / (SAMPLED_VIEWS / 2 + 1);
-  if (is_hidden(&found, 0, air->level) || is_hidden(&found, 2, air->level)) {
+  if (is_hidden(&found, air->level)) {
     air->doubt = CONE_IO_AIR_IS_HIDDEN;
   } else if (found.levels[count - 1 - skipped] > WIDEST_SPREAD * found.levels[skipped]) {
     air->doubt = CONE_IO_AIR_VARIES;
