@@ -1,29 +1,34 @@
 """Times conebeam, and its peers where they are installed. docs/performance.md has the method.
 
     tools/dev build && tools/dev package
-    pip install dist/conebeam-*.whl cupy-cuda13x astra-toolbox itk-rtk
+    pip install dist/conebeam-*.whl cupy-cuda13x astra-toolbox itk-rtk tifffile
     python -m tools.bench [PART ...]
 
 The parts are the workloads S, L, T and N on a GPU and C on two cores, which are the default;
-`growth`, from 256³ to 2048³, which needs 56 GB of memory; and `streaming`.
+`R`, the geometries of real scanners, or any of them by name; `J`, whole jobs from a folder of TIFF
+files; `call`, one small call of conebeam.fdk; `growth`, from 256³ to 2048³, which needs 56 GB of
+memory; and `streaming`.
 """
 
 import argparse
 import subprocess
 import sys
+import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
 
-from tools.bench import chart, measure, peers
-from tools.bench.workloads import WORKLOADS, Workload, cube
+from tools.bench import chart, folder_jobs, measure, peers
+from tools.bench.workloads import REAL, WORKLOADS, Workload, cube
 
 GIGA = 1e9
 GIB = 1 << 30
 GROWTH_SIZES = 256, 512, 1024, 2048
 DEVICE_BUDGET = 8 * GIB
 CPU_THREADS = 2
+SMALL_CALL = replace(cube(128), views=64, counts=False)
 
 
 def show(who: str, *figures: str) -> None:
@@ -33,7 +38,7 @@ def show(who: str, *figures: str) -> None:
 def announce(name: str, workload: Workload) -> None:
     kind = "uint16" if workload.counts else "float32"
     views = f"{workload.views} {kind} views of {workload.columns} x {workload.rows}"
-    print(f"{name}: {workload.voxels}³ from {views}", flush=True)
+    print(f"{name}: {' x '.join(map(str, workload.size))} from {views}", flush=True)
 
 
 class Job:
@@ -51,11 +56,9 @@ class Job:
         run = measure.in_memory(self.workload, self.views, self.volume, self.repeats, **settings)
         report = run.report
         rate = self.workload.updates / report.backprojection_seconds / GIGA
-        skipped = measure.skipped_share(self.workload, report.kernel)
         show(
             who,
             f"{report.kernel} {rate:.{0 if rate > 100 else 1}f} GUPS",
-            "" if skipped is None else f"{skipped:.1%} skipped",
             f"error {self.reference.error(self.volume):.1e}",
             f"host to host {run.seconds:.3f} s",
             f"{run.seconds + run.create_seconds:.3f} s with create",
@@ -72,11 +75,16 @@ class Job:
         return rate, run.seconds
 
 
+def chosen(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The settings that the command line gives."""
+    return {name: value for name in ("kernel", "method") if (value := getattr(arguments, name))}
+
+
 def compare_on_gpu(name: str, arguments: argparse.Namespace) -> dict[str, float]:
     """Returns the GUPS of each kernel."""
     workload, repeats = WORKLOADS[name], arguments.repeats
     job = Job(name, workload, repeats)
-    rate, seconds = job.run("conebeam", hardware="cuda", kernel=arguments.kernel)
+    rate, seconds = job.run("conebeam", hardware="cuda", **chosen(arguments))
     rates = {"conebeam": rate, "single": job.run("single", hardware="cuda", precision="single")[0]}
     if not arguments.no_files:
         files = measure.file_to_file(workload, job.views, job.volume, arguments.program)
@@ -105,8 +113,59 @@ def compare_on_gpu(name: str, arguments: argparse.Namespace) -> dict[str, float]
     return rates
 
 
+def compare_real(name: str, arguments: argparse.Namespace) -> dict[str, float]:
+    """Times backprojection between arrays on the GPU, and returns the GUPS of each kernel."""
+    workload, repeats, cupy = REAL[name], arguments.repeats, peers.optional("cupy")
+    announce(name, workload)
+    views = peers.noise_on_gpu(cupy, workload)
+    rates, volumes, kernels = {}, {}, {}
+    for who, settings in ("conebeam", chosen(arguments)), ("single", {"precision": "single"}):
+        volumes[who] = cupy.full(workload.grid.shape, cupy.nan, cupy.float32)
+        run = measure.in_memory(workload, views, volumes[who], repeats, hardware="cuda", **settings)
+        rates[who] = workload.updates / run.report.backprojection_seconds / GIGA
+        kernels[who] = run.report.kernel
+    ours, single = volumes.values()
+    difference = float(cupy.linalg.norm(ours - single) / cupy.linalg.norm(single))
+    if not arguments.no_peers:
+        if texture := peers.texture_baseline(workload, repeats, checked=False):
+            rates["texture"] = texture.rate / GIGA
+        if theirs := peers.astra_rate(workload, repeats):
+            rates["ASTRA"] = theirs / GIGA
+    for who, rate in rates.items():
+        show(
+            who,
+            f"{kernels.get(who, '')} {rate:.0f} GUPS".strip(),
+            f"{rate / rates['ASTRA']:.1f} x ASTRA" if "ASTRA" in rates and who != "ASTRA" else "",
+            f"{difference:.1e} from single" if who == "conebeam" else "",
+        )
+    return rates
+
+
+def show_folder_jobs(arguments: argparse.Namespace) -> None:
+    workload = WORKLOADS["N"]
+    announce("J", workload)
+    flags = [f"--{name}={value}" for name, value in chosen(arguments).items()]
+    with tempfile.TemporaryDirectory() as name:
+        scan = Path(name) / "scan"
+        folder_jobs.write_scan(workload, scan)
+        plain = folder_jobs.plain_write(workload, Path(name) / "plain")
+        show("plain", f"a write and sync of the float32 volume {plain:.2f} s")
+        for row in folder_jobs.ROWS:
+            seconds, peak = folder_jobs.run(arguments.program, workload, scan, row.split() + flags)
+            figures = f"{seconds:.2f} s", f"{seconds / plain:.2f} x plain", f"{peak / GIB:.2f} GiB"
+            show("conebeam", row, *figures)
+
+
+def show_small_call(arguments: argparse.Namespace) -> None:
+    announce("call", SMALL_CALL)
+    seconds = measure.one_call(SMALL_CALL, arguments.repeats, **chosen(arguments))
+    show("conebeam", f"{1e3 * seconds:.1f} ms")
+
+
 def compare_on_cpu(arguments: argparse.Namespace) -> None:
-    Job("C", WORKLOADS["C"], arguments.repeats).run("conebeam", hardware="cpu", threads=CPU_THREADS)
+    job = Job("C", WORKLOADS["C"], arguments.repeats)
+    method = {"method": arguments.method} if arguments.method else {}
+    job.run("conebeam", hardware="cpu", threads=CPU_THREADS, **method)
     if not arguments.no_files:
         script = Path(__file__).with_name("cpu_against_rtk.py")
         command = [sys.executable, script, arguments.program, f"--repeats={arguments.repeats}"]
@@ -143,15 +202,22 @@ def parse() -> argparse.Namespace:
         "--program", type=Path, default=Path("bazel-bin/tools/cli/conebeam"), help="to run on files"
     )
     add("--kernel", help="force this CUDA kernel")
+    add("--method", help="the method of backprojection")
     add("--no-files", action="store_true", help="leave out the runs from file to file")
     add("--no-peers", action="store_true", help="leave out the texture baseline and ASTRA")
     add("--chart", type=Path, metavar="FILE.svg", help="draw the kernels' rates")
     arguments = parser.parse_args()
-    if unknown := set(arguments.parts) - {*WORKLOADS, "growth", "streaming"}:
+    arguments.parts = [
+        name for part in arguments.parts or WORKLOADS for name in (REAL if part == "R" else [part])
+    ]
+    if unknown := set(arguments.parts) - {*WORKLOADS, *REAL, "J", "call", "growth", "streaming"}:
         parser.error(f"there is no part named {unknown.pop()}")
     if arguments.repeats < 1:
         parser.error(f"--repeats must be at least 1, not {arguments.repeats}")
-    if not arguments.no_files and not arguments.program.is_file():
+    on_files = "J" in arguments.parts or (
+        not arguments.no_files and set(arguments.parts) & set(WORKLOADS)
+    )
+    if on_files and not arguments.program.is_file():
         parser.error(f"there is no {arguments.program}: run tools/dev build, or give --no-files")
     return arguments
 
@@ -163,17 +229,25 @@ def main() -> None:
         gpu = idle.report.device_name
         print(gpu or f"No GPU: {idle.report.fallback}")
         rates = {}
-        for part in arguments.parts or WORKLOADS:
+        for part in arguments.parts:
             if part == "C":
                 compare_on_cpu(arguments)
+            elif part == "J":
+                show_folder_jobs(arguments)
+            elif part == "call":
+                show_small_call(arguments)
             elif not gpu:
                 print(f"{part}: needs a GPU")
             elif part == "growth":
                 show_growth(arguments.repeats)
             elif part == "streaming":
                 show_streaming(arguments.repeats)
-            else:
+            elif part in WORKLOADS:
                 rates[part] = compare_on_gpu(part, arguments)
+            elif peers.optional("cupy"):
+                rates[part] = compare_real(part, arguments)
+            else:
+                print(f"{part}: needs CuPy")
     if arguments.chart and rates:
         chart.draw(rates, f"Backprojection, in GUPS, on an {gpu}", arguments.chart)
 

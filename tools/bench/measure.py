@@ -1,6 +1,5 @@
 """Measures conebeam itself."""
 
-import itertools
 import os
 import statistics
 import subprocess
@@ -19,7 +18,6 @@ from tools.bench.workloads import OPEN_BEAM, Workload
 
 SAMPLED_BLOCKS = 12
 BLOCK = (9, 2, 9)  # voxels; the second index is along the rotation axis
-SAMPLED_TILES = 2000
 POLL_SECONDS = 0.02
 
 
@@ -59,13 +57,20 @@ def make_filter(workload: Workload, **settings: Any) -> conebeam.FDK:
 def in_memory(
     workload: Workload, views: NDArray[Any], volume: NDArray[Any], repeats: int, **settings: Any
 ) -> InMemory:
-    """From one host array to another. A filter needs no warming, so every run counts."""
+    """From one array to another, on the host or the GPU. A filter needs no warming, so every run counts."""
     start = time.perf_counter()
     with make_filter(workload, **settings) as fdk:
         create_seconds = time.perf_counter() - start
         runs = [(timed(lambda: fdk.update(views, out=volume)), fdk.report) for _ in range(repeats)]
     seconds, report = sorted(runs, key=lambda run: run[0])[repeats // 2]
     return InMemory(report, seconds, create_seconds)
+
+
+def one_call(workload: Workload, repeats: int, **settings: Any) -> float:
+    """A whole call of conebeam.fdk, which makes a filter, runs it and destroys it."""
+    views, geometry = workload.projections(), workload.geometry
+    settings |= {"detector": workload.detector, "corrections": workload.corrections}
+    return warm_median(lambda: conebeam.fdk(views, geometry, workload.grid, **settings), repeats)
 
 
 def after_last_frame(workload: Workload, views: NDArray[Any], volume: NDArray[Any]) -> float:
@@ -83,7 +88,8 @@ class Reference:
     """The reference filter's result in a few small blocks, scattered over the whole volume."""
 
     def __init__(self, workload: Workload, views: NDArray[Any]) -> None:
-        last = workload.voxels - np.array(BLOCK)
+        self.block = np.minimum(BLOCK, workload.size)
+        last = workload.size - self.block
         self.corners = np.random.default_rng(2).integers(0, last + 1, (SAMPLED_BLOCKS, 3))
         grid = workload.grid
 
@@ -91,7 +97,7 @@ class Reference:
             return conebeam.fdk(
                 views,
                 workload.geometry,
-                conebeam.Grid(BLOCK, grid.spacing, grid.origin + corner * grid.spacing),
+                conebeam.Grid(self.block, grid.spacing, grid.origin + corner * grid.spacing),
                 detector=workload.detector,
                 corrections=workload.corrections,
                 hardware="reference",
@@ -102,34 +108,9 @@ class Reference:
 
     def error(self, volume: NDArray[Any]) -> float:
         """Relative L2."""
-        width, height, depth = BLOCK
+        width, height, depth = self.block
         ours = [volume[z : z + depth, y : y + height, x : x + width] for x, y, z in self.corners]
         return float(np.linalg.norm(ours - self.blocks) / np.linalg.norm(self.blocks))
-
-
-def tile_of(kernel: str) -> tuple[int, int, int] | None:
-    """The voxels that a CUDA kernel skips together, as in hal/cuda/backproject/kernels.h."""
-    if kernel == "tensor":
-        return 16, 128, 8
-    if kernel.startswith("tile"):
-        return 16, 16 if kernel == "tile-coarse" else 32, 16
-    return None
-
-
-def skipped_share(workload: Workload, kernel: str) -> float | None:
-    """An estimate from a sample of tiles: the share whose shadow misses the detector."""
-    tile = tile_of(kernel)
-    if tile is None:
-        return None
-    firsts = np.random.default_rng(3).integers(0, workload.voxels, (SAMPLED_TILES, 1, 3))
-    corners = firsts // tile * tile + list(itertools.product(*((0, side - 1) for side in tile)))
-    missed = []
-    for matrix in workload.matrices()[::5]:
-        projected = corners @ matrix[:, :3].T + matrix[:, 3]
-        pixels = projected[..., :2] / projected[..., 2:]
-        outside = (pixels.max(axis=1) < -1) | (pixels.min(axis=1) >= workload.detector.size)
-        missed.append(outside.any(axis=1).mean())
-    return float(np.mean(missed))
 
 
 def write_synced(path: Path, header: str, values: NDArray[Any]) -> None:
@@ -150,10 +131,10 @@ def metaimage_header(workload: Workload) -> str:
     )
 
 
-def run_and_watch(command: list[str]) -> tuple[float, int]:
+def run_and_watch(command: list[str], folder: Path | None = None) -> tuple[float, int]:
     """Its time and its peak resident bytes. A child's rusage would count this process's arrays."""
     peak_kib, start = 0, time.perf_counter()
-    with subprocess.Popen(command) as process:
+    with subprocess.Popen(command, cwd=folder) as process:
         while process.poll() is None:
             for line in Path(f"/proc/{process.pid}/status").read_text().splitlines():
                 if line.startswith("VmHWM:"):
@@ -177,8 +158,8 @@ def file_to_file(
             "geometry": folder / "geometry.xml",
             "path": folder,
             "regexp": "scan.mha",
-            "size": workload.voxels,
-            "spacing": workload.grid.spacing[0],
+            "size": ",".join(map(str, workload.size)),
+            "spacing": ",".join(map(str, workload.grid.spacing)),
             "output": folder / "volume.mha",
         } | ({"i0": OPEN_BEAM} if workload.counts else {})
         command = [str(program), "fdk", *(f"--{flag}={value}" for flag, value in flags.items())]

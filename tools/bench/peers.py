@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tools.bench.measure import warm_median
 from tools.bench.workloads import Workload
 
-KERNEL_VIEWS = 256  # spread over the circle; a kernel's rate does not depend on their number
+KERNEL_VIEWS = 256  # spread over the orbit; a kernel's rate does not depend on their number
 LAUNCH_VIEWS = 32  # so few that they stay in the cache
 BLOCK = (16, 16)
 THREAD_SLICES = 8
@@ -19,11 +19,12 @@ SAMPLED_VOXELS = 4000
 
 # One fetch from a layered texture for each update: the usual way to backproject on a GPU.
 TEXTURE_KERNEL = """
-extern "C" __global__ void backproject(float *volume, int size, cudaTextureObject_t views,
-                                       const float4 *matrices, int first) {
+extern "C" __global__ void backproject(float *volume, int width, int height, int depth,
+                                       cudaTextureObject_t views, const float4 *matrices,
+                                       int first) {
   const int x = blockIdx.x * blockDim.x + threadIdx.x, z = blockIdx.y * blockDim.y + threadIdx.y;
   const int y = blockIdx.z * SLICES;
-  if (x >= size || z >= size) return;
+  if (x >= width || z >= depth) return;
   float sums[SLICES] = {};
   for (int view = first; view < first + VIEWS; ++view) {
     const float4 *m = matrices + 3 * view;
@@ -35,14 +36,16 @@ extern "C" __global__ void backproject(float *volume, int size, cudaTextureObjec
       sums[k] += inverse * inverse * tex2DLayered<float>(views, u + 0.5f, v + 0.5f, view);
     }
   }
-  for (int k = 0; k < SLICES; ++k) volume[((size_t)z * size + y + k) * size + x] += sums[k];
+  for (int k = 0; k < SLICES; ++k) {
+    if (y + k < height) volume[((size_t)z * height + y + k) * width + x] += sums[k];
+  }
 }
 """
 
 
 class Texture(NamedTuple):
     rate: float  # updates a second
-    error: float
+    error: float | None
 
 
 def optional(name: str) -> Any:
@@ -51,6 +54,11 @@ def optional(name: str) -> Any:
 
 def few_views(workload: Workload) -> Workload:
     return replace(workload, views=KERNEL_VIEWS, counts=False)
+
+
+def noise_on_gpu(cupy: Any, workload: Workload) -> Any:
+    shape = workload.views, workload.rows, workload.columns
+    return cupy.random.default_rng(5).random(shape, np.float32)
 
 
 def exact_sums(workload: Workload, views: NDArray[Any], voxels: NDArray[Any]) -> NDArray[Any]:
@@ -82,38 +90,47 @@ def layered_texture(cupy: Any, views: NDArray[Any]) -> Any:
     )
 
 
-def texture_baseline(workload: Workload, repeats: int) -> Texture | None:
+def texture_baseline(workload: Workload, repeats: int, checked: bool = True) -> Texture | None:
     cupy = optional("cupy")
     if not cupy:
         return None
     workload = few_views(workload)
-    views, size = workload.projections() - np.float32(0.5), workload.voxels
-    options = f"-DSLICES={THREAD_SLICES}", f"-DVIEWS={LAUNCH_VIEWS}"
+    views, size = noise_on_gpu(cupy, workload) - np.float32(0.5), workload.size
+    slices = min(THREAD_SLICES, size[1])
+    options = f"-DSLICES={slices}", f"-DVIEWS={LAUNCH_VIEWS}"
     kernel = cupy.RawKernel(TEXTURE_KERNEL, "backproject", options)
     texture, matrices = layered_texture(cupy, views), cupy.array(workload.matrices(), np.float32)
     volume = cupy.zeros(workload.grid.shape, np.float32)
-    grid = -(-size // BLOCK[0]), -(-size // BLOCK[1]), size // THREAD_SLICES
+    grid = -(-size[0] // BLOCK[0]), -(-size[2] // BLOCK[1]), -(-size[1] // slices)
 
     def run() -> None:
         for first in range(0, KERNEL_VIEWS, LAUNCH_VIEWS):
-            kernel(grid, BLOCK, (volume, np.int32(size), texture, matrices, np.int32(first)))
+            kernel(
+                grid, BLOCK, (volume, *np.array(size, np.int32), texture, matrices, np.int32(first))
+            )
         cupy.cuda.runtime.deviceSynchronize()
 
+    rate = workload.updates / warm_median(run, repeats)
+    if not checked:
+        return Texture(rate, None)
+    volume.fill(0)
     run()
     voxels = np.random.default_rng(4).integers(0, size, (SAMPLED_VOXELS, 3))
-    exact = exact_sums(workload, views, voxels)
+    exact = exact_sums(workload, views.get(), voxels)
     error = np.linalg.norm(volume[tuple(voxels.T[::-1])].get() - exact) / np.linalg.norm(exact)
-    return Texture(workload.updates / warm_median(run, repeats), float(error))
+    return Texture(rate, float(error))
 
 
 def astra_geometries(astra: Any, workload: Workload) -> tuple[Any, Any]:
     """ASTRA is fastest turning about its z, so that takes the place of y."""
     x, y, z = workload.geometry.vectors(workload.detector).reshape(-1, 3).T
     vectors = np.stack([x, -z, y], axis=1).reshape(-1, 12)
-    limits = (-workload.volume_width / 2, workload.volume_width / 2) * 3
+    width, height, depth = workload.size
+    halves = np.multiply(workload.size, workload.grid.spacing)[[0, 2, 1]] / 2
+    limits = np.outer(halves, (-1, 1)).ravel()
     return (
         astra.create_proj_geom("cone_vec", workload.rows, workload.columns, vectors),
-        astra.create_vol_geom(*workload.grid.size, *limits),
+        astra.create_vol_geom(depth, width, height, *limits),
     )
 
 
@@ -123,9 +140,10 @@ def astra_rate(workload: Workload, repeats: int) -> float | None:
     if not astra or not cupy:
         return None
     workload = few_views(workload)
-    projector = astra.create_projector("cuda3d", *astra_geometries(astra, workload))
-    views = cupy.array(workload.projections()).reshape(workload.rows, workload.views, -1)
-    volume = cupy.zeros(workload.grid.shape, np.float32)
+    scan, grid = astra_geometries(astra, workload)
+    projector = astra.create_projector("cuda3d", scan, grid)
+    views = noise_on_gpu(cupy, workload).reshape(workload.rows, workload.views, -1)
+    volume = cupy.zeros(astra.geom_size(grid), np.float32)
 
     def run() -> None:
         astra.projector3d.direct_BP(projector, views, out=volume)

@@ -1,5 +1,6 @@
-"""The scans that the benchmark reconstructs: full circles of white noise."""
+"""The scans that the benchmark reconstructs: circular orbits of white noise."""
 
+import math
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,30 +18,32 @@ OPEN_BEAM = 60000  # of 16-bit views
 class Workload:
     """Lengths are in millimetres and angles in degrees."""
 
-    voxels: int  # along each side
+    size: tuple[int, int, int]  # voxels; the second index is along the rotation axis
+    voxel: float | tuple[float, float, float]
     views: int
     columns: int
     rows: int
+    pixel: float
     source_to_isocentre: float = 1000
     source_to_detector: float = 1500
-    detector_width: float = 400
-    volume_width: float = 256
     in_plane_angle: float = 0
     out_of_plane_angle: float = 0
+    arc: float = 360
+    offset: float = 0  # of the detector along its rows, as in a half-fan scan
     wobble: float = 0  # the most by which a view's source and detector are offset
     counts: bool = False  # 16-bit readings, not float32 line integrals
 
     @property
     def updates(self) -> int:
-        return self.voxels**3 * self.views
+        return math.prod(self.size) * self.views
 
     @property
     def detector(self) -> conebeam.Detector:
-        return conebeam.Detector((self.columns, self.rows), self.detector_width / self.columns)
+        return conebeam.Detector((self.columns, self.rows), self.pixel)
 
     @property
     def grid(self) -> conebeam.Grid:
-        return conebeam.Grid(self.voxels, self.volume_width / self.voxels)
+        return conebeam.Grid(self.size, self.voxel)
 
     @property
     def corrections(self) -> conebeam.Corrections | None:
@@ -51,12 +54,13 @@ class Workload:
         offsets = self.wobble * np.random.default_rng(1).uniform(-1, 1, (2, self.views, 2))
         return conebeam.Geometry.circular(
             self.views,
+            arc=math.radians(self.arc),
             source_to_isocentre=self.source_to_isocentre,
             source_to_detector=self.source_to_detector,
             in_plane_angle=np.radians(self.in_plane_angle),
             out_of_plane_angle=np.radians(self.out_of_plane_angle),
             source_offset=offsets[0],
-            projection_offset=offsets[1],
+            projection_offset=offsets[1] + (self.offset, 0),
         )
 
     def matrices(self) -> NDArray[np.float64]:
@@ -94,25 +98,46 @@ class Workload:
 
 def cube(size: int) -> Workload:
     """L's proportions at any size, with 16-bit views."""
-    return Workload(size, size, size, size, counts=True)
+    return Workload((size,) * 3, 256 / size, size, size, size, 400 / size, counts=True)
 
 
-_L = Workload(1024, 1024, 1024, 1024)
+_L = replace(cube(1024), counts=False)
 
 WORKLOADS = {
-    "S": Workload(512, 496, 1248, 960),
+    "S": Workload((512,) * 3, 0.5, 496, 1248, 960, 400 / 1248),
     "L": _L,
     "T": replace(_L, in_plane_angle=0.8, out_of_plane_angle=0.3, wobble=0.5),
     "N": Workload(
-        1000,
+        (1000,) * 3,
+        0.0272183426,
         1571,
         1000,
         1000,
+        0.4,
         source_to_isocentre=76.7192516,
         source_to_detector=1127.464,
-        volume_width=27.2183426,
         in_plane_angle=0.3,
         counts=True,
     ),
-    "C": Workload(256, 360, 512, 512),
+    "C": Workload((256,) * 3, 1, 360, 512, 512, 400 / 512),
+}
+
+_LINAC = Workload((410, 264, 410), 1, 660, 512, 512, 0.8, 1000, 1536, 0.1, 0.1, offset=115)
+
+# Workloads R: the geometries of real scanners. After the pixel come the distances and the tilts.
+REAL = {
+    "head": Workload((512, 93, 512), (0.511, 2, 0.511), 500, 1024, 768, 0.388, arc=200),
+    "pelvis": Workload((512, 88, 512), (0.908, 2, 0.908), 900, 1024, 768, 0.388, offset=160),
+    "linac": _LINAC,
+    "linac-full": replace(_LINAC, columns=1024, rows=1024, pixel=0.4),
+    "C-arm": Workload((512,) * 3, 0.46, 496, 1240, 960, 0.308, 785, 1200, 1, 3, arc=200),
+    "dental": Workload((800, 500, 800), 0.2, 600, 1500, 1000, 0.15, 450, 700, 0.3, offset=50),
+    "walnut": Workload((501,) * 3, 0.1, 1200, 768, 972, 0.1496, 66, 199),
+    "cone-30": Workload((1000,) * 3, 0.05, 1000, 1000, 1000, 0.2, 95, 380, 0.3),
+    "cone-50": Workload((1000,) * 3, 0.05, 1000, 1000, 1000, 0.2, 54, 216, 0.3),
+    "preview": Workload((256,) * 3, 0.2127, 800, 2000, 2000, 0.2, 76.7, 563, 0.3),
+    "zoom": Workload((800,) * 3, 0.0136, 1000, 1000, 1000, 0.4, 76.7, 1127, 0.3),
+    "slanted": Workload((800,) * 3, 0.034, 800, 800, 800, 0.5, 76.7, 1127, 0.3, 10),
+    "laminography": Workload((1000, 200, 1000), 0.027, 800, 1000, 1000, 0.4, 76.7, 1127, 0.3, 30),
+    "one-slice": Workload((2000, 1, 2000), 0.0136, 3142, 2000, 16, 0.2, 76.7, 1127),
 }
