@@ -3,6 +3,7 @@
 #define CONEBEAM_CONEBEAM_H
 
 #include "conebeam/calibration.h"
+#include "conebeam/check.h"
 #include "conebeam/corrections.h"
 #include "conebeam/device.h"
 #include "conebeam/fdk.h"

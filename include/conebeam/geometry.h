@@ -70,6 +70,11 @@ CONE_API cone_status cone_geometry_from_matrices(const double *matrices, int64_t
                                                  const cone_detector *detector,
                                                  cone_geometry **geometry, cone_error *error);
 
+/* Makes a geometry of the views with these indices, in this order. Its weights are its own. */
+CONE_API cone_status cone_geometry_select(const cone_geometry *geometry, const int64_t *views,
+                                          int64_t count, cone_geometry **selection,
+                                          cone_error *error);
+
 /* The copy may outlive the original, such as one that a scan owns. */
 CONE_API cone_status cone_geometry_copy(const cone_geometry *original, cone_geometry **geometry,
                                         cone_error *error);

@@ -66,7 +66,7 @@ static uint64_t hash_setting(const cone_option_info *info, const cone_setting *s
                              const char *base) {
   const uint64_t hash = add_text(HASH_START, info->name);
   return info->kind == CONE_OPTION_PATH ? add_place(hash, base, setting->text)
-         : info->kind == CONE_OPTION_TEXT
+         : info->kind == CONE_OPTION_TEXT || info->kind == CONE_OPTION_RANGES
              ? add_text(hash, setting->text)
              : add_bytes(hash, setting->values, setting->count * sizeof *setting->values);
 }

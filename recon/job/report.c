@@ -243,6 +243,10 @@ int cone_job_is_current(const cone_job *job, int32_t *warnings) {
                          strcmp(volume, cone_fingerprint_output(&job->plan).text) == 0 &&
                          (!preview || access(preview, F_OK) == 0);
   *warnings = (int32_t)json_array_size(json_object_get(report, "warnings"));
+  /* Release 0.1.0 checked nothing, and its reports have no findings. */
+  const json_t *findings = json_object_get(report, "findings");
+  const char *first;
+  const int is_doubtful = !findings || cone_count_doubts(findings, &first) > 0;
   json_decref(report);
-  return is_current;
+  return is_current && !(is_doubtful && job->scan->options->strict.given);
 }

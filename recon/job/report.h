@@ -24,8 +24,8 @@ cone_status cone_job_check_report_name(const cone_job *job, cone_error *error);
 /* Sets job->report, and writes it if it has a path. */
 cone_status cone_job_write_report(cone_job *job, cone_error *error);
 
-/* Whether the report shows that the volume was made by this very job, and is unchanged since. If
- * so, sets *warnings to the number that it lists. */
+/* Whether the report shows that the volume was made by this very job, and is unchanged since. Under
+ * `strict` it must also show no doubt. Sets *warnings to the number that it lists. */
 int cone_job_is_current(const cone_job *job, int32_t *warnings);
 
 #endif

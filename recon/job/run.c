@@ -51,7 +51,7 @@ static cone_status create_workers(cone_job *job, cone_hardware hardware, cone_er
       cone_open_devices_add(job->batch_devices, report->device);
     }
   }
-  return CONE_OK;
+  return agree(job, cone_scan_heed_strict(job->scan, error), error);
 }
 
 static cone_status open_as_first(cone_job *job, cone_error *error) {
@@ -150,6 +150,7 @@ static cone_status commit(cone_job *job, cone_error *error) {
     CONE_TRY(cone_job_list_inputs(job, error));
   }
   cone_job_warn_of_pixels(job);
+  CONE_TRY(cone_scan_heed_strict(job->scan, error));
   const double start = cone_hal_now();
   if (job->writer) {
     CONE_TRY(cone_io_writer_commit(job->writer, job->range, error));
@@ -210,6 +211,10 @@ static cone_status run_once(cone_job *job, cone_error *error) {
 static cone_status run_again(cone_job *job, cone_error *error) {
   cone_io_host_forget(job->host);
   cone_log(&job->host->logger, CONE_LOG_WARNING, "%s; reading the scan again", error->message);
+  if (job->scan->must_reopen) {
+    job->scan->must_reopen = 0;
+    cone_options_stop_watching(job->scan->options);
+  }
   CONE_TRY(cone_scan_start(job->scan, error));
   CONE_TRY(cone_job_list_inputs(job, error));
   CONE_TRY(cone_job_prepare(job, error));
@@ -224,7 +229,8 @@ cone_status cone_job_run(cone_job *job, cone_error *error) {
   job->has_run = 1;
   cone_error own = {0}; /* the steps read it, and the caller's may be NULL */
   cone_status status = run_once(job, &own);
-  while (status == CONE_INVALID_STATE && cone_io_live_scan_read_stale_file(job->scan->live)) {
+  while (status == CONE_INVALID_STATE &&
+         (job->scan->must_reopen || cone_io_live_scan_read_stale_file(job->scan->live))) {
     status = run_again(job, &own);
   }
   return status == CONE_OK ? CONE_OK : cone_error_set(error, status, "%s", own.message);

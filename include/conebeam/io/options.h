@@ -55,8 +55,9 @@ typedef enum cone_option_kind {
   CONE_OPTION_CHOICE = 5,   /* one of the words in `value` */
   CONE_OPTION_TEXT = 6,
   CONE_OPTION_PATH = 7,
-  CONE_OPTION_BYTES = 8,  /* a number, with K, M, G or T for powers of 1024 */
-  CONE_OPTION_DEVICES = 9 /* indices, or "all" */
+  CONE_OPTION_BYTES = 8,   /* a number, with K, M, G or T for powers of 1024 */
+  CONE_OPTION_DEVICES = 9, /* indices, or "all" */
+  CONE_OPTION_RANGES = 10  /* indices and ranges of them, such as "3,30-39" */
 } cone_option_kind;
 
 /* The library owns these, and may add fields at the end. */

@@ -98,6 +98,19 @@ void cone_io_host_forget(cone_io_host *host) {
   json_array_clear(host->findings);
 }
 
+size_t cone_count_doubts(const json_t *findings, const char **first) {
+  size_t count = 0;
+  for (size_t index = 0; index < json_array_size(findings); ++index) {
+    const char *level, *message;
+    if (json_unpack(json_array_get(findings, index), "{s:s, s:s}", "level", &level, "message",
+                    &message) == 0 &&
+        strcmp(level, "warning") == 0 && count++ == 0) {
+      *first = message;
+    }
+  }
+  return count;
+}
+
 cone_status cone_io_check_cancel(const cone_io_host *host, cone_error *error) {
   return host->lent.is_cancelled && host->lent.is_cancelled(host->lent.user)
              ? cone_error_set(error, CONE_CANCELLED, "interrupted")

@@ -29,6 +29,9 @@ void cone_io_host_close(cone_io_host *host);
 /* Drops the warnings and findings so far. No other thread may be using the host. */
 void cone_io_host_forget(cone_io_host *host);
 
+/* The number of warnings in a list of findings. Sets *first to the message of the first, if any. */
+size_t cone_count_doubts(const json_t *findings, const char **first);
+
 /* Fails with CONE_CANCELLED if the host wants that. */
 cone_status cone_io_check_cancel(const cone_io_host *host, cone_error *error);
 

@@ -28,7 +28,7 @@ cone_status cone_io_agree(cone_io_host *host, cone_status status, cone_error *er
 cone_status cone_io_share(cone_io_host *host, cone_status status, void *bytes, int64_t size,
                           cone_error *error) {
   const cone_status agreed = cone_io_agree(host, status, error);
-  if (agreed == CONE_OK && host->ranks.count > 1) {
+  if (agreed == CONE_OK && host->ranks.count > 1 && size > 0) {
     host->ranks.broadcast(host->ranks.user, 0, bytes, size);
   }
   host->failure_is_agreed = agreed != CONE_OK;

@@ -41,6 +41,7 @@ typedef struct row {
 #define CHOICE CONE_OPTION_CHOICE, CONE_NUMBER_FINITE, 0, 0
 #define TEXT CONE_OPTION_TEXT, CONE_NUMBER_FINITE, 0, 0
 #define PATH CONE_OPTION_PATH, CONE_NUMBER_FINITE, 0, 0
+#define RANGES CONE_OPTION_RANGES, CONE_NUMBER_INDEX, 0, 0
 #define BYTES CONE_OPTION_BYTES, CONE_NUMBER_FINITE, 0, 0
 #define NONE NAN
 
@@ -166,12 +167,33 @@ static cone_status read_bytes(const char *text, double *bytes, cone_error *error
   return CONE_OK;
 }
 
+cone_status cone_read_range(const char **text, int64_t range[2], cone_error *error) {
+  const char *item = *text;
+  char *end = (char *)item;
+  range[0] = range[1] = isdigit((unsigned char)*item) ? strtoll(item, &end, 10) : -1;
+  if (range[0] >= 0 && *end == '-' && isdigit((unsigned char)end[1])) {
+    range[1] = strtoll(end + 1, &end, 10);
+  }
+  *text = *end == ',' ? end + 1 : NULL;
+  return range[0] >= 0 && range[0] <= range[1] && (*end == ',' || !*end)
+             ? CONE_OK
+             : cone_error_set(error, CONE_INVALID_ARGUMENT,
+                              "'%.*s' is not an index or a rising range such as 30-39",
+                              (int)strcspn(item, ","), item);
+}
+
 /* Fills the numbers of a setting that has none. */
 static cone_status read_value(const row *which, const char *text, cone_setting *setting,
                               cone_error *error) {
   const cone_option_kind kind = which->info.kind;
   if (kind == CONE_OPTION_TEXT || kind == CONE_OPTION_PATH) {
     return *text ? CONE_OK : cone_error_set(error, CONE_INVALID_ARGUMENT, "the value is empty");
+  }
+  if (kind == CONE_OPTION_RANGES) {
+    for (int64_t range[2]; text;) {
+      CONE_TRY(cone_read_range(&text, range, error));
+    }
+    return CONE_OK;
   }
   if (kind == CONE_OPTION_SWITCH) {
     return strcmp(text, "1") == 0
@@ -221,7 +243,8 @@ cone_status cone_options_set(cone_options *options, const char *name, const char
 cone_status cone_options_add(cone_options *options, const char *name, const char *text,
                              cone_error *error) {
   const char *before = cone_options_get(options, name);
-  if (!before || !text || find_row(name)->most == 0 ||
+  const row *which = find_row(name);
+  if (!before || !text || (which->most == 0 && which->info.kind != CONE_OPTION_RANGES) ||
       (strcmp(before, "all") == 0 && strcmp(text, "all") == 0)) {
     return cone_options_set(options, name, text, error);
   }
@@ -236,13 +259,17 @@ cone_status cone_options_add(cone_options *options, const char *name, const char
 
 cone_status cone_options_set_numbers(cone_options *options, const char *name, const double *values,
                                      int32_t count, cone_error *error) {
-  /* One value too many is enough to be refused as text would be. */
-  char text[(CONE_MAX_SETTING_VALUES + 1) * NUMBER_SIZE] = "";
+  char *text = calloc(cone_max(count, 1), NUMBER_SIZE);
+  if (!text) {
+    return cone_io_out_of_memory(error);
+  }
   int64_t length = 0;
-  for (int32_t index = 0; values && index < cone_min(count, CONE_MAX_SETTING_VALUES + 1); ++index) {
+  for (int32_t index = 0; values && index < count; ++index) {
     length += cone_io_print(text + length, NUMBER_SIZE, "%s%.17g", index ? "," : "", values[index]);
   }
-  return cone_options_set(options, name, text, error);
+  const cone_status status = cone_options_set(options, name, text, error);
+  free(text);
+  return status;
 }
 
 const char *cone_options_get(const cone_options *options, const char *name) {

@@ -50,6 +50,9 @@ typedef struct cone_word {
 /* The word of a choice such as `hardware` for one of its values. It is empty past the last. */
 cone_word cone_option_word(const char *name, int64_t place);
 
+/* Reads the first item of a list such as "3,30-39", and moves *text to the next, or to NULL. */
+cone_status cone_read_range(const char **text, int64_t range[2], cone_error *error);
+
 /* Fails if a list has too few or too many values. Lists may be given in parts, so this comes last.
  */
 cone_status cone_options_check_lengths(const cone_options *options, cone_error *error);

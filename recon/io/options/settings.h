@@ -85,7 +85,7 @@ SETTING(airthres, ONE(FINITE), SCAN, 32000, "LEVEL",
         "brighter readings are air, which does not scatter (default 32000)")
 SETTING(i0, ONE(NOT_NEGATIVE), SCAN, NONE, "LEVEL",
         "the open beam's reading (default 65535 for uint16; other types are taken as line "
-        "integrals); 0 estimates it in each view")
+        "integrals); 0 estimates it in each view, and scales any flats to it")
 SETTING(idark, ONE(FINITE), SCAN, NONE, "LEVEL", "the reading with no beam (default 0)")
 SETTING(nolineint, SWITCH, SCAN, NONE, NULL, "take no logarithm")
 SETTING(wpc, LIST(FINITE, 1, CONE_MAX_POLYNOMIAL_TERMS), SCAN, NONE, "C0,C1,...",
@@ -154,6 +154,13 @@ SETTING(rings, SWITCH, SCAN, NONE, NULL,
         "subtract the detector's fixed pattern, which shows as rings")
 SETTING(ring_window, ONE(COUNT), SCAN, 9, "N",
         "`rings` for stripes under half this odd number of pixels (default 9)")
+#undef GROUP
+
+#define GROUP "Checks"
+SETTING(strict, SWITCH, RUN, NONE, NULL, "fail, and write no volume, if a check gives a warning")
+SETTING(no_checks, SWITCH, SCAN, NONE, NULL, "do not test the scan against its views")
+SETTING(skip_views, RANGES, SCAN, NONE, "N,FIRST-LAST,...",
+        "leave out these views, counted from 0; the weights follow")
 #undef GROUP
 
 #define GROUP "A part of the volume"

@@ -35,14 +35,16 @@ static cone_turntable_terms get_terms(const cone_scan *scan) {
 static cone_geometry_check_settings choose_treatments(const cone_scan *scan) {
   const cone_options *given = scan->options;
   const cone_io_scan *data = &scan->data;
-  const int may_seek = !given->no_auto_centre.given;
+  const int may_seek = !given->no_auto_centre.given && !scan->live;
   const int seeks_axis = given->auto_centre.given || (may_seek && !data->centre_known);
   const cone_treatment axis = seeks_axis ? CONE_SEEK : CONE_VERIFY;
   const cone_treatment direction = may_seek && data->turntable.direction_assumed ? CONE_SEEK
                                    : seeks_axis                                  ? CONE_OVERRULE
                                                                                  : CONE_VERIFY;
   return (cone_geometry_check_settings){
-      .arc = may_seek && data->turntable.arc_assumed ? CONE_SEEK : CONE_VERIFY,
+      .arc = given->no_checks.given                    ? CONE_TRUST
+             : may_seek && data->turntable.arc_assumed ? CONE_SEEK
+                                                       : CONE_VERIFY,
       .direction = given->keep_direction.given ? CONE_TRUST : direction,
       .offset = axis,
       .tilt = given->keep_tilt.given ? CONE_TRUST : axis,
@@ -98,22 +100,14 @@ static cone_status run_check(cone_scan *scan, cone_geometry_check_settings setti
   const cone_io_scan *data = &scan->data;
   cone_io_stage stage = {&scan->host,
                          settings.offset == CONE_SEEK ? "finding the axis" : "checking the scan"};
-  settings.pass = (cone_view_pass_settings){&data->corrections, scan->settings.threads,
-                                            scan->settings.host_memory, data->allocator,
-                                            cone_io_stage_progress(&stage)};
+  settings.pass.progress = cone_io_stage_progress(&stage);
   settings.logger = scan->host.logger;
   cone_status status = CONE_OK;
   if (cone_io_is_first(&scan->host)) {
     status = cone_check_geometry(data->geometry, &data->stack.detector, &data->stack.source,
                                  &settings, check, error);
   }
-  /* A budget that holds the reconstruction is no error, even if it does not hold a mere check. */
-  if (status == CONE_OUT_OF_MEMORY && settings.offset != CONE_SEEK && scan->settings.host_memory) {
-    cone_notice(
-        &settings.logger, "unchecked",
-        "the scan is not checked against its views, because `memory` is too small for that");
-    status = CONE_OK;
-  }
+  status = settings.offset == CONE_SEEK ? status : cone_scan_excuse_check(scan, status);
   status =
       cone_io_stage_end(&stage, cone_io_share(&scan->host, status, check, sizeof *check, error));
   return status == CONE_OUT_OF_MEMORY && settings.offset == CONE_SEEK
@@ -121,14 +115,22 @@ static cone_status run_check(cone_scan *scan, cone_geometry_check_settings setti
              : status;
 }
 
-cone_status cone_scan_find_axis(cone_scan *scan, cone_error *error) {
+cone_status cone_scan_defer_axis(cone_scan *scan, cone_error *error) {
+  (void)error;
+  if (!scan->data.centre_known && !scan->options->no_auto_centre.given) {
+    cone_log(&scan->host.logger, CONE_LOG_WARNING,
+             "the rotation axis is not sought under `watch`; it stays as given");
+  }
+  return CONE_OK;
+}
+
+cone_status cone_scan_find_axis(cone_scan *scan, const cone_view_pass_settings *pass,
+                                const cone_view_observer *observer, cone_error *error) {
   cone_io_scan *data = &scan->data;
-  const cone_geometry_check_settings settings = choose_treatments(scan);
-  if (scan->live) {
-    if (settings.offset == CONE_SEEK) {
-      cone_log(&scan->host.logger, CONE_LOG_WARNING,
-               "the rotation axis is not sought under `watch`; it stays as given");
-    }
+  cone_geometry_check_settings settings = choose_treatments(scan);
+  settings.pass = *pass;
+  settings.observer = *observer;
+  if (scan->options->no_checks.given && settings.offset != CONE_SEEK) {
     return CONE_OK;
   }
   cone_geometry_check check = {0};

@@ -1,6 +1,7 @@
 /* The files that a scan reads. Nothing that is written may replace them, and they may not change.
  */
 #include <stdlib.h>
+#include <string.h>
 
 #include "hal/base.h"
 #include "recon/io/files/files.h"
@@ -54,7 +55,39 @@ cone_status cone_scan_check_output(const cone_scan *scan, const char *path, cone
   return cone_io_check_writable(path, error);
 }
 
+static int differ_in_digits_alone(const char *one, const char *other) {
+  static const char digits[] = "0123456789";
+  for (;; ++one, ++other) {
+    one += strspn(one, digits);
+    other += strspn(other, digits);
+    if (*one != *other || !*one) {
+      return *one == *other;
+    }
+  }
+}
+
+/* How many files are named like the last view. It grows while a scanner is at work. A pattern may
+ * choose among such files, and then says for itself which are the views. */
+static int64_t count_series(const cone_scan *scan) {
+  const cone_io_stack *stack = &scan->data.stack;
+  if (stack->file_count < 2 || scan->options->regexp.given) {
+    return 0;
+  }
+  const char *last = stack->files[stack->file_count - 1];
+  char folder[CONE_IO_PATH_SIZE];
+  cone_io_folder_of(last, folder);
+  cone_io_file_list files = {0};
+  int64_t count = 0;
+  (void)cone_io_list_folder(folder, &files, NULL);
+  for (int64_t index = 0; index < files.count; index++) {
+    count += differ_in_digits_alone(cone_io_base_name(files.paths[index]), cone_io_base_name(last));
+  }
+  cone_io_file_list_free(&files);
+  return count;
+}
+
 cone_status cone_scan_stamp_inputs(cone_scan *scan, cone_error *error) {
+  scan->series_size = count_series(scan);
   cone_io_file_list inputs = {0};
   cone_status status = cone_scan_list_inputs(scan, &inputs, error);
   if (status == CONE_OK && !(scan->stamps = calloc(inputs.count + 1, sizeof *scan->stamps))) {
@@ -70,7 +103,8 @@ cone_status cone_scan_stamp_inputs(cone_scan *scan, cone_error *error) {
 static cone_status compare_stamps(const cone_scan *scan, cone_error *error) {
   cone_io_file_list inputs = {0};
   cone_status status = cone_scan_list_inputs(scan, &inputs, error);
-  for (int64_t index = 0; status == CONE_OK && index < inputs.count; index++) {
+  for (int64_t index = 0; status == CONE_OK && index < inputs.count - scan->arrived.count;
+       index++) {
     const cone_io_file_stamp now = cone_io_stamp_file(inputs.paths[index]);
     if (!cone_io_stamps_are_equal(&now, &scan->stamps[index])) {
       status = cone_error_set(error, CONE_INVALID_ARGUMENT,
@@ -84,9 +118,22 @@ static cone_status compare_stamps(const cone_scan *scan, cone_error *error) {
 
 cone_status cone_scan_confirm(cone_scan *scan, cone_error *error) {
   if (!scan->live) {
-    return compare_stamps(scan, error);
+    CONE_TRY(compare_stamps(scan, error));
+    return count_series(scan) <= scan->series_size
+               ? CONE_OK
+               : cone_error_set(error, CONE_INVALID_ARGUMENT,
+                                "more views came while the scan was being read, so no volume was "
+                                "made; wait for the last, or give `watch`");
   }
   cone_io_file_list_free(&scan->arrived);
   CONE_TRY(cone_io_live_scan_confirm(scan->live, &scan->arrived, error));
-  return cone_scan_protect_inputs(scan, error);
+  CONE_TRY(cone_scan_protect_inputs(scan, error));
+  CONE_TRY(cone_scan_compare_with_finished(scan, &scan->must_reopen, error));
+  if (scan->must_reopen || compare_stamps(scan, NULL) != CONE_OK) {
+    scan->must_reopen = 1;
+    return cone_error_set(
+        error, CONE_INVALID_STATE,
+        "the finished folder has other metadata, flats or angles than were taken");
+  }
+  return cone_scan_check_views(scan, error);
 }

@@ -24,15 +24,18 @@ static cone_status take_steps(cone_scan *scan, int is_preparing, cone_error *err
     CONE_TRY(cone_scan_correct_line_integrals(scan, error));
     CONE_TRY(cone_scan_bin(scan, error));
     CONE_TRY(cone_scan_check_view_count(scan, error));
+    CONE_TRY(cone_scan_skip_views(scan, error));
     CONE_TRY(cone_scan_stamp_inputs(scan, error));
     return cone_scan_cover_field(scan, error);
   }
   CONE_TRY(cone_scan_estimate_open_beams(scan, error));
-  /* The axis comes before the rings, whose map takes away some of the detail that shows it. */
-  CONE_TRY(cone_scan_find_axis(scan, error));
+  /* The checks find the axis too. They come before the rings, whose map takes away some of the
+   * detail that shows it. Under `watch` they wait for the last view, in cone_scan_confirm. */
+  CONE_TRY(scan->live ? cone_scan_defer_axis(scan, error) : cone_scan_check_views(scan, error));
   CONE_TRY(cone_scan_map_rings(scan, error));
   CONE_TRY(cone_scan_choose_weights(scan, error));
-  return cone_scan_follow_field(scan, error);
+  CONE_TRY(cone_scan_follow_field(scan, error));
+  return cone_scan_heed_strict(scan, error);
 }
 
 /* The estimates do not know what a read holds for itself, such as a view before it is binned, nor

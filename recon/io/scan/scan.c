@@ -63,10 +63,12 @@ void cone_scan_drop(cone_scan *scan) {
   cone_io_live_scan_close(scan->live);
   scan->live = NULL;
   free(scan->stamps);
+  free(scan->view_numbers);
   scan->stamps = NULL;
+  scan->view_numbers = NULL;
   cone_io_file_list_free(&scan->arrived);
   scan->calibration = (cone_calibration){0};
-  scan->half_fan_is_needless = 0;
+  scan->half_fan_is_needless = scan->is_unchecked = 0;
 }
 
 void cone_scan_close(cone_scan *scan) {

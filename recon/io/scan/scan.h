@@ -3,6 +3,8 @@
 #define RECON_IO_SCAN_SCAN_H
 
 #include "conebeam/io/scan.h"
+#include "recon/calibration/view_observer.h"
+#include "recon/calibration/view_pass.h"
 #include "recon/io/host/host.h"
 #include "recon/io/live/arrivals.h"
 #include "recon/io/live/live_scan.h"
@@ -20,6 +22,8 @@ struct cone_scan {
   cone_orbit field;        /* that a folder's grid is made to cover */
   cone_grid grid;
   cone_fdk_settings settings;
+  int64_t *view_numbers;      /* what `skip_views` calls each view */
+  int64_t series_size;        /* the files that are named like the last view */
   cone_io_file_stamp *stamps; /* of each input */
   cone_io_file_list arrived;  /* under `watch`: the views' files, once they are confirmed */
 
@@ -28,6 +32,8 @@ struct cone_scan {
 
   cone_calibration calibration; /* its struct_size is 0 unless the axis was sought */
   int half_fan_is_needless;
+  int is_unchecked; /* the checks did not fit in the memory budget */
+  int must_reopen;  /* under `watch`: the finished folder is another scan than was opened */
 
   double seconds; /* that opening and preparing took */
 };
@@ -59,8 +65,30 @@ cone_scan_step cone_scan_bin;
 cone_scan_step cone_scan_cover_field;
 cone_scan_step cone_scan_follow_field;
 
-/* axis.c and estimates.c */
-cone_scan_step cone_scan_find_axis;
+/* skipped_views.c. The second leaves out each view whose mark has a bit of `mask`. */
+cone_scan_step cone_scan_skip_views;
+cone_status cone_scan_leave_out(cone_scan *scan, const uint8_t *marks, int mask, cone_error *error);
+
+/* checks.c. The second fails under `strict` if a check has warned so far. */
+cone_scan_step cone_scan_check_views;
+cone_status cone_scan_heed_strict(const cone_scan *scan, cone_error *error);
+
+/* checks.c: a budget that holds the reconstruction is no error, even if it does not hold a check.
+ */
+cone_status cone_scan_excuse_check(cone_scan *scan, cone_status status);
+
+/* axis.c. The first reads views with the settings of `pass`, and shows each to the observer. */
+cone_status cone_scan_find_axis(cone_scan *scan, const cone_view_pass_settings *pass,
+                                const cone_view_observer *observer, cone_error *error);
+cone_scan_step cone_scan_defer_axis;
+
+/* finished_folder.c: sets *differs if the folder now has other metadata, flats or angles. */
+cone_status cone_scan_compare_with_finished(cone_scan *scan, int *differs, cone_error *error);
+
+/* Takes back `watch` and the settings that go with it. */
+void cone_options_stop_watching(cone_options *options);
+
+/* estimates.c */
 cone_scan_step cone_scan_estimate_open_beams;
 cone_scan_step cone_scan_map_rings;
 cone_scan_step cone_scan_choose_weights;

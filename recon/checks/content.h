@@ -1,0 +1,56 @@
+/* What the checks of the views' content work on, and those checks. */
+#ifndef RECON_CHECKS_CONTENT_H
+#define RECON_CHECKS_CONTENT_H
+
+#include "conebeam/check.h"
+#include "recon/checks/digest.h"
+
+/* Added to a cone_view_fault: the view holds nothing of the object, beyond any doubt. */
+#define CONE_VIEW_IS_VOID 0x80
+
+/* The digests of some of a scan's views, in their order. */
+typedef struct cone_content {
+  int64_t count;
+  const int64_t *views;        /* the index of each in the geometry */
+  const cone_digest *digests;  /* by that index */
+  const cone_margins *margins; /* in the order of `views`; NULL if the digests are of bands */
+  uint8_t *faults;             /* by that index; a check only changes those that are sound */
+  float *shifts, *work;        /* `count` numbers each */
+
+  const cone_geometry *geometry;
+  const cone_fdk_settings *settings;
+  const cone_corrections *corrections;
+  int near_end; /* in a half-fan scan, the end of the rows that the object may pass; otherwise -1 */
+} cone_content;
+
+/* faulty_views.c: sets the faults of single views. */
+void cone_find_faulty_views(const cone_content *content);
+
+/* Whether a view is so unlike a typical one that it would mislead the check of the geometry. */
+int cone_view_is_useless(const cone_digest *view, const cone_digest *typical);
+
+/* margins.c: sets the shifts, by which each view's line integrals all lie above the usual ones. */
+void cone_find_shifts(const cone_content *content);
+
+/* margins.c: warns of a wrong or unsteady open beam, of saturation and of truncation. */
+void cone_check_margins(const cone_content *content, const cone_logger *logger);
+
+static inline const cone_digest *cone_digest_at(const cone_content *content, int64_t place) {
+  return &content->digests[content->views[place]];
+}
+
+static inline int cone_is_sound_at(const cone_content *content, int64_t place) {
+  return content->faults[content->views[place]] == CONE_VIEW_SOUND;
+}
+
+/* Declares `name` as a quantile, over the sound views, of an expression in `place`; 0 for none. */
+#define CONE_QUANTILE_OF_VIEWS(name, content, share, value)                                        \
+  int64_t name##_count = 0;                                                                        \
+  for (int64_t place = 0; place < (content)->count; ++place) {                                     \
+    if (cone_is_sound_at(content, place)) {                                                        \
+      (content)->work[name##_count++] = (float)(value);                                            \
+    }                                                                                              \
+  }                                                                                                \
+  const double name = name##_count ? cone_quantile((content)->work, name##_count, share) : 0
+
+#endif
