@@ -78,7 +78,7 @@ static int64_t count_series(const cone_scan *scan) {
   cone_io_folder_of(last, folder);
   cone_io_file_list files = {0};
   int64_t count = 0;
-  (void)cone_io_list_folder(folder, &files, NULL);
+  (void)cone_io_list(folder, CONE_IO_FILES, 0, &files, NULL);
   for (int64_t index = 0; index < files.count; index++) {
     count += differ_in_digits_alone(cone_io_base_name(files.paths[index]), cone_io_base_name(last));
   }
