@@ -14,11 +14,11 @@
 
 #include "recon/io/files/file_list.h"
 #include "recon/io/files/files.h"
+#include "recon/io/flats/open_beams.h"
 #include "recon/io/readers/file_stack.h"
 #include "recon/io/readers/itk_bridge.h"
 #include "recon/io/scan/data.h"
-#include "recon/io/scan/open_beams.h"
-#include "recon/io/scan/stack_steps.h"
+#include "recon/io/wrappers/crop_bin_median.h"
 #include "tests/support/program.h"
 #include "tests/support/test_data.h"
 

@@ -7,7 +7,7 @@
 #include "hal/os/memory.h"
 #include "recon/io/files/file_list.h"
 #include "recon/io/files/files.h"
-#include "recon/io/scan/stack_steps.h"
+#include "recon/io/wrappers/crop_bin_median.h"
 
 void cone_io_scan_close(cone_io_scan *scan) {
   cone_io_stack_close(&scan->stack);

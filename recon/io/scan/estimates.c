@@ -6,8 +6,8 @@
 #include "hal/os/memory.h"
 #include "recon/base/log.h"
 #include "recon/io/files/files.h"
+#include "recon/io/flats/open_beams.h"
 #include "recon/io/scan/half_fan_test.h"
-#include "recon/io/scan/open_beams.h"
 #include "recon/io/scan/scan.h"
 
 cone_status cone_scan_estimate_open_beams(cone_scan *scan, cone_error *error) {

@@ -5,7 +5,7 @@
 #include "recon/io/files/names.h"
 #include "recon/io/scan/flats.h"
 #include "recon/io/scan/scan.h"
-#include "recon/io/scan/stack_steps.h"
+#include "recon/io/wrappers/crop_bin_median.h"
 
 #define DEFAULT_LEAST_READING 20
 

@@ -3,7 +3,7 @@
 
 #include "hal/base.h"
 #include "recon/io/files/files.h"
-#include "recon/io/scan/air_level.h"
+#include "recon/io/flats/air_level.h"
 #include "recon/io/scan/flats.h"
 #include "recon/io/scanners/description.h"
 #include "recon/io/scanners/flat_search.h"

@@ -1,4 +1,4 @@
-#include "recon/io/scan/stack_steps.h"
+#include "recon/io/wrappers/crop_bin_median.h"
 
 #include <math.h>
 #include <stdatomic.h>

@@ -1,4 +1,4 @@
-#include "recon/io/scan/air_level.h"
+#include "recon/io/flats/air_level.h"
 
 #include <math.h>
 

@@ -3,8 +3,8 @@
  * Each replaces *stack by one that wraps it and keeps its pixel type. After a failure the stack is
  * as it was. Triples are (columns, rows, views).
  */
-#ifndef RECON_IO_SCAN_STACK_STEPS_H
-#define RECON_IO_SCAN_STACK_STEPS_H
+#ifndef RECON_IO_WRAPPERS_CROP_BIN_MEDIAN_H
+#define RECON_IO_WRAPPERS_CROP_BIN_MEDIAN_H
 
 #include <stdint.h>
 

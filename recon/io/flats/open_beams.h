@@ -1,6 +1,6 @@
 /* The level of the open beam in each view, for a source that flickers. */
-#ifndef RECON_IO_SCAN_OPEN_BEAMS_H
-#define RECON_IO_SCAN_OPEN_BEAMS_H
+#ifndef RECON_IO_FLATS_OPEN_BEAMS_H
+#define RECON_IO_FLATS_OPEN_BEAMS_H
 
 #include "conebeam/corrections.h"
 #include "recon/io/readers/stack.h"

@@ -7,9 +7,9 @@
 #include "hal/correct.h"
 #include "hal/os/system.h"
 #include "recon/base/corrector.h"
+#include "recon/io/flats/air_level.h"
+#include "recon/io/flats/open_beams.h"
 #include "recon/io/readers/stack_pass.h"
-#include "recon/io/scan/air_level.h"
-#include "recon/io/scan/open_beams.h"
 
 #define BIN_COUNT 16384
 #define UINT16_BIN_WIDTH 4

@@ -1,6 +1,6 @@
 /* The level of the open beam, from the air in a few views of a scan that has no flats. */
-#ifndef RECON_IO_SCAN_AIR_LEVEL_H
-#define RECON_IO_SCAN_AIR_LEVEL_H
+#ifndef RECON_IO_FLATS_AIR_LEVEL_H
+#define RECON_IO_FLATS_AIR_LEVEL_H
 
 #include "conebeam/status.h"
 #include "recon/io/readers/stack.h"
