@@ -19,6 +19,7 @@
 #include "recon/io/readers/itk_bridge.h"
 #include "recon/io/scan/data.h"
 #include "recon/io/wrappers/crop_bin_median.h"
+#include "recon/io/wrappers/scatter.h"
 #include "tests/support/program.h"
 #include "tests/support/test_data.h"
 

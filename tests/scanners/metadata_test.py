@@ -91,6 +91,12 @@ def test_mirror_reflects_the_volume(folder, clean):
     assert_close(reconstruct(folder, *FLAGS, "--arc", 180, "--mirror"), clean[..., ::-1])
 
 
+def test_the_axis_is_found_in_a_mirrored_scan_too(folder):
+    write_series(folder, "{}.tif", counts(writers.ASKEW.project(turn())))
+    plain = reconstruct(folder, *writers.PLAIN)
+    assert_close(reconstruct(folder, *writers.PLAIN, "--mirror"), plain.voxels[..., ::-1], 0.01)
+
+
 @pytest.mark.parametrize(
     ("store", "tags", "beam"),
     [

@@ -3,7 +3,7 @@
 #include "hal/base.h"
 #include "recon/base/log.h"
 #include "recon/io/flats/air_level.h"
-#include "recon/io/wrappers/crop_bin_median.h"
+#include "recon/io/wrappers/invert.h"
 
 cone_status cone_io_scan_settle_polarity(cone_io_scan *scan, int growing, cone_error *error) {
   cone_io_stack *stack = &scan->stack;

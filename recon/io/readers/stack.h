@@ -11,8 +11,7 @@
 
 CONE_BEGIN_DECLARATIONS
 
-/* Formats, and steps such as cropping and binning, each fill one of these. A step owns the stack
- * that it wraps. */
+/* Formats, and wrappers such as cropping and binning, each fill one of these. */
 typedef struct cone_io_stack {
   cone_source source; /* reads any rectangle of one view, and may be called from many threads */
   cone_detector detector;
@@ -25,7 +24,7 @@ typedef struct cone_io_stack {
   double open_beam;   /* the level that rtkfdk assumes for this format; 0 for line integrals */
   double white_level; /* if the files say that 0 is white, the value that is black; else 0 */
   int64_t border;     /* pixels at each edge that rtkfdk drops for this format */
-  cone_allocator allocator;  /* for the buffers of reads, and of the steps that wrap it */
+  cone_allocator allocator;  /* for the buffers of reads, and of its wrappers */
   void (*close)(void *user); /* frees source.user */
 } cone_io_stack;
 

@@ -60,7 +60,7 @@ int64_t cone_io_scan_bytes(const cone_io_scan *scan);
 /* Frees a scan's flats, and the levels of single views, which were relative to them. */
 void cone_io_scan_drop_flats(cone_io_scan *scan);
 
-/* As the steps of stack_steps.h, with the images of the corrections cropped or binned alike.
+/* As in crop_bin_median.h, with the images of the corrections cropped or binned alike.
  * Cropped views also leave the geometry, if it lists them. After a failure the scan can only be
  * closed. */
 cone_status cone_io_scan_crop(cone_io_scan *scan, const int64_t lower[3], const int64_t upper[3],

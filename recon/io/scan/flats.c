@@ -8,7 +8,7 @@
 #include "recon/io/files/files.h"
 #include "recon/io/flats/agreement.h"
 #include "recon/io/readers/file_stack.h"
-#include "recon/io/wrappers/crop_bin_median.h"
+#include "recon/io/wrappers/invert.h"
 
 /* Frames are summed in bands of this many pixels, which bounds the memory for the sums. */
 enum { BAND_PIXELS = 1 << 22 };

@@ -6,6 +6,7 @@
 #include "recon/io/scan/flats.h"
 #include "recon/io/scan/scan.h"
 #include "recon/io/wrappers/crop_bin_median.h"
+#include "recon/io/wrappers/scatter.h"
 
 #define DEFAULT_LEAST_READING 20
 

@@ -1,50 +1,19 @@
 #include "recon/io/wrappers/crop_bin_median.h"
 
 #include <math.h>
-#include <stdatomic.h>
-#include <stdlib.h>
 
 #include "hal/base.h"
 #include "hal/os/memory.h"
-#include "recon/io/files/files.h"
+#include "recon/io/wrappers/wrapper.h"
 
 #define MAX_MEDIAN_PIXELS 4096
 
 static const char *const axis_names[] = {"columns", "rows", "views"};
 
-typedef struct step {
-  cone_io_stack inner;
-  int64_t amount[3]; /* the lower crop, the factors, or the radius */
+typedef struct median_filter {
+  int64_t radius[3];
   double multiplier;
-  cone_io_scatter scatter;
-  _Atomic double *levels; /* of scatter in each view; NaN until the view has been read whole */
-} step;
-
-typedef cone_status step_reader(void *user, const cone_region *region, void *pixels,
-                                cone_error *error);
-
-static void close_step(void *user) {
-  step *self = user;
-  cone_io_stack_close(&self->inner);
-  free((void *)self->levels);
-  free(self);
-}
-
-/* The new stack starts out described as the one that it wraps. */
-static cone_status wrap(cone_io_stack *stack, step parameters, step_reader *read,
-                        cone_error *error) {
-  step *self = malloc(sizeof *self);
-  if (!self) {
-    free((void *)parameters.levels);
-    return cone_io_out_of_memory(error);
-  }
-  *self = parameters;
-  self->inner = *stack;
-  stack->source.user = self;
-  stack->source.read = read;
-  stack->close = close_step;
-  return CONE_OK;
-}
+} median_filter;
 
 static int64_t extent(const cone_io_stack *stack, int axis) {
   return axis < 2 ? stack->detector.size[axis] : stack->view_count;
@@ -54,10 +23,6 @@ static int64_t *extent_field(cone_io_stack *stack, int axis) {
   return axis < 2 ? &stack->detector.size[axis] : &stack->view_count;
 }
 
-static int64_t view_pixels(const cone_io_stack *stack) {
-  return extent(stack, 0) * extent(stack, 1);
-}
-
 /* Moves the origin to the point with these indices. */
 static void move_origin(cone_detector *detector, double column, double row) {
   const double u = column * detector->spacing[0], v = row * detector->spacing[1];
@@ -65,34 +30,13 @@ static void move_origin(cone_detector *detector, double column, double row) {
   detector->origin[1] += detector->direction[2] * u + detector->direction[3] * v;
 }
 
-/* Sets *floats, which the caller releases in any case. */
-static cone_status read_box(const cone_io_stack *stack, const cone_region *box, float **floats,
-                            cone_error *error) {
-  *floats = cone_hal_allocate(&stack->allocator,
-                              box->size[0] * box->size[1] * box->size[2] * sizeof **floats, error);
-  return *floats ? cone_io_stack_read_floats(stack, box, *floats, error) : CONE_OUT_OF_MEMORY;
-}
-
-/* What read_box needs for that many whole views. */
-static int64_t box_memory(const cone_io_stack *stack, int64_t views) {
-  return view_pixels(stack) * (int64_t)(views * sizeof(float) + sizeof(uint16_t));
-}
-
-/* uint16 drops the fraction. */
-static void store(const step *self, void *pixels, int64_t index, double value) {
-  if (self->inner.source.type == CONE_UINT16) {
-    ((uint16_t *)pixels)[index] = value <= 0 ? 0 : value >= UINT16_MAX ? UINT16_MAX : (int)value;
-  } else {
-    ((float *)pixels)[index] = (float)value;
-  }
-}
-
 static cone_status read_cropped(void *user, const cone_region *region, void *pixels,
                                 cone_error *error) {
-  const step *self = user;
+  const cone_io_wrapper *self = user;
+  const int64_t *lower = self->state;
   cone_region moved = *region;
   for (int axis = 0; axis < 3; ++axis) {
-    moved.first[axis] += self->amount[axis];
+    moved.first[axis] += lower[axis];
   }
   return self->inner.source.read(self->inner.source.user, &moved, pixels, error);
 }
@@ -106,7 +50,7 @@ cone_status cone_io_stack_crop(cone_io_stack *stack, const int64_t lower[3], con
                             (long long)extent(stack, axis), axis_names[axis]);
     }
   }
-  CONE_TRY(wrap(stack, (step){.amount = {lower[0], lower[1], lower[2]}}, read_cropped, error));
+  CONE_TRY(cone_io_stack_wrap(stack, lower, 3 * sizeof *lower, read_cropped, error));
   for (int axis = 0; axis < 3; ++axis) {
     *extent_field(stack, axis) -= lower[axis] + upper[axis];
   }
@@ -114,9 +58,9 @@ cone_status cone_io_stack_crop(cone_io_stack *stack, const int64_t lower[3], con
   return CONE_OK;
 }
 
-static void average_blocks(const step *self, const float *box, const int64_t size[2],
+static void average_blocks(const cone_io_wrapper *self, const float *box, const int64_t size[2],
                            void *pixels) {
-  const int64_t *factors = self->amount;
+  const int64_t *factors = self->state;
   const int64_t pitch = size[0] * factors[0], plane = pitch * size[1] * factors[1];
   const double count = (double)(factors[0] * factors[1] * factors[2]);
   const double rounding = self->inner.source.type == CONE_UINT16 ? 0.5 : 0;
@@ -131,21 +75,22 @@ static void average_blocks(const step *self, const float *box, const int64_t siz
           }
         }
       }
-      store(self, pixels, row * size[0] + column, sum / count + rounding);
+      cone_io_wrapper_store(self, pixels, row * size[0] + column, sum / count + rounding);
     }
   }
 }
 
 static cone_status read_binned(void *user, const cone_region *region, void *pixels,
                                cone_error *error) {
-  const step *self = user;
+  const cone_io_wrapper *self = user;
+  const int64_t *factors = self->state;
   cone_region box = *region;
   for (int axis = 0; axis < 3; ++axis) {
-    box.first[axis] *= self->amount[axis];
-    box.size[axis] *= self->amount[axis];
+    box.first[axis] *= factors[axis];
+    box.size[axis] *= factors[axis];
   }
   float *floats = NULL;
-  const cone_status status = read_box(&self->inner, &box, &floats, error);
+  const cone_status status = cone_io_wrapper_read_box(self, &box, &floats, error);
   if (status == CONE_OK) {
     average_blocks(self, floats, region->size, pixels);
   }
@@ -161,8 +106,8 @@ cone_status cone_io_stack_bin(cone_io_stack *stack, const int64_t factors[3], co
                             (long long)factors[axis]);
     }
   }
-  CONE_TRY(wrap(stack, (step){.amount = {factors[0], factors[1], factors[2]}}, read_binned, error));
-  stack->read_memory += box_memory(stack, factors[2]);
+  CONE_TRY(cone_io_stack_wrap(stack, factors, 3 * sizeof *factors, read_binned, error));
+  stack->read_memory += cone_io_box_memory(stack, factors[2]);
   move_origin(&stack->detector, (double)(factors[0] - 1) / 2, (double)(factors[1] - 1) / 2);
   for (int axis = 0; axis < 3; ++axis) {
     *extent_field(stack, axis) /= factors[axis];
@@ -202,9 +147,9 @@ static int64_t clamp_index(int64_t index, int64_t size) {
 }
 
 /* The filtered value at index `at` of a box, whose borders are replicated. `values` is scratch. */
-static float conditional_median(const step *self, const float *box, const int64_t size[3],
-                                const int64_t at[3], float *values) {
-  const int64_t *radius = self->amount;
+static float conditional_median(const median_filter *filter, const float *box,
+                                const int64_t size[3], const int64_t at[3], float *values) {
+  const int64_t *radius = filter->radius;
   int count = 0;
   double sum = 0, squares = 0;
   for (int64_t k = at[2] - radius[2]; k <= at[2] + radius[2]; ++k) {
@@ -220,28 +165,29 @@ static float conditional_median(const step *self, const float *box, const int64_
   }
   const float pixel = values[count / 2], median = select_median(values, count);
   const double deviation = sqrt(fmax(squares / count - (sum / count) * (sum / count), 0));
-  const int is_outlier = fabs((double)pixel - median) > self->multiplier * deviation;
+  const int is_outlier = fabs((double)pixel - median) > filter->multiplier * deviation;
   return is_outlier && isfinite(sum) ? median : pixel;
 }
 
 static cone_status read_filtered(void *user, const cone_region *region, void *pixels,
                                  cone_error *error) {
-  const step *self = user;
+  const cone_io_wrapper *self = user;
+  const median_filter *filter = self->state;
   cone_region box;
   int64_t corner[3]; /* of the region within the box */
   for (int axis = 0; axis < 3; ++axis) {
-    const int64_t end = region->first[axis] + region->size[axis] + self->amount[axis];
-    corner[axis] = cone_min(region->first[axis], self->amount[axis]);
+    const int64_t end = region->first[axis] + region->size[axis] + filter->radius[axis];
+    corner[axis] = cone_min(region->first[axis], filter->radius[axis]);
     box.first[axis] = region->first[axis] - corner[axis];
     box.size[axis] = cone_min(end, extent(&self->inner, axis)) - box.first[axis];
   }
   float *floats = NULL, values[MAX_MEDIAN_PIXELS] = {0};
-  const cone_status status = read_box(&self->inner, &box, &floats, error);
+  const cone_status status = cone_io_wrapper_read_box(self, &box, &floats, error);
   for (int64_t row = 0; status == CONE_OK && row < region->size[1]; ++row) {
     for (int64_t column = 0; column < region->size[0]; ++column) {
       const int64_t at[3] = {corner[0] + column, corner[1] + row, corner[2]};
-      store(self, pixels, row * region->size[0] + column,
-            conditional_median(self, floats, box.size, at, values));
+      cone_io_wrapper_store(self, pixels, row * region->size[0] + column,
+                            conditional_median(filter, floats, box.size, at, values));
     }
   }
   cone_hal_release(&self->inner.allocator, floats);
@@ -259,77 +205,8 @@ cone_status cone_io_stack_median(cone_io_stack *stack, const int64_t radius[3], 
         error, CONE_INVALID_ARGUMENT, "a median of radius %lld,%lld,%lld is not of 1 to %d pixels",
         (long long)radius[0], (long long)radius[1], (long long)radius[2], MAX_MEDIAN_PIXELS);
   }
-  const step parameters = {.amount = {radius[0], radius[1], radius[2]}, .multiplier = multiplier};
-  CONE_TRY(wrap(stack, parameters, read_filtered, error));
-  stack->read_memory += box_memory(stack, 2 * radius[2] + 1);
-  return CONE_OK;
-}
-
-/* level = ratio * (sum of the pixels that are not air) / count, but at most min(pixel) - least */
-static double scatter_level(const cone_io_scatter *scatter, const float *view, int64_t count) {
-  double sum = 0, lowest = INFINITY;
-  for (int64_t index = 0; index < count; ++index) {
-    if (isfinite(view[index])) {
-      sum += view[index] <= scatter->air_threshold ? view[index] : 0;
-      lowest = view[index] < lowest ? view[index] : lowest;
-    }
-  }
-  return fmin(sum / (double)count * scatter->ratio, lowest - scatter->least);
-}
-
-static cone_status read_descattered(void *user, const cone_region *region, void *pixels,
-                                    cone_error *error) {
-  const step *self = user;
-  const cone_io_stack *inner = &self->inner;
-  double level = atomic_load(&self->levels[region->first[2]]);
-  const cone_region whole = {{0, 0, region->first[2]}, {extent(inner, 0), extent(inner, 1), 1}};
-  const cone_region *box = isnan(level) ? &whole : region;
-  float *floats = NULL;
-  const cone_status status = read_box(inner, box, &floats, error);
-  if (status == CONE_OK && box == &whole) {
-    level = scatter_level(&self->scatter, floats, view_pixels(inner));
-    atomic_store(&self->levels[region->first[2]], level);
-  }
-  for (int64_t row = 0; status == CONE_OK && row < region->size[1]; ++row) {
-    const float *from = floats + (region->first[1] - box->first[1] + row) * box->size[0] +
-                        (region->first[0] - box->first[0]);
-    for (int64_t column = 0; column < region->size[0]; ++column) {
-      store(self, pixels, row * region->size[0] + column, from[column] - level);
-    }
-  }
-  cone_hal_release(&self->inner.allocator, floats);
-  return status;
-}
-
-cone_status cone_io_stack_remove_scatter(cone_io_stack *stack, const cone_io_scatter *scatter,
-                                         cone_error *error) {
-  _Atomic double *levels = malloc(stack->view_count * sizeof *levels);
-  if (!levels) {
-    return cone_io_out_of_memory(error);
-  }
-  for (int64_t view = 0; view < stack->view_count; ++view) {
-    atomic_init(&levels[view], NAN);
-  }
-  CONE_TRY(wrap(stack, (step){.scatter = *scatter, .levels = levels}, read_descattered, error));
-  stack->read_memory += box_memory(stack, 1);
-  return CONE_OK;
-}
-
-static cone_status read_inverted(void *user, const cone_region *region, void *pixels,
-                                 cone_error *error) {
-  const step *self = user;
-  const cone_source *source = &self->inner.source;
-  CONE_TRY(source->read(source->user, region, pixels, error));
-  for (int64_t index = 0; index < region->size[0] * region->size[1]; ++index) {
-    const double stored = source->type == CONE_UINT16 ? (double)((uint16_t *)pixels)[index]
-                                                      : ((float *)pixels)[index];
-    store(self, pixels, index, self->inner.white_level - stored);
-  }
-  return CONE_OK;
-}
-
-cone_status cone_io_stack_invert(cone_io_stack *stack, cone_error *error) {
-  CONE_TRY(wrap(stack, (step){0}, read_inverted, error));
-  stack->white_level = 0;
+  const median_filter filter = {{radius[0], radius[1], radius[2]}, multiplier};
+  CONE_TRY(cone_io_stack_wrap(stack, &filter, sizeof filter, read_filtered, error));
+  stack->read_memory += cone_io_box_memory(stack, 2 * radius[2] + 1);
   return CONE_OK;
 }

@@ -1,8 +1,4 @@
-/* Steps that rework the readings of a stack as they are read.
- *
- * Each replaces *stack by one that wraps it and keeps its pixel type. After a failure the stack is
- * as it was. Triples are (columns, rows, views).
- */
+/* Wrappers (see wrapper.h) that crop, bin or filter a stack. Triples are (columns, rows, views). */
 #ifndef RECON_IO_WRAPPERS_CROP_BIN_MEDIAN_H
 #define RECON_IO_WRAPPERS_CROP_BIN_MEDIAN_H
 
@@ -24,19 +20,6 @@ cone_status cone_io_stack_bin(cone_io_stack *stack, const int64_t factors[3], co
  * than `multiplier` times the box's standard deviation. */
 cone_status cone_io_stack_median(cone_io_stack *stack, const int64_t radius[3], double multiplier,
                                  cone_error *error);
-
-/* Boellaard's scatter correction, which subtracts one constant from each view. */
-typedef struct cone_io_scatter {
-  double ratio;         /* of scatter to primary */
-  double air_threshold; /* brighter pixels are air, which does not scatter */
-  double least;         /* no pixel ends up lower */
-} cone_io_scatter;
-
-cone_status cone_io_stack_remove_scatter(cone_io_stack *stack, const cone_io_scatter *scatter,
-                                         cone_error *error);
-
-/* Turns each reading x into stack->white_level - x. */
-cone_status cone_io_stack_invert(cone_io_stack *stack, cone_error *error);
 
 CONE_END_DECLARATIONS
 
