@@ -63,7 +63,7 @@ static cone_status fill_filter(cpu_filter *self, const hal_filter_setup *setup, 
   const hal_device *device = &self->device->base;
   const cone_allocator *allocator = &device->options.allocator;
   CONE_TRY(cone_hal_cpu_ramp_create(setup, allocator, &self->ramp, error));
-  /* Kernels compute whole vectors, so what lies beside a row must be harmless. */
+  /* Kernels compute whole vectors, so the floats beside a row must be zeros and not garbage. */
   self->workspaces = cone_hal_allocate_zeros(allocator, workspaces_bytes(device, setup), error);
   if (!self->workspaces) {
     return CONE_OUT_OF_MEMORY;

@@ -6,7 +6,7 @@
 
 /* Pixels. A drift below this, over a whole tile, is as small as the rounding of float. */
 #define NO_DRIFT 1e-5
-/* Pixels kept in hand, so that rounding cannot take a kernel over one of its limits. */
+/* A margin in pixels, so that rounding cannot take a kernel over one of its limits. */
 #define SLACK 0.01
 /* The fast paths need that rounding to be small, so they keep to footprints of this size, and to
  * tiles that are this far from the plane of the source. */

@@ -29,7 +29,7 @@ static void enter_slab(const cone_pipeline *pipeline, cone_item *item) {
   item->first_view = 0;
 }
 
-/* A slab that misses the detector is one item with no views. */
+/* Whether this is a slab's last item. A slab that misses the detector has one, with no views. */
 static int ends_slab(const cone_pipeline *pipeline, const cone_item *item) {
   return !item->view_count || item->first_view + item->view_count == pipeline->workload->view_count;
 }

@@ -30,7 +30,8 @@ constexpr double kSid = 300;
 Views ViewsOf(const Orbit &orbit) {
   const double pitch = orbit.parallel ? 1 : 1.5;
   Views views;
-  for (double angle = 0; angle < orbit.arc - 1e-9; angle += std::abs(orbit.step)) {
+  for (int k = 0; k * std::abs(orbit.step) < orbit.arc - 1e-9; ++k) {
+    const double angle = k * std::abs(orbit.step);
     if (std::none_of(orbit.holes.begin(), orbit.holes.end(), [&](Hole hole) {
           return angle > hole.first && angle < hole.first + hole.second;
         })) {
@@ -147,9 +148,10 @@ TEST(Weights, EveryLineAndItsRepeatsSumToTheSameWeight) {
         const double turning = (s.x * ray.x + s.z * ray.z) / (ray.x * ray.x + ray.z * ray.z);
         const double weight = view.gap * turning * WeightThrough(acquisition, view, point);
         const double direction = std::atan2(ray.x, ray.z);
+        const double terms[5] = {1, std::cos(2 * direction), std::sin(2 * direction),
+                                 std::cos(4 * direction), std::sin(4 * direction)};
         for (int term = 0; term < 5; ++term) {
-          sums[term] +=
-              weight * std::cos((term + 1) / 2 * 2 * direction - (term % 2 ? kPi / 2 : 0));
+          sums[term] += weight * terms[term];
         }
       }
       for (const double sum : sums) {
