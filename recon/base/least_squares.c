@@ -3,7 +3,7 @@
 /* The share of an unknown's own weight that must be left once the others are eliminated. */
 #define LEAST_PIVOT 1e-12
 
-void cone_fit_add(cone_fit *fit, const double *factors, double value) {
+void cone_least_squares_add(cone_least_squares *fit, const double *factors, double value) {
   for (int row = 0; row < fit->unknowns; ++row) {
     for (int column = 0; column < fit->unknowns; ++column) {
       fit->normal[row][column] += factors[row] * factors[column];
@@ -12,9 +12,9 @@ void cone_fit_add(cone_fit *fit, const double *factors, double value) {
   }
 }
 
-int cone_fit_solve(const cone_fit *fit, double *solution) {
+int cone_least_squares_solve(const cone_least_squares *fit, double *solution) {
   const int count = fit->unknowns;
-  cone_fit work = *fit;
+  cone_least_squares work = *fit;
   /* Normal equations are positive semi-definite, so elimination needs no row exchange. */
   for (int pivot = 0; pivot < count; ++pivot) {
     if (!(work.normal[pivot][pivot] > LEAST_PIVOT * fit->normal[pivot][pivot])) {

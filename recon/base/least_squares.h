@@ -6,19 +6,19 @@
 
 CONE_BEGIN_DECLARATIONS
 
-enum { CONE_FIT_MOST_UNKNOWNS = 4 };
+enum { CONE_MOST_UNKNOWNS = 4 };
 
 /* Zero it and set `unknowns`. */
-typedef struct cone_fit {
+typedef struct cone_least_squares {
   int unknowns;
-  double normal[CONE_FIT_MOST_UNKNOWNS][CONE_FIT_MOST_UNKNOWNS + 1];
-} cone_fit;
+  double normal[CONE_MOST_UNKNOWNS][CONE_MOST_UNKNOWNS + 1];
+} cone_least_squares;
 
 /* Observes that the unknowns, weighted by `factors`, add up to `value`. */
-void cone_fit_add(cone_fit *fit, const double *factors, double value);
+void cone_least_squares_add(cone_least_squares *fit, const double *factors, double value);
 
 /* Returns 0, and leaves `solution` alone, if the observations do not settle the unknowns. */
-int cone_fit_solve(const cone_fit *fit, double *solution);
+int cone_least_squares_solve(const cone_least_squares *fit, double *solution);
 
 CONE_END_DECLARATIONS
 

@@ -43,7 +43,7 @@ static cone_pose pose_of(const double matrix[12], double pitch) {
 /* The point nearest the lines from each source through its detector's centre; they are the same on
  * either side. If they do not cross, the world's origin. */
 static cone_vector point_in_view(const cone_geometry *geometry, const cone_detector *detector) {
-  cone_fit fit = {.unknowns = 3};
+  cone_least_squares fit = {.unknowns = 3};
   for (int64_t k = 0; k < geometry->view_count; ++k) {
     const cone_pose *pose = &geometry->views[k].pose;
     const cone_vector centre = cone_pose_point(pose, (double)(detector->size[0] - 1) / 2,
@@ -54,11 +54,11 @@ static cone_vector point_in_view(const cone_geometry *geometry, const cone_detec
     for (int n = 0; n < 2; ++n) {
       double factors[3];
       cone_vector_store(normals[n], factors);
-      cone_fit_add(&fit, factors, cone_dot(normals[n], pose->source));
+      cone_least_squares_add(&fit, factors, cone_dot(normals[n], pose->source));
     }
   }
   double point[3] = {0, 0, 0};
-  cone_fit_solve(&fit, point);
+  cone_least_squares_solve(&fit, point);
   return cone_vector_load(point);
 }
 

@@ -65,23 +65,23 @@ static cone_vector oriented(cone_vector axis, const cone_pose *first) {
 /* A cone's sources p lie on a circle about c: 2 c.p + constant = p.p. A parallel beam has only
  * directions, so there the detector is taken to keep its distance from the axis, sideways. */
 static int fit_centre(const cone_geometry *geometry, cone_orbit_frame *frame) {
-  cone_fit fit = {.unknowns = 3};
+  cone_least_squares fit = {.unknowns = 3};
   double height = 0;
   for (int64_t k = 0; k < geometry->view_count; ++k) {
     const cone_pose *pose = &geometry->views[k].pose;
     if (geometry->beam == CONE_BEAM_CONE) {
       const cone_vector p = cone_orbit_point(frame, pose->source);
-      cone_fit_add(&fit, (double[]){2 * p.x, 2 * p.z, 1}, p.x * p.x + p.z * p.z);
+      cone_least_squares_add(&fit, (double[]){2 * p.x, 2 * p.z, 1}, p.x * p.x + p.z * p.z);
     } else {
       const cone_vector ray = cone_into(&frame->axes, pose->source);
       const cone_vector side = cone_unit(cone_vector_of(ray.z, 0, -ray.x));
       const cone_vector p = cone_orbit_point(frame, pose->origin);
-      cone_fit_add(&fit, (double[]){side.x, side.z, 1}, cone_dot(side, p));
+      cone_least_squares_add(&fit, (double[]){side.x, side.z, 1}, cone_dot(side, p));
       height += p.y / (double)geometry->view_count;
     }
   }
   double centre[3];
-  if (!cone_fit_solve(&fit, centre)) {
+  if (!cone_least_squares_solve(&fit, centre)) {
     return 0;
   }
   frame->centre = cone_step(
@@ -170,7 +170,7 @@ cone_status cone_orbit_frame_find(const cone_geometry *geometry, int rtk_weights
 }
 
 double cone_orbit_travel(const cone_geometry *geometry, const cone_orbit_frame *frame) {
-  cone_fit fit = {.unknowns = 4};
+  cone_least_squares fit = {.unknowns = 4};
   double turned = 0;
   double least = INFINITY;
   double greatest = -INFINITY;
@@ -180,11 +180,11 @@ double cone_orbit_travel(const cone_geometry *geometry, const cone_orbit_frame *
     turned += remainder(angle - turned, 2 * CONE_PI);
     least = fmin(least, turned);
     greatest = fmax(greatest, turned);
-    cone_fit_add(&fit, (double[]){1, cos(angle), sin(angle), turned}, source.y);
+    cone_least_squares_add(&fit, (double[]){1, cos(angle), sin(angle), turned}, source.y);
   }
   /* Over less than half a turn, a helix cannot be told from a tilted circle. */
   double terms[4];
-  return greatest - least >= CONE_PI && cone_fit_solve(&fit, terms)
+  return greatest - least >= CONE_PI && cone_least_squares_solve(&fit, terms)
              ? fabs(terms[3]) * (greatest - least)
              : 0;
 }

@@ -44,15 +44,15 @@ static void measure(const cone_acquisition *acquisition, const cone_aligned_view
 /* The range of a measure over the views, without the sinusoid that a tilted or shifted circle has.
  */
 static double range_of(const cone_acquisition *acquisition, int which) {
-  cone_fit fit = {.unknowns = 3};
+  cone_least_squares fit = {.unknowns = 3};
   double measures[MEASURE_COUNT];
   for (int64_t k = 0; k < acquisition->view_count; ++k) {
     const double angle = acquisition->views[k].source_angle;
     measure(acquisition, &acquisition->views[k], measures);
-    cone_fit_add(&fit, (double[]){1, cos(angle), sin(angle)}, measures[which]);
+    cone_least_squares_add(&fit, (double[]){1, cos(angle), sin(angle)}, measures[which]);
   }
   double terms[3] = {0, 0, 0};
-  (void)cone_fit_solve(&fit, terms);
+  (void)cone_least_squares_solve(&fit, terms);
   double least = INFINITY;
   double greatest = -INFINITY;
   for (int64_t k = 0; k < acquisition->view_count; ++k) {
