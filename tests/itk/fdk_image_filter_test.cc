@@ -253,6 +253,16 @@ TEST_F(ItkFindings, AWarningFromTheRunReachesTheHostsLogger) {
   EXPECT_TRUE(window->lines.empty());
 }
 
+TEST_F(ItkFindings, CheckScanFindsAViewWithoutTheObject) {
+  std::fill_n(&projections.values[7 * 48 * 36], 48 * 36, 0.0F);
+  filter->SetInput(1, ToItk(projections, StackPlace(detector)));
+  filter->Update();
+  EXPECT_TRUE(window->lines.empty());
+  filter->CheckScanOn();
+  filter->Update();
+  EXPECT_THAT(window->lines, testing::Contains(HasSubstr("-views]")));
+}
+
 TEST_F(ItkFindings, StrictFailsAtAWarningEveryTime) {
   filter->StrictOn();
   EXPECT_EQ(Failure(), "nothing was thrown");

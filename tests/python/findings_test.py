@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import conebeam
-from tests.python.scene import DETECTOR, GEOMETRY, GRID, PROJECTIONS, reconstruct
+from tests.python.scene import DETECTOR, GEOMETRY, GRID, PHANTOM, PROJECTIONS, reconstruct
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -120,3 +120,30 @@ def test_strict_makes_a_warning_an_error():
             reconstruct(**options, strict=True)
         assert caught.value.code == code
     assert np.array_equal(reconstruct(strict=True), reconstruct())
+
+
+def test_check_finds_nothing_in_a_sound_scan():
+    counts = (50000 * TRANSMISSION).astype(np.uint16)
+    corrections = conebeam.Corrections(open_beam=50000)
+    result = conebeam.check(counts, GEOMETRY, pixel_size=(2, 2.5), corrections=corrections)
+    assert [each for each in result.findings if each.level == "warning"] == []
+    assert result.faulty_views == {}
+
+
+def test_check_names_a_wrong_axis_and_truncation():
+    shifted = PHANTOM.project(circular(60, projection_offset=(-6, 0)), DETECTOR)
+    assert codes(lambda: conebeam.check(shifted, GEOMETRY, detector=DETECTOR)) == ["wrong-axis"]
+    narrow = PROJECTIONS[:, :, 16:48]
+    assert "truncated" in codes(lambda: conebeam.check(narrow, GEOMETRY, pixel_size=(2, 2.5)))
+
+
+def test_check_lists_the_faulty_views():
+    counts = 50000 * TRANSMISSION
+    counts[17], counts[40] = 50000, 0
+    options = {"detector": DETECTOR, "corrections": conebeam.Corrections(open_beam=50000)}
+    with pytest.warns(conebeam.ReconstructionWarning):
+        result = conebeam.check(counts, GEOMETRY, **options)
+    assert result.faulty_views == {17: "blank", 40: "unwritten"}
+    assert {"blank-views", "unwritten-views"} <= {each.code for each in result.findings}
+    with pytest.raises(conebeam.CheckError):
+        conebeam.check(counts, GEOMETRY, **options, strict=True)

@@ -146,6 +146,18 @@ def test_views_are_indexed_as_an_array_is(folder, key):
     assert np.array_equal(conebeam.open_scan(folder, **LENGTHS).views[key], files[key])
 
 
+def test_a_finding_is_a_warning_and_under_strict_an_error(folder):
+    wrong = LENGTHS | {"axis_offset": 0}
+    with pytest.warns(conebeam.ReconstructionWarning) as caught:
+        volume = conebeam.reconstruct(folder, **wrong)
+    assert [warning.message.code for warning in caught] == ["wrong-axis"]
+    coded = [(each.code, each.level) for each in volume.findings if each.code]
+    assert coded == [(each["code"], each["level"]) for each in volume.report["findings"]]
+    with pytest.raises(conebeam.CheckError, match="`axis_offset`") as refused:
+        conebeam.reconstruct(folder, **wrong, strict=True)
+    assert refused.value.code == "wrong-axis"
+
+
 def test_describe_is_the_programs_info(folder):
     expected = json.loads(program.conebeam("info", folder, *FLAGS, "--json").stdout)
     assert conebeam.open_scan(folder, **LENGTHS).describe()["geometry"] == expected["geometry"]

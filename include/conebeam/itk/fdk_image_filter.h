@@ -21,6 +21,7 @@
 #include <itkImageAlgorithm.h>
 #include <itkInPlaceImageFilter.h>
 
+#include "conebeam/check.h"
 #include "conebeam/fdk.h"
 #include "conebeam/itk/findings.h"
 #include "conebeam/itk/geometry.h"
@@ -110,6 +111,12 @@ public:
 
   itkBooleanMacro(RTKWeights);
 
+  /* Tests the geometry and the corrections against the projections first, as conebeam/check.h
+   * describes. That is one more pass over them, on the CPU. Off by default. */
+  itkSetMacro(CheckScan, bool);
+  itkGetConstMacro(CheckScan, bool);
+  itkBooleanMacro(CheckScan);
+
   /* Makes Update() fail at a warning about the scan. Off by default. */
   itkSetMacro(Strict, bool);
   itkGetConstMacro(Strict, bool);
@@ -140,6 +147,7 @@ protected:
   void GenerateOutputInformation() override {
     Superclass::GenerateOutputInformation();
     m_Log.Clear();
+    m_IsChecked = false;
   }
 
   void GenerateInputRequestedRegion() override {
@@ -315,16 +323,44 @@ private:
       itkExceptionMacro(<< error.message);
     }
     FilterHandle handle(filter, cone_fdk_destroy);
+    if (m_CheckScan && !m_IsChecked) {
+      Check(*geometry, detector, settings);
+    }
     m_Log.Verify(m_Strict);
     return handle;
   }
 
-  void Run(cone_fdk *filter) {
+  void Check(const cone_geometry &geometry, const cone_detector &detector,
+             cone_fdk_settings settings) {
+    settings.progress.update = [](void *user, double) -> int {
+      return static_cast<Self *>(user)->GetAbortGenerateData();
+    };
+    const cone_source source = MakeSource();
+    cone_error error;
+    Verify(cone_check_scan(&geometry, &detector, &source, &settings, nullptr, &error), error);
+    m_IsChecked = true;
+  }
+
+  void Verify(cone_status status, const cone_error &error) const {
+    if (status == CONE_CANCELLED) {
+      throw itk::ProcessAborted(__FILE__, __LINE__);
+    }
+    if (status != CONE_OK) {
+      itkExceptionMacro(<< error.message);
+    }
+  }
+
+  cone_source MakeSource() const {
     cone_source source{};
     source.struct_size = sizeof source;
     source.user = const_cast<TProjections *>(GetProjections());
     source.type = ReadsCounts ? CONE_UINT16 : CONE_FLOAT32;
     source.read = Read;
+    return source;
+  }
+
+  void Run(cone_fdk *filter) {
+    const cone_source source = MakeSource();
     cone_sink sink{};
     sink.struct_size = sizeof sink;
     sink.user = this->GetOutput();
@@ -337,12 +373,7 @@ private:
     if (m_ObserverFailure) {
       std::rethrow_exception(m_ObserverFailure);
     }
-    if (status == CONE_CANCELLED) {
-      throw itk::ProcessAborted(__FILE__, __LINE__);
-    }
-    if (status != CONE_OK) {
-      itkExceptionMacro(<< error.message);
-    }
+    Verify(status, error);
     m_Log.Verify(m_Strict);
   }
 
@@ -351,6 +382,8 @@ private:
   Geometry::ConstPointer m_Geometry;
   cone_fdk_settings m_Settings{};
   cone_fdk_report m_Report{};
+  bool m_CheckScan = false;
+  bool m_IsChecked = false; /* since the last change; one check serves all regions */
   bool m_Strict = false;
   FindingLog m_Log;
   std::exception_ptr m_ObserverFailure;

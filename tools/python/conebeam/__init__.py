@@ -20,6 +20,7 @@ from typing import TYPE_CHECKING, Any
 
 from ._batch import BatchResult, batch
 from ._calibration import Calibration, calibrate, estimate_rings
+from ._check import CheckResult, check
 from ._devices import Device, devices
 from ._errors import (
     BatchError,
@@ -59,6 +60,7 @@ __all__ = [
     "BatchResult",
     "Calibration",
     "CheckError",
+    "CheckResult",
     "Corrections",
     "Detector",
     "Device",
@@ -88,6 +90,7 @@ __all__ = [
     "Volume",
     "batch",
     "calibrate",
+    "check",
     "devices",
     "estimate_rings",
     "fdk",

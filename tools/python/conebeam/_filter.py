@@ -72,9 +72,7 @@ class FDK:
         self._busy = threading.Lock()
         strict, progress = settings.get("strict", False), settings.get("progress") or False
         self._host = host = Host(progress, strict=strict)
-        if strict:
-            _findings.refuse(geometry.findings)
-        host.findings += geometry.findings  # They have been told already.
+        host.inherit(geometry.findings)
         corrections = settings.get("corrections")
         # With no corrections at all, the library makes this check.
         self._checks_units = corrections is not None and not corrections._takes_logarithm

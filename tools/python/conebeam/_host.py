@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import _findings, _native
@@ -87,6 +87,12 @@ class Host:
             if finding not in self.findings:
                 self.findings.append(finding)
                 self._undelivered.append(finding)
+
+    def inherit(self, findings: Sequence[Finding]) -> None:
+        """Takes findings that have been told already, such as a geometry's."""
+        if self._strict:
+            _findings.refuse(findings)
+        self.findings += findings
 
     def cancel(self) -> None:
         self.cancelled.value = b"1"

@@ -200,6 +200,14 @@ class cone_calibration(Structure):
     ]
 
 
+class cone_check_result(Structure):
+    _fields_ = [
+        ("struct_size", c_size_t),
+        ("view_faults", address),
+        *_each(c_int64, "faulty_views warnings"),
+    ]
+
+
 class cone_ring_settings(Structure):
     _fields_ = [
         ("struct_size", c_size_t),
@@ -234,6 +242,7 @@ _scan = [address, _detector, POINTER(cone_source)]
 _FALLIBLE: dict[str, list[Any]] = {
     "cone_calibrate": [*_scan, POINTER(cone_calibration_settings), POINTER(cone_calibration)],
     "cone_calibration_apply": [POINTER(cone_calibration), address, _detector, _made],
+    "cone_check_scan": [*_scan, _settings, POINTER(cone_check_result)],
     "cone_default_grid": [POINTER(cone_orbit), enum, _grid],
     "cone_device_count": [POINTER(c_int32)],
     "cone_device_get_info_sized": [c_int32, POINTER(cone_device_info), c_size_t],
