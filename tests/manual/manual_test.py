@@ -100,8 +100,9 @@ def test_each_flag_of_the_walkthrough_mends_its_fault(run, tmp_path):
     right, *faults = map(str.split, table.splitlines())
     assert right[3:] == [], "a clean scan gives no warning"
     assert [name for name, wrong, mended, *_ in faults if float(mended) > 0.7 * float(wrong)] == []
-    shown = re.findall(r"images/(.*?png)", prose(ROOT / "docs/walkthrough.md"))
-    assert sorted(shown) == sorted(os.listdir(tmp_path))
+    rows = re.findall(r"slice-(\w+)\.png(.*)", prose(ROOT / "docs/walkthrough.md"))
+    shown = {name: re.findall(r"`(\w[\w-]*)`", row) for name, row in rows}
+    assert shown == {name: codes for name, _, _, *codes in [right, *faults]}
 
 
 def test_each_command_that_is_not_run_is_still_shown():

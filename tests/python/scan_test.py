@@ -10,6 +10,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -195,14 +196,16 @@ def test_ctrl_c_stops_a_job_and_leaves_the_scan_usable(folder, tmp_path):
     running = threading.Event()
 
     def interrupt(share):
-        if share.stage == "reconstructing" and not running.is_set():
+        if share.stage == "reconstructing" and 0 < share < 1 and not running.is_set():
             running.set()
             os.kill(os.getpid(), signal.SIGINT)
+            while not scan._host.is_cancelled:  # The job must not end first.
+                time.sleep(0.01)
 
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     with conebeam.open_scan(folder, **LENGTHS) as scan:
         with pytest.raises(KeyboardInterrupt):
-            scan.reconstruct(size=900, spacing=0.05, output=tmp_path / "v.mha", progress=interrupt)
+            scan.reconstruct(slab_slices=8, output=tmp_path / "v.mha", progress=interrupt)
         signal.signal(signal.SIGINT, previous)
         assert not (tmp_path / "v.mha").exists()
         assert scan.reconstruct().array.max() > 0.02
