@@ -14,6 +14,7 @@ INTEGRALS = ROOM.project(turn(48))
 VIEWS = counts(INTEGRALS, BEAM, DARK)
 FLAT, DARKS = np.uint16(BEAM + DARK), np.full((2, 16, 48), DARK, np.uint16)
 OTHER = counts(ROOM.project(turn(48), [(np.array([9.0, 4, 0]), 9, 0.03)]), BEAM, DARK)
+WIDE = [(np.zeros(3), 50, 0.015)]
 USUAL = {"p{}.tif": VIEWS, "flat{}.tif": [FLAT] * 3, "dark{}.tif": DARKS}
 
 
@@ -76,6 +77,7 @@ def test_the_right_flats_and_darks_are_found(tmp_path, clean, series, given, cod
         ({"{}.tif": VIEWS, "leer/{}.tif": [FLAT]}, "", [], "flats-unused"),
         ({"a/{}.tif": VIEWS, "b/{}.tif": OTHER, "flats/{}.tif": [FLAT]}, "a", [], "flats-unused"),
         ({"{}.tif": counts(ROOM.project(turn(48), [(np.zeros(3), 30, 0.02)]))}, "", [], "no-air"),
+        ({"{}.tif": counts(ROOM.project(turn(48), WIDE), 5000)}, "", [], "no-air"),
         ({"{}.tif": counts(INTEGRALS + np.linspace(0, 0.5, 48)[:, None, None])}, "", [], "no-air"),
     ],
 )

@@ -1,4 +1,4 @@
-"""Metadata are read right, or named: lists of angles, NXtomo, Data Exchange, TIFF's tags and keys."""
+"""Metadata are read right or named: lists, NXtomo, Data Exchange, TIFF's tags and keys."""
 
 import shutil
 from pathlib import Path

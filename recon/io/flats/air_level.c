@@ -19,8 +19,16 @@ enum { SAMPLED_VIEWS = 9, BLOCKS_A_SIDE = 32, BLOCKS = BLOCKS_A_SIDE * BLOCKS_A_
 #define LEAST_RISE 0.003
 #define LEAST_SIGNIFICANCE 4.0 /* standard errors */
 
-/* Each of the four edges is cut into pieces along its length, and each piece into strips. */
-enum { EDGES = 4, PIECES = 4, STRIPS = 4, STRIPS_A_SIDE = 64 };
+/* A step between wide strips that is larger than this may be the object's outline against air. */
+#define GENTLEST_OUTLINE 0.08
+
+/* Each of the four edges is cut into pieces along its length, and each piece into strips. Narrow
+ * strips see a thin margin of air, and wide ones see a slight rise through noise. */
+enum { EDGES = 4, PIECES = 4, STRIPS = 4 };
+
+enum { NARROW, WIDE, WIDTHS };
+
+static const int64_t STRIPS_A_SIDE[WIDTHS] = {64, 16};
 
 static double block_mean(const float *view, const int64_t size[2], const int64_t blocks[2],
                          int64_t across, int64_t down) {
@@ -77,21 +85,22 @@ typedef struct air_measures {
   int64_t count;
   double levels[SAMPLED_VIEWS];
   double edge_excess;
-  double strips[EDGES][PIECES][SAMPLED_VIEWS][STRIPS]; /* from the edge inwards */
+  double strips[WIDTHS][EDGES][PIECES][SAMPLED_VIEWS][STRIPS]; /* from the edge inwards */
 } air_measures;
 
 /* Edges 0 and 1 are the first and the last column, and edges 2 and 3 the rows. */
-static void measure_strips(const float *pixels, int64_t index, int edge, air_measures *found) {
+static void measure_strips(const float *pixels, int64_t index, int width, int edge,
+                           air_measures *found) {
   const int across = edge / 2;
   int64_t blocks[2], at[2];
-  blocks[across] = cone_min(found->size[across], STRIPS_A_SIDE);
+  blocks[across] = cone_min(found->size[across], STRIPS_A_SIDE[width]);
   blocks[1 - across] = cone_min(found->size[1 - across], PIECES);
   for (int64_t piece = 0; blocks[across] >= 2 * (int64_t)STRIPS && piece < blocks[1 - across];
        ++piece) {
     for (int64_t strip = 0; strip < STRIPS; ++strip) {
       at[across] = edge % 2 ? blocks[across] - 1 - strip : strip;
       at[1 - across] = piece;
-      found->strips[edge][piece][index][strip] =
+      found->strips[width][edge][piece][index][strip] =
           block_mean(pixels, found->size, blocks, at[0], at[1]);
     }
   }
@@ -103,7 +112,8 @@ static cone_status measure_view(void *user, int64_t index, int64_t view, float *
   air_measures *found = user;
   found->levels[index] = air_of_view(pixels, found->size, &found->edge_excess);
   for (int edge = 0; edge < EDGES; ++edge) {
-    measure_strips(pixels, index, edge, found);
+    measure_strips(pixels, index, NARROW, edge, found);
+    measure_strips(pixels, index, WIDE, edge, found);
   }
   return CONE_OK;
 }
@@ -115,11 +125,11 @@ typedef struct piece_of_edge {
   int rises_steadily; /* in every step, and beyond the noise */
 } piece_of_edge;
 
-static piece_of_edge describe_piece(const air_measures *found, int edge, int piece) {
+static piece_of_edge describe_piece(const air_measures *found, int width, int edge, int piece) {
   const double count = (double)found->count;
   double means[STRIPS] = {0}, squares = 0;
   for (int64_t view = 0; view < found->count; ++view) {
-    const double *strips = found->strips[edge][piece][view];
+    const double *strips = found->strips[width][edge][piece][view];
     for (int strip = 0; strip < STRIPS; ++strip) {
       means[strip] += strips[strip] / count;
     }
@@ -131,19 +141,25 @@ static piece_of_edge describe_piece(const air_measures *found, int edge, int pie
   for (int strip = 1; strip < STRIPS; ++strip) {
     result.rises_steadily &= means[strip - 1] > (1 + LEAST_RISE) * means[strip];
   }
+  /* Wide strips may hide a margin of air, after which the object sets in steeply. */
+  const double first_step = means[0] - means[1];
+  result.rises_steadily &=
+      width == NARROW ||
+      (first_step < GENTLEST_OUTLINE * means[0] && 3 * first_step > 2 * (means[1] - means[2]) &&
+       3 * describe_piece(found, NARROW, edge, piece).rise > first_step);
   return result;
 }
 
 /* Air is level, or fades towards the edges. A beam that is uneven from side to side also rises
  * towards one edge, but then falls as much towards the other. */
-static int is_hidden(const air_measures *found, double level) {
+static int is_hidden(const air_measures *found, int width, double level) {
   piece_of_edge brightest = {0}, opposite = {0};
   for (int edge = 0; edge < EDGES; ++edge) {
     for (int piece = 0; piece < PIECES; ++piece) {
-      const piece_of_edge each = describe_piece(found, edge, piece);
+      const piece_of_edge each = describe_piece(found, width, edge, piece);
       if (each.level > brightest.level) {
         brightest = each;
-        opposite = describe_piece(found, edge ^ 1, piece);
+        opposite = describe_piece(found, width, edge ^ 1, piece);
       }
     }
   }
@@ -162,7 +178,7 @@ cone_status cone_io_measure_air_level(const cone_io_stack *stack, cone_io_air *a
                        .bright_edges = found.edge_excess > 0};
   /* The darkest and the brightest view do not count, since one may be blank. */
   const int64_t skipped = count / (SAMPLED_VIEWS / 2 + 1);
-  if (is_hidden(&found, air->level)) {
+  if (is_hidden(&found, NARROW, air->level) || is_hidden(&found, WIDE, air->level)) {
     air->doubt = CONE_IO_AIR_IS_HIDDEN;
   } else if (found.levels[count - 1 - skipped] > WIDEST_SPREAD * found.levels[skipped]) {
     air->doubt = CONE_IO_AIR_VARIES;

@@ -132,9 +132,12 @@ static int sort_names(const cone_io_table *table, int column, named_row *names, 
     names[count] = (named_row){stem_of(cell, are_images), count};
   }
   qsort(names, (size_t)count, sizeof *names, compare_stems);
-  while (--count > 0 && compare_stems(&names[count], &names[count - 1]) != 0) {
+  for (int64_t k = 1; k < count; ++k) {
+    if (compare_stems(&names[k], &names[k - 1]) == 0) {
+      return 0;
+    }
   }
-  return count == 0;
+  return 1;
 }
 
 static cone_status pair_by_column(pairing *work, int column, named_row *names, int *is_paired,
