@@ -121,7 +121,7 @@ static cone_status measure_view(void *user, int64_t index, int64_t view, float *
 /* What one piece of an edge shows over all views. */
 typedef struct piece_of_edge {
   double level;       /* of its outer strip */
-  double rise;        /* from the inner strip to the outer */
+  double rise;        /* towards the outer strip: over all narrow strips, or one wide one */
   int rises_steadily; /* in every step, and beyond the noise */
 } piece_of_edge;
 
@@ -147,6 +147,7 @@ static piece_of_edge describe_piece(const air_measures *found, int width, int ed
       width == NARROW ||
       (first_step < GENTLEST_OUTLINE * means[0] && 3 * first_step > 2 * (means[1] - means[2]) &&
        3 * describe_piece(found, NARROW, edge, piece).rise > first_step);
+  result.rise = width == NARROW ? result.rise : first_step;
   return result;
 }
 
