@@ -15,7 +15,7 @@
 #define DEGREE (CONE_PI / 180)
 #define LONGEST_ARC (760 * DEGREE)
 /* From this arc on, stripes can be told from the object. */
-#define LONG_ARC (250 * DEGREE)
+#define LONG_ARC (320 * DEGREE)
 
 /* The views tell the angle if their varying part is above these shares of the noise and of all. */
 #define LEAST_OVER_NOISE 2.0
@@ -36,7 +36,8 @@
 /* An arc that is off by less than this does no harm, or is not told from the sampling. */
 #define HARMLESS_ERROR (0.9 * DEGREE)
 /* The error of an arc is this many times the turn that its residual amounts to. Where not all rays
- * have opposites, the axis can make up for a part of it, and the error is at least the second. */
+ * have opposites, the axis can make up for a part of it, and the error is at least the second, or
+ * twice that near a half turn. */
 #define ERROR_FACTOR 1.5
 #define SHORT_SCAN_ERROR (1.5 * DEGREE)
 /* How many times better another arc must match: with ample weight, without it, and if the ends of a
@@ -44,8 +45,13 @@
 #define REFUTING_RATIO 1.6
 #define REFUTING_RATIO_OF_FEW 3.0
 #define SUPPORTED_RATIO 1.1
+#define OVERWHELMING_RATIO 30.0
+/* Another axis can hide all but this share of the residual of a wrong arc. */
+#define IMPLIED_SHARE 0.15
 /* Within this share of the given arc, another one has nearly the same pairs. */
 #define NEAR_SHARE 0.06
+/* A few pairs cannot lengthen an arc that has none by more than this share. */
+#define FARTHEST_SHARE 0.5
 /* An axis this near an edge, as a share of the width, leaves too few pairs to test a full turn. */
 #define NARROW_OVERLAP 0.15
 /* The ends of a full turn are too near or too far if its closure is this factor from 1. */
@@ -56,7 +62,7 @@
 /* A round arc replaces the best one if it is within the error, and matches nearly as well. */
 #define ROUNDING_RATIO 1.5
 
-enum { SEARCHED_VIEWS = 64, CANDIDATES = 4, HALVINGS = 6, MOST_MOVES = 80 };
+enum { SEARCHED_VIEWS = 64, CANDIDATES = 5, HALVINGS = 6, MOST_MOVES = 80 };
 
 typedef struct candidate {
   cone_arc_trial trial;
@@ -96,10 +102,13 @@ static candidate better(candidate a, candidate b) {
 }
 
 /* A pattern search for the least mismatch. `arc_step` is in steps of a half turn, and 0 keeps the
- * arc. It leaves out arcs under a half turn, whose few pairs at the rim match anything round. */
+ * arc. It leaves out arcs under a half turn, whose few pairs at the rim match anything round, and
+ * keeps a trial that ignores stripes on a long arc. */
 static candidate refine(search *s, cone_arc_trial start, double arc_step) {
   candidate best = evaluate(s, start, 1);
-  const double longest = fmax((double)s->sinogram.views + 1, start.half_turn);
+  const double longest =
+      fmax(start.ignores_stripes ? half_turn_of(s, LONG_ARC) : (double)s->sinogram.views + 1,
+           start.half_turn);
   double scale = 1;
   for (int halvings = 0, moves = 0; halvings < HALVINGS && moves < MOST_MOVES; ++moves) {
     const cone_arc_trial from = best.trial;
@@ -135,7 +144,10 @@ static double residual_of_turn(const search *s, const candidate *c, double angle
 static double error_of(const search *s, const candidate *c) {
   const double residual = fabs(c->match.residual) + c->match.chance;
   const double angle = sqrt(residual / fmax(residual_of_turn(s, c, 1), residual));
-  return ERROR_FACTOR * angle / sqrt(fmax(c->match.weight / AMPLE_WEIGHT, 1));
+  const double least = c->trial.ignores_stripes              ? 0
+                       : c->match.weight >= 2 * AMPLE_WEIGHT ? SHORT_SCAN_ERROR
+                                                             : 2 * SHORT_SCAN_ERROR;
+  return fmax(ERROR_FACTOR * angle / sqrt(fmax(c->match.weight / AMPLE_WEIGHT, 1)), least);
 }
 
 static int fits(const search *s, const candidate *c) {
@@ -167,18 +179,22 @@ static candidate match_given(search *s, int reversed, int axis_is_known) {
   if (axis_is_known && fits(s, &near)) {
     return near;
   }
+  /* A steady residual speaks against an axis, so stripes count until the axis is chosen. */
+  trial.ignores_stripes = 0;
   candidate start = {0};
   for (int64_t k = 0; k < 2 * s->sinogram.columns; ++k) {
     trial.centre = (double)k / 2;
     start = better(start, evaluate(s, trial, 1));
   }
-  return isfinite(cost_of(&start)) ? better(near, refine(s, start.trial, 0)) : near;
+  trial = make_trial(s, start.trial.centre, trial.half_turn, reversed);
+  return isfinite(cost_of(&start)) ? better(near, refine(s, trial, 0)) : near;
 }
 
 /* Keeps the best trial in each of a few ranges of arcs, and refines them all, because a match on
  * few pairs is sharp and the grid may miss its best. */
 static candidate match_any(search *s) {
-  static const double range_ends[CANDIDATES] = {190 * DEGREE, LONG_ARC, 420 * DEGREE, HUGE_VAL};
+  static const double range_ends[CANDIDATES] = {190 * DEGREE, 230 * DEGREE, LONG_ARC, 420 * DEGREE,
+                                                HUGE_VAL};
   const int64_t stride = stride_of(s);
   const double shortest = half_turn_of(s, LONGEST_ARC), longest = (double)s->sinogram.views;
   const double step = (double)stride / 2;
@@ -219,7 +235,8 @@ static double round_arc(search *s, const candidate *best) {
         trial.half_turn = half_turn_of(s, near);
         const double mismatch = refine(s, trial, 0).match.mismatch;
         rounded = mismatch < least ? near : rounded;
-        least = fmin(least, mismatch);
+        least =
+            rounded > 0 ? mismatch / ROUNDING_RATIO : least; /* the first form is the usual one */
       }
     }
     if (rounded > 0) {
@@ -233,40 +250,59 @@ static int is_full_turn(const search *s) {
   return fabs(s->given - 2 * CONE_PI) <= CONE_WIDEST_STEP * s->given / s->view_count;
 }
 
+/* How many steps an arc leaves between the last view and the first. */
+static double end_gap(const search *s, double arc) {
+  return fabs(1 + (2 * CONE_PI - arc) * s->view_count / arc);
+}
+
 static int closes(const search *s) {
   return is_full_turn(s) && s->closure < OPEN_CLOSURE;
 }
 
-/* Whether the ends of a full turn are as far apart as an arc that is `difference` longer has them.
- * An object that moved puts them further apart. */
-static int ends_agree(const search *s, double difference) {
-  const double steps = fabs(1 - difference * s->view_count / s->given);
-  return sqrt(s->closure) <= CLOSURE_TOLERANCE * steps + 1 &&
-         (s->closure > CLOSURE_TOLERANCE || (difference > 0 && s->closure < 1 / CLOSURE_TOLERANCE));
+/* Whether the distance between the ends of a full turn speaks for `arc`. An object that moved puts
+ * them further apart than any arc near the given one would. */
+static int ends_agree(const search *s, double arc) {
+  const int is_even = fabs(s->given - 2 * CONE_PI) < 0.5 * s->given / s->view_count;
+  return sqrt(s->closure) <= CLOSURE_TOLERANCE * end_gap(s, arc) + 1 &&
+         (!is_even || s->closure > CLOSURE_TOLERANCE ||
+          (arc > s->given && s->closure < 1 / CLOSURE_TOLERANCE));
+}
+
+static int is_near_given(const search *s, const candidate *c) {
+  return fabs(arc_of(s, c) - s->given) < NEAR_SHARE * s->given;
 }
 
 /* Whether `best`, which fits and has another arc, is so much better that the given arc is wrong. */
 static int refutes(const search *s, const candidate *best, const candidate *given) {
   const double arc = arc_of(s, best), difference = arc - s->given;
-  const double error = fmax(error_of(s, best), best->trial.ignores_stripes ? 0 : SHORT_SCAN_ERROR);
+  const double error = error_of(s, best);
   const int is_ample = best->match.weight >= AMPLE_WEIGHT;
-  const int is_near = fabs(difference) < NEAR_SHARE * s->given;
+  const int is_near = is_near_given(s, best);
   if (fabs(difference) <= error ||
       (fits(s, given) && given->match.residual < 2 * given->match.chance)) {
     return 0;
   }
-  if (is_full_turn(s) && is_ample && is_near) {
-    return ends_agree(s, difference) &&
-           given->match.mismatch > SUPPORTED_RATIO * best->match.mismatch;
+  /* A symmetric object matches at several arcs. The given one must miss as far as its error
+   * implies. */
+  const double implied =
+      fmin(residual_of_turn(s, best, CONE_PI * difference / arc), 2 * s->sinogram.varying);
+  if (fits(s, given) && given->match.residual - best->match.residual < IMPLIED_SHARE * implied) {
+    return 0;
+  }
+  if (is_ample && is_near && fabs(arc / (2 * CONE_PI) - 1) < NEAR_SHARE) {
+    return ends_agree(s, arc) && given->match.mismatch > SUPPORTED_RATIO * best->match.mismatch;
   }
   /* A scan that ends where it began has made whole turns, or a half one about a mirror plane. */
   if (closes(s) && fabs(remainder(arc, CONE_PI)) > 2 * (error + arc / s->view_count)) {
     return 0;
   }
-  /* A few pairs do not outweigh many, nor an arc that has none, unless the given arc fails. */
-  const int given_has_few =
-      given->match.weight >= LEAST_WEIGHT && given->match.weight < AMPLE_WEIGHT;
-  if (!is_ample && !is_near && !given_has_few && !fails(s, given)) {
+  /* A few pairs outweigh many only if those fail or match far worse, and an arc that has none only
+   * if they fit tightly. */
+  if (!is_ample && !is_near &&
+      (given->match.weight >= AMPLE_WEIGHT
+           ? !fails(s, given) && given->match.excess < OVERWHELMING_RATIO * best->match.mismatch
+           : given->match.weight < LEAST_WEIGHT &&
+                 (error > FAILING_ANGLE || arc > s->given * (1 + FARTHEST_SHARE)))) {
     return 0;
   }
   return given->match.excess >
@@ -275,16 +311,24 @@ static int refutes(const search *s, const candidate *best, const candidate *give
 
 static void judge(search *s, candidate given, cone_arc_fit *fit) {
   candidate best = given.match.weight >= LEAST_WEIGHT ? refine(s, given.trial, 0.5) : given;
-  const int is_open = is_full_turn(s) && s->closure > OPEN_CLOSURE * OPEN_CLOSURE;
+  const int is_open =
+      is_full_turn(s) && sqrt(s->closure) > OPEN_CLOSURE * fmax(end_gap(s, s->given), 1);
   if (!fits(s, &best) || !is_full_turn(s) || is_open) {
     best = better(best, match_any(s));
   }
   if (!fits(s, &best)) {
+    fit->has_misfit =
+        given.match.weight >= LEAST_WEIGHT && given.match.residual > 2 * given.match.chance;
     fit->verdict = is_open || fails(s, &given) ? CONE_DOUBTED : CONE_UNTOLD;
   } else if (fabs(arc_of(s, &best) - s->given) <= HARMLESS_ERROR) {
     fit->verdict = CONE_CONFIRMED;
   } else if (!refutes(s, &best, &given)) {
-    fit->verdict = fails(s, &given) || (is_open && !fits(s, &given)) ? CONE_DOUBTED : CONE_UNTOLD;
+    const int is_beaten = best.match.weight >= AMPLE_WEIGHT && given.match.weight >= AMPLE_WEIGHT &&
+                          given.match.excess > REFUTING_RATIO_OF_FEW * best.match.mismatch;
+    fit->verdict = fails(s, &given) || (is_beaten && is_near_given(s, &best)) ||
+                           ((is_open || is_beaten) && !fits(s, &given))
+                       ? CONE_DOUBTED
+                       : CONE_UNTOLD;
   } else {
     const double arc = round_arc(s, &best);
     fit->verdict = fabs(arc - s->given) <= HARMLESS_ERROR ? CONE_CONFIRMED : CONE_REFUTED;

@@ -8,6 +8,7 @@
 typedef struct cone_arc_fit {
   cone_verdict verdict;
   double arc, error; /* if the given arc is refuted: the number of views times their mean step */
+  int has_misfit;    /* nonzero if no arc fits, and the given one misses by more than the noise */
   int rays_repeat;   /* nonzero if opposite rays of the given arc are alike, however views differ */
   /* How many times better the given arc matches in the other direction, once the noise and the
    * stripes are taken out. It is 1 unless one direction fits. */

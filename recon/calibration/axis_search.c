@@ -30,10 +30,12 @@
 #define LARGEST_IMBALANCE 0.05
 #define LARGEST_OFFSET_ERROR 0.5 /* in samples of the fine level */
 #define LARGEST_TILT_ERROR (0.25 * CONE_PI / 180)
+#define CLEAR_TILT_ERRORS 8.0 /* a less sure tilt must be this many errors from the given one */
 #define LARGEST_TILT (15 * CONE_PI / 180)
 
 /* A tilt of this size must cost this much agreement, or the object does not show the tilt. On the
- * coarse level, where sampling matters least, the second is enough if it triples the mismatch. */
+ * coarse level, where sampling matters least, the second is enough if it triples the mismatch and
+ * the tilt is large. */
 #define PROBING_TILT (5 * CONE_PI / 180)
 #define PROBING_LOSS 0.003
 #define LEAST_PROBING_LOSS 0.0012
@@ -69,7 +71,7 @@ typedef struct candidate {
 } candidate;
 
 static cone_status try_change(search *s, int level, cone_pose_change change, cone_error *error) {
-  /* The number of trials is not known, so each takes a share of what is left. */
+  /* The number of trials is not known, so each advances the progress by a share of what is left. */
   s->progress += (1 - s->progress) * (level == CONE_FINE ? 0.25 : 0.005);
   CONE_TRY(cone_view_pass_report(s->pass, s->progress, error));
   cone_opposite_rays_compare(&s->rays, &s->levels[level], change);
@@ -81,8 +83,8 @@ typedef struct trial {
   double score;
 } trial;
 
-/* A narrow overlap can agree by chance, so the amount of detail that agrees counts too. One wall of
- * a tube agrees with itself, so the line integrals count too. */
+/* Higher is better. Besides the agreement it counts the amount of detail, because a narrow overlap
+ * can agree by chance, and the imbalance, because one wall of a tube mirrors itself. */
 static double score_of(const cone_uncertainty *fit) {
   return fit->agreement * pow(fit->energy, 0.25) / (fit->imbalance + USUAL_IMBALANCE);
 }
@@ -133,6 +135,8 @@ static cone_status scan_tilts(search *s, trial *best, cone_error *error) {
   return CONE_OK;
 }
 
+/* Newton's method on one level, from c->change. It stops when the steps are small, or no minimum is
+ * in sight. */
 static cone_status refine(search *s, int level, int with_tilt, candidate *c, cone_error *error) {
   const cone_detector_pose *setup = &s->pass->setup;
   const double bin = s->levels[level].across.bin;
@@ -149,7 +153,7 @@ static cone_status refine(search *s, int level, int with_tilt, candidate *c, con
     if (isinf(errors[CONE_OFFSET])) {
       break;
     }
-    /* A step back means that the last one went too far. */
+    /* A step against the last one means that the last overshot, so later steps are halved. */
     caution /= step[0] * last[0] + lever * lever * step[1] * last[1] < 0 ? 2 : 1;
     const double samples =
         caution * (fabs(step[CONE_OFFSET]) + lever * fabs(step[CONE_TILT])) / bin;
@@ -246,6 +250,12 @@ static cone_status search_edges(search *s, matches *m, int *replaced, cone_error
 static cone_status approach(search *s, matches *m, int *is_local, cone_error *error) {
   if (s->is_quick) {
     CONE_TRY(descend(s, (cone_pose_change){0}, m, error));
+    /* Far from the true tilt, Newton's method finds no minimum. */
+    if (s->with_tilt && isinf(m->at[CONE_MEDIUM].fit.error[CONE_TILT])) {
+      trial start = {m->at[CONE_COARSE].change, score_of(&m->at[CONE_COARSE].fit)};
+      CONE_TRY(scan_tilts(s, &start, error));
+      CONE_TRY(descend(s, start.change, m, error));
+    }
     *is_local = is_convincing(&m->at[CONE_COARSE]) || is_convincing(&m->at[CONE_MEDIUM]);
     if (*is_local) {
       return CONE_OK;
@@ -283,7 +293,9 @@ static cone_status choose_direction(search *s, int is_local, matches *m, cone_ax
   return CONE_OK;
 }
 
-/* A ball matches itself at any tilt, yet the sampling of its edge looks like evidence for one. */
+/* Sets *shows if the match gets clearly worse with the tilt moved to either side. The error of the
+ * fit cannot say that: a ball matches at any tilt, yet the sampling of its edge gives a sharp
+ * minimum. */
 static cone_status probe_tilt(search *s, int level, const candidate *best, int *shows,
                               cone_error *error) {
   double agreement = 0;
@@ -294,8 +306,9 @@ static cone_status probe_tilt(search *s, int level, const candidate *best, int *
     agreement += probe.fit.agreement / 2;
   }
   const double loss = best->fit.agreement - agreement;
-  *shows = loss > PROBING_LOSS ||
-           (level == CONE_COARSE && loss > fmax(LEAST_PROBING_LOSS, 2 * (1 - best->fit.agreement)));
+  *shows =
+      loss > PROBING_LOSS || (level == CONE_COARSE && fabs(best->change.tilt) > PROBING_TILT / 2 &&
+                              loss > fmax(LEAST_PROBING_LOSS, 2 * (1 - best->fit.agreement)));
   return CONE_OK;
 }
 
@@ -325,8 +338,9 @@ static cone_status fit_with_tilt(search *s, candidate found[CONE_LEVELS], cone_c
     CONE_TRY(refine(s, CONE_FINE, 1, &found[CONE_FINE], error));
     const candidate *best = surest(found);
     result->tilt_error = best->fit.error[CONE_TILT];
-    result->tilt_found =
-        result->tilt_error <= LARGEST_TILT_ERROR && fabs(best->change.tilt) <= LARGEST_TILT;
+    const double tilt = fabs(best->change.tilt);
+    result->tilt_found = result->tilt_error <= fmax(LARGEST_TILT_ERROR, tilt / CLEAR_TILT_ERRORS) &&
+                         tilt <= LARGEST_TILT;
   }
   return CONE_OK;
 }

@@ -17,7 +17,7 @@
 #define HARMLESS_OFFSET 0.25
 #define NARROW_DETECTOR 128.0
 /* A stated value is refuted only if it is off by this many standard errors. */
-#define REFUTING_ERRORS 4.0
+#define REFUTING_ERRORS 6.0
 /* The fit of the axis still holds if the arc is wrong by less than this share. */
 #define TOLERATED_ARC_ERROR 0.05
 /* The other direction is taken if it matches this many times better, or the square of that if the
@@ -42,11 +42,12 @@ typedef struct measurements {
 static cone_status fit_axis_and_arc(cone_axis_search *search, const cone_view_sequence *sequence,
                                     int with_arc, measurements *m, cone_error *error) {
   const cone_calibration *axis = &m->axis.calibration;
-  const int has_moved = m->order.jump_count > 0 ||
-                        (search->levels[CONE_FINE].full_turn && m->order.closure > MOVED_CLOSURE);
+  const double gap = fmax((2 * CONE_PI - m->given_arc) / sequence->step + 1, 1); /* in steps */
+  const int has_moved = m->order.jumps.count > 0 || (search->levels[CONE_FINE].full_turn &&
+                                                     m->order.closure > MOVED_CLOSURE * gap * gap);
   search->reversing_ratio = has_moved ? REVERSING_RATIO * REVERSING_RATIO : REVERSING_RATIO;
   CONE_TRY(cone_axis_search_run(search, &m->axis, error));
-  if (m->order.jump_count > 0) {
+  if (m->order.jumps.count > 0) {
     return CONE_OK;
   }
   CONE_TRY(
@@ -137,12 +138,13 @@ static void judge_sequence(const measurements *m, cone_geometry_check *check) {
   const cone_view_order *order = &m->order;
   /* The teeth of a gear make distant views alike too, but then opposite rays match. */
   check->is_shuffled = order->is_shuffled && !m->arc.rays_repeat && m->arc.verdict != CONE_REFUTED;
-  check->jump_count = order->jump_count;
-  check->first_jump[0] = order->first_jump[0];
-  check->first_jump[1] = order->first_jump[1];
-  check->order = check->is_shuffled || order->jump_count ? CONE_REFUTED
-                 : order->is_told                        ? CONE_CONFIRMED
-                                                         : CONE_UNTOLD;
+  const cone_jumps *jumps = m->arc.has_misfit ? &order->possible_jumps : &order->jumps;
+  check->jump_count = jumps->count;
+  check->first_jump[0] = jumps->first[0];
+  check->first_jump[1] = jumps->first[1];
+  check->order = check->is_shuffled || jumps->count ? CONE_REFUTED
+                 : order->is_told                   ? CONE_CONFIRMED
+                                                    : CONE_UNTOLD;
   check->arc = check->order == CONE_REFUTED ? CONE_UNTOLD : m->arc.verdict;
   check->given_arc = m->given_arc;
   check->found_arc = check->arc == CONE_CONFIRMED ? m->given_arc : m->arc.arc;
@@ -167,8 +169,9 @@ static void judge_axis(const measurements *m, cone_geometry_check *check) {
     check->offset = CONE_DOUBTED;
   }
   if (found->tilt_found) {
-    /* A tilt moves the axis by this on average over its length. */
-    const double lever = m->lever / 2;
+    /* A tilt moves the axis sideways, on average by half the lever. It also moves the ends of the
+     * rows along the axis, which does less harm. */
+    const double lever = fmax(m->lever / 2, m->width / 8);
     check->tilt =
         judge_shift(found->tilt * lever, axis->standard_errors[CONE_TILT] * lever, harmless);
   }

@@ -8,11 +8,19 @@
 /* An arc that is less sure than this is still taken, but with a warning. */
 #define SETTLED_ARC_ERROR (1.5 / DEGREES)
 
+/* How near a whole number of turns an arc must be to look like passes over one turn. */
+#define PASS_TOLERANCE 0.05
+
 typedef cone_geometry_check_settings settings_type;
 
 /* Rounds to two decimals, so that no "-0.00" is printed. */
 static double tidy(double value) {
   return round(100 * value) / 100 + 0.0;
+}
+
+/* Whether a finding on the arc or the order already explains why other things are not told. */
+static int has_other_cause(const cone_geometry_check *check) {
+  return check->is_shuffled || (check->arc == CONE_REFUTED && !check->arc_changed);
 }
 
 static void log_order(const cone_geometry_check *check, const settings_type *settings) {
@@ -32,6 +40,21 @@ static void log_order(const cone_geometry_check *check, const settings_type *set
             "files sort, or list each view's angle in `angles`",
             check->first_jump[1], check->first_jump[0], check->jump_count,
             check->jump_count > 1 ? "jumps" : "jump");
+}
+
+/* A scanner that takes every second view in a second turn stores a scan that seems to go round
+ * twice. */
+static void log_passes(const cone_geometry_check *check, const settings_type *settings) {
+  if (check->arc != CONE_REFUTED || check->arc_changed) {
+    return;
+  }
+  const double ratio = check->found_arc / check->given_arc, passes = round(ratio);
+  if (passes >= 2 && fabs(ratio - passes) < PASS_TOLERANCE && check->given_arc > 1.9 * CONE_PI) {
+    cone_warn(&settings->logger, "view-order",
+              "the views go round %.0f times. If they are interleaved passes over one turn, list "
+              "each view's angle in `angles`",
+              passes);
+  }
 }
 
 static void log_arc(const cone_geometry_check *check, const settings_type *settings) {
@@ -99,7 +122,7 @@ static void log_direction(const cone_geometry_check *check, const settings_type 
         "If the volume is mirrored or blurred, %s%s",
         1 / ratio, verb, setting);
   } else if (check->direction == CONE_UNTOLD && settings->direction == CONE_SEEK &&
-             beam == CONE_BEAM_CONE && check->measured.offset_found) {
+             beam == CONE_BEAM_CONE && check->measured.offset_found && !has_other_cause(check)) {
     cone_notice(logger, "direction-untold",
                 "the projections do not tell the direction of rotation; the given one is kept, and "
                 "the volume is mirrored if that is wrong (then %s%s)",
@@ -120,11 +143,11 @@ static void log_offset(const cone_geometry_check *check, const settings_type *se
               terms->known ? "at `axis_offset`" : "in pixels from the given one",
               tidy(terms->known ? cone_turntable_offset(terms, rivals[0]) : rivals[0]),
               tidy(terms->known ? cone_turntable_offset(terms, rivals[1]) : rivals[1]));
-  } else if (is_sought && !found->offset_found) {
+  } else if (is_sought && !found->offset_found && !has_other_cause(check)) {
     cone_warn(logger, "axis-untold",
               "the projections do not tell where the rotation axis is (opposite rays agree by "
               "%.0f %%); the given geometry is kept%s",
-              100 * found->agreement, terms->known ? ". Give `axis_offset`" : "");
+              100 * found->agreement, terms->known ? ". Check `axis`, or give `axis_offset`" : "");
   } else if (!is_sought && check->offset == CONE_REFUTED && terms->known) {
     cone_warn(
         logger, "wrong-axis",
@@ -163,6 +186,7 @@ void cone_log_geometry_findings(const cone_geometry_check *check,
                                 const cone_geometry_check_settings *settings, cone_beam beam) {
   log_order(check, settings);
   log_arc(check, settings);
+  log_passes(check, settings);
   log_direction(check, settings, beam);
   log_offset(check, settings);
   log_tilt(check, settings);

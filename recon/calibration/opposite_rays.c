@@ -7,7 +7,7 @@
 enum {
   REACH = 3,        /* of the filter that gives the detail */
   MOST_WORKERS = 4, /* each holds a sinogram */
-  LEAST_ROWS = 8,   /* with fewer, the outer rows cannot be spared */
+  LEAST_ROWS = 8,   /* with fewer, the border rows are replicated rather than left out */
 };
 
 /* Rays are extrapolated one step into a gap, which the half turn of a parallel beam needs. */
@@ -213,8 +213,9 @@ static void sample_view(const cone_opposite_rays *rays, int64_t view, double hei
                         (level->across.bin * spacing[setup->across]);
   const double flatness = 1 / aspect;
   const double bend = 1 / rays->radius;
-  /* The blur is longer one way than the other, and follows the pixels. Where the axis leans it
-   * would skew the image, and draw the tilt towards them. The mixed derivative takes that out. */
+  /* A level is blurred more along one pixel axis than the other. Where the rotation axis leans
+   * against the pixels, that skews the image and biases the tilt towards 0. The mixed derivative
+   * undoes it. */
   const double skew = blur_of(level->along) - blur_of(level->across) * flatness * flatness;
   const double lean = (s->upwards.x * centre.z - centre.x * s->upwards.z) /
                       (s->upwards.y * centre.z - centre.y * s->upwards.z);
@@ -259,6 +260,8 @@ static void add_pair(cone_cell *cell, const detail *plus, const detail *minus) {
   cell->integral_square += p0 * p0 + p1 * p1;
   cell->difference_square += (p0 - p1) * (p0 - p1);
   cell->energy += (double)plus->value * plus->value + (double)minus->value * minus->value;
+  cell->detail[0] += plus->value;
+  cell->detail[1] += minus->value;
   cell->residual += residual;
   cell->residual_square += residual * residual;
   for (int i = 0; i < CONE_UNKNOWNS; ++i) {

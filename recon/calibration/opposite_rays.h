@@ -22,6 +22,7 @@ typedef struct cone_cell {
   double pairs;
   double energy;                             /* q0^2 + q1^2 */
   double integral_square, difference_square; /* of the line integrals themselves */
+  double detail[2];                          /* q of each side */
   double residual, residual_square;
   double slope[2][CONE_UNKNOWNS];
   double gradient[CONE_UNKNOWNS];                 /* residual * (slope0 + slope1) */

@@ -10,7 +10,8 @@
 
 enum { LEAST_SMOOTHED = 16 };
 
-/* The axis needs resolution across it. Along it, a few dozen heights give the tilt. */
+/* The largest size of each level. The offset needs many samples across the axis, while a few dozen
+ * along it are enough for the tilt. */
 static const struct limits {
   int64_t columns, rows, views;
   int smooth; /* along the axis; across it, the derivative's filter smooths */
@@ -66,7 +67,7 @@ static double fan_angle(const cone_view_pass *pass) {
                    fabs(cone_dot(normal, cone_minus(pose.origin, pose.source))));
 }
 
-/* The middle of a short scan has no opposite rays. */
+/* Drops the views in the middle of a short scan, whose rays have no opposites. */
 static void drop_unpaired_views(cone_level *all, double fan) {
   const double first = all->views[0].angle, last = all->views[all->view_count - 1].angle;
   const double reach = last - first - CONE_PI + fan + CONE_WIDEST_STEP * all->angle_step;

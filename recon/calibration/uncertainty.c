@@ -4,14 +4,15 @@
 
 /* No residual is trusted to be smaller than this share of the mean energy of a pair. */
 #define VARIANCE_FLOOR 1e-4
-/* A cell's variance is pooled with those this many distances and sinograms away, or the fit would
- * cling to cells that are quiet by chance. This many mean pairs of its sinogram are added, because
- * the cells of a short scan have few. */
+/* A cell's variance is pooled with that of the cells up to POOL_REACH distances and POOL_SINOGRAMS
+ * sinograms away. Otherwise a cell that is quiet by chance would get too much weight. The
+ * sinogram's mean variance joins in with the weight of POOL_PAIRS pairs, since a short scan's cells
+ * have few. */
 #define POOL_REACH 4
 #define POOL_SINOGRAMS 3
 #define POOL_PAIRS 8.0
-/* Pairs for each independent one: each is counted from both ends, and smoothing joins neighbours.
- */
+/* How many pairs, and how many cells, amount to one independent sample. Each pair is counted from
+ * both of its rays, and smoothing correlates neighbours. */
 #define PAIRS_PER_SAMPLE 8.0
 #define CELLS_PER_SAMPLE 3.0
 /* In a short scan the cone's mismatch does not cancel. So the offset is taken mostly from rays that
@@ -20,12 +21,15 @@
 
 /* The mismatch that the cone causes is alike in about this many views, and cancels over a turn. */
 #define ALIKE_VIEWS 10.0
+/* The least share of the detail that must vary, for that part to prove a match. */
+#define LEAST_VARYING 0.2
 /* Sampling alone can shift the match by this share of a sample, however clean the data are. */
 #define SAMPLING_ERROR 0.005
 
 /* Mismatches below this share of the mean energy say nothing about the direction. */
 #define DIRECTION_FLOOR 2e-3
-/* What is clear: the logarithm of a ratio between the directions, and any number of errors. */
+/* One direction wins clearly if the logarithm of the ratio of the mismatches exceeds the first, and
+ * also the second times its standard error. The second also sets what is beyond chance. */
 #define CLEAR_LOG_RATIO 0.1
 #define CLEAR_ERRORS 4.0
 
@@ -57,6 +61,25 @@ static double find_imbalance(const cone_opposite_rays *rays) {
     integrals += rays->cells[k].integral_square;
   }
   return integrals > 0 ? differences / integrals : 1;
+}
+
+/* Whether the detail that changes from view to view is a fair share of all, and agrees beyond
+ * chance. That can hold in the few cells of a narrow overlap, where a steady pattern proves
+ * nothing. */
+static int varying_part_agrees(const cone_opposite_rays *rays, const cone_uncertainty *fit) {
+  double energy = 0, residual = 0;
+  for (const cone_cell *cell = rays->cells; cell < rays->cells + rays->sinograms * rays->distances;
+       ++cell) {
+    if (cell->pairs > 0) {
+      energy +=
+          cell->energy -
+          (cell->detail[0] * cell->detail[0] + cell->detail[1] * cell->detail[1]) / cell->pairs;
+      residual += cell->residual_square - cell->residual * cell->residual / cell->pairs;
+    }
+  }
+  const double samples = fit->pairs / (PAIRS_PER_SAMPLE * ALIKE_VIEWS);
+  return energy > LEAST_VARYING * fit->energy &&
+         1 - residual / energy > tanh(CLEAR_ERRORS / sqrt(samples));
 }
 
 /* The residuals of a cell have a steady part, their mean, and a part that varies with the view. The
@@ -122,8 +145,8 @@ static void add_sinogram_cells(equations *sums, const cone_opposite_rays *rays, 
   }
 }
 
-/* One step of Newton's method. The error is the larger of what the weights promise and what the
- * scatter of the patches shows, and the sampling adds to it. */
+/* One step of Newton's method. Its standard error is the larger of the one that the weights predict
+ * and the one that the scatter between patches shows, combined with SAMPLING_ERROR. */
 static void solve(const equations *sums, int with_tilt, double bin, cone_uncertainty *fit) {
   const double a = sums->curvature[0][0], b = with_tilt ? sums->curvature[0][1] : 0;
   const double c = with_tilt ? sums->curvature[1][0] : 0, d = with_tilt ? sums->curvature[1][1] : 1;
@@ -165,7 +188,8 @@ cone_uncertainty cone_estimate_uncertainty(const cone_opposite_rays *rays, int w
   }
   fit.agreement = fmax(1 - residual_square / fit.energy, 0);
   /* A correlation r of n values is chance unless atanh(r) is well above 1 / sqrt(n). */
-  fit.beyond_chance = fit.agreement > tanh(CLEAR_ERRORS / sqrt(cells / CELLS_PER_SAMPLE));
+  fit.beyond_chance = fit.agreement > tanh(CLEAR_ERRORS / sqrt(cells / CELLS_PER_SAMPLE)) ||
+                      varying_part_agrees(rays, &fit);
 
   equations sums = {0};
   for (int64_t sinogram = 0; sinogram < rays->sinograms; ++sinogram) {

@@ -6,6 +6,7 @@
 #include "recon/calibration/view_order.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "hal/base.h"
 
@@ -14,9 +15,9 @@ enum {
   ROWS = 8,
   LEAST_VIEWS = 24,
   LEAST_SAMPLES = 8,
-  LOCAL_COLUMNS = 3, /* that one pixel of the detector can reach */
-  NEIGHBOURS = 4,    /* steps on each side that say what is usual */
-  PROBES = 24        /* views that are compared with all others */
+
+  NEIGHBOURS = 4, /* steps on each side that say what is usual */
+  PROBES = 24     /* views that are compared with all others */
 };
 
 /* A jump is this many times the median of the steps about it. A thin plate seen on edge gives 10.
@@ -24,15 +25,16 @@ enum {
 #define JUMP_OVER_MEDIAN 20.0
 /* Or it is this many times the steps next to it; one missing view gives up to 4. Where sampling
  * makes all steps uneven, the factor grows with the square of their usual largest ratio. */
-#define JUMP_OVER_NEXT 2.2
+#define JUMP_OVER_NEXT 3.0
 #define USUAL_SHARE 0.93
+#define POSSIBLE_JUMP 2.8 /* however uneven the steps are */
 /* The views tell their order if unrelated ones are this many times further than neighbours. */
 #define TOLD_RATIO 4.0
 /* No step is expected to be below this share of the median of all. */
 #define QUIETEST_STEP 0.3
 /* A jump does no harm below this share of the distance between unrelated views. */
 #define HARMLESS_JUMP 0.003
-/* A change is local if this share of it lies in LOCAL_COLUMNS. */
+/* A change is local if this share of it lies in two columns. */
 #define LOCAL_SHARE 0.8
 /* Distances below this share of an image's own variance are not told from sampling and jitter. */
 #define DISTANCE_FLOOR 2e-5
@@ -42,8 +44,9 @@ enum {
 #define SHUFFLED_RATIO 2.5
 
 typedef struct images {
+  const cone_view_sequence *sequence;
   const cone_level_view *views;
-  int64_t count, columns, size;
+  int64_t count, size;
   float *pixels;     /* each image has a mean of 0 */
   double *steps;     /* the distance from each image to the next */
   double *distances; /* room for one to each image */
@@ -136,23 +139,39 @@ static expectation expect(const images *set, int64_t step, double least) {
   return (expectation){median, fmax(next, median)};
 }
 
-/* Whether nearly all that changes in a step lies in a few neighbouring columns. Then a pixel died
- * or flashed, and the object did not jump. */
-static int is_local(const images *set, int64_t step) {
-  const float *before = set->pixels + step * set->size, *after = before + set->size;
-  double changes[COLUMNS] = {0}, total = 0, most = 0;
-  for (int64_t k = 0; k < set->size; ++k) {
-    changes[k % set->columns] += (double)(after[k] - before[k]) * (after[k] - before[k]);
-  }
-  for (int64_t column = 0; column < set->columns; ++column) {
-    double near = 0;
-    for (int64_t k = column; k < cone_min(column + LOCAL_COLUMNS, set->columns); ++k) {
-      near += changes[k];
+/* Whether nearly all that changes in a step lies in two columns of the thumbnails. Then a pixel
+ * died or flashed, and the object did not jump. */
+static int is_local(const cone_view_sequence *sequence, int64_t step) {
+  const int64_t columns = sequence->thumbnails.across.size, rows = sequence->thumbnails.along.size;
+  double changes[CONE_THUMBNAIL_COLUMNS] = {0}, sorted[CONE_THUMBNAIL_COLUMNS];
+  for (int64_t j = 0; j < rows; ++j) {
+    double differences[CONE_THUMBNAIL_COLUMNS];
+    for (int64_t i = 0; i < columns; ++i) {
+      sorted[i] = differences[i] =
+          cone_view_sequence_sample(sequence, step + 1, (double)i, (double)j) -
+          cone_view_sequence_sample(sequence, step, (double)i, (double)j);
     }
-    most = fmax(most, near);
-    total += changes[column];
+    const double flicker = quantile(sorted, columns, 0.5);
+    for (int64_t i = 0; i < columns; ++i) {
+      changes[i] += (differences[i] - flicker) * (differences[i] - flicker);
+    }
+  }
+  memcpy(sorted, changes, sizeof changes);
+  const double noise = quantile(sorted, columns, 0.5);
+  double total = 0, most = 0;
+  for (int64_t i = 0; i < columns; ++i) {
+    const double next = i + 1 < columns ? changes[i + 1] : noise;
+    most = fmax(most, changes[i] + next - 2 * noise);
+    total += changes[i] - noise;
   }
   return most > LOCAL_SHARE * total;
+}
+
+static void count_jump(const images *set, int64_t step, cone_jumps *jumps) {
+  if (!jumps->count++) {
+    jumps->first[0] = set->views[step].index;
+    jumps->first[1] = set->views[step + 1].index;
+  }
 }
 
 static void find_jumps(const images *set, double neighbour, double unrelated,
@@ -167,12 +186,15 @@ static void find_jumps(const images *set, double neighbour, double unrelated,
   for (int64_t k = 0; k < steps; ++k) {
     const expectation usual = expect(set, k, QUIETEST_STEP * neighbour);
     const double own = set->steps[k];
-    const int is_jump = own - usual.median > HARMLESS_JUMP * unrelated &&
-                        (own > JUMP_OVER_MEDIAN * usual.median ||
-                         own > JUMP_OVER_NEXT * unevenness * unevenness * usual.next);
-    if (is_jump && !is_local(set, k) && !order->jump_count++) {
-      order->first_jump[0] = set->views[k].index;
-      order->first_jump[1] = set->views[k + 1].index;
+    const int is_clear = own > JUMP_OVER_MEDIAN * usual.median ||
+                         own > JUMP_OVER_NEXT * unevenness * unevenness * usual.next;
+    const int is_possible = is_clear || (isfinite(unevenness) && own > POSSIBLE_JUMP * usual.next);
+    if (is_possible && own - usual.median > HARMLESS_JUMP * unrelated &&
+        !is_local(set->sequence, k)) {
+      count_jump(set, k, &order->possible_jumps);
+      if (is_clear) {
+        count_jump(set, k, &order->jumps);
+      }
     }
   }
 }
@@ -201,7 +223,7 @@ static void compare_images(const images *set, double step, cone_view_order *orde
   order->is_shuffled = neighbour > SHUFFLED_SHARE * unrelated &&
                        neighbour > SHUFFLED_RATIO * quantile(near, PROBES, 0.5);
   find_jumps(set, neighbour, unrelated, order);
-  order->is_told = order->is_shuffled || order->jump_count || unrelated > TOLD_RATIO * neighbour;
+  order->is_told = order->is_shuffled || order->jumps.count || unrelated > TOLD_RATIO * neighbour;
   order->closure = find_closure(set, step);
 }
 
@@ -216,7 +238,7 @@ cone_status cone_test_view_order(cone_view_pass *pass, const cone_view_sequence 
   const binning along = bin_axis(level->along.size, sequence->largest_shift[1], ROWS);
   images set = {.views = level->views,
                 .count = level->view_count,
-                .columns = across.size - 1,
+                .sequence = sequence,
                 .size = (across.size - 1) * along.size};
   if (across.size < LEAST_SAMPLES) {
     return CONE_OK;
@@ -231,9 +253,7 @@ cone_status cone_test_view_order(cone_view_pass *pass, const cone_view_sequence 
   }
   set.floor *= DISTANCE_FLOOR / (double)set.count;
   if (set.floor > 0 && isfinite(set.floor)) {
-    const double span = level->views[set.count - 1].angle - level->views[0].angle;
-    const double gap = fabs(remainder(span, 2 * CONE_PI));
-    compare_images(&set, fmin(gap, CONE_WIDEST_STEP * sequence->step), order);
+    compare_images(&set, sequence->step, order);
   }
   return CONE_OK;
 }

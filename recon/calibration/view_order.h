@@ -4,13 +4,18 @@
 
 #include "recon/calibration/view_sequence.h"
 
+typedef struct cone_jumps {
+  int64_t count;
+  int64_t first[2]; /* the indices of the views on both sides of the first */
+} cone_jumps;
+
 typedef struct cone_view_order {
-  int is_told;           /* zero if the views are too few, or too much alike */
-  int is_shuffled;       /* views resemble distant ones far more than their neighbours */
-  int64_t jump_count;    /* steps that change the image far more than the steps about them */
-  int64_t first_jump[2]; /* the indices of the views on both sides of the first */
-  /* How many times more the last view differs from the first than is usual for the angle that a
-   * full turn leaves between them. It is near 1 if the scan closes, and 0 if nothing is told. */
+  int is_told;               /* zero if the views are too few, or too much alike */
+  int is_shuffled;           /* views resemble distant ones far more than their neighbours */
+  cone_jumps jumps;          /* steps that change the image far more than the steps about them */
+  cone_jumps possible_jumps; /* those, and smaller ones that sampling can also cause */
+  /* How many times more the last view differs from the first than neighbours there do. It is near 1
+   * if the scan ends a step before it began, and 0 if nothing is told. */
   double closure;
 } cone_view_order;
 

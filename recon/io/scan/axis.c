@@ -4,9 +4,13 @@
  * metadata give. What was stated is verified. `auto_centre` seeks the axis and the direction even
  * if they were stated, and `no_auto_centre` seeks nothing.
  */
+#define _POSIX_C_SOURCE 200809L
+
 #include <math.h>
+#include <stdio.h>
 
 #include "hal/base.h"
+#include "hal/os/plain_locale.h"
 #include "recon/base/log.h"
 #include "recon/calibration/geometry_check.h"
 #include "recon/io/files/files.h"
@@ -15,6 +19,7 @@
 
 #define DEGREES (180 / CONE_PI)
 #define CALIBRATION_VERSION 1
+#define SETTING_TEXT_SIZE 48
 
 double cone_scan_binning_across(const cone_scan *scan) {
   const cone_options *given = scan->options;
@@ -87,12 +92,46 @@ static void describe(const cone_scan *scan, const cone_turntable_terms *terms) {
              "direction of rotation: as given, which matches %.1f times better than the other",
              found->direction_ratio);
   }
-  if (terms->known) {
-    const char *other = terms->clockwise ? " `counterclockwise`" : " `clockwise`";
-    cone_log(logger, CONE_LOG_NOTICE, "as settings: `axis_offset` %.2f `axis_tilt` %.2f%s",
-             shown(cone_turntable_offset(terms, found->offset)),
-             shown(cone_turntable_tilt(terms, found->tilt)), found->reversed ? other : "");
+}
+
+/* The setting `first_angle` that goes with the other direction. Calibration reverses the angles
+ * about the orbit's first ray, and the settings reverse them about the turntable's angle 0, on -y.
+ */
+static cone_status get_reversed_first_angle(const cone_io_scan *data, double *angle,
+                                            cone_error *error) {
+  cone_orbit orbit;
+  CONE_TRY(cone_geometry_get_orbit(data->geometry, &data->stack.detector, &orbit, error));
+  const double pivot = atan2(orbit.first_ray[0], -orbit.first_ray[1]) * DEGREES;
+  *angle =
+      data->turntable.first_angle + remainder((data->turntable.clockwise ? -2 : 2) * pivot, 360);
+  return CONE_OK;
+}
+
+/* Gives the settings that make the same geometry with no search. */
+static cone_status describe_as_settings(const cone_scan *scan, const cone_geometry_check *check,
+                                        const cone_turntable_terms *terms, cone_error *error) {
+  const cone_calibration *found = &check->change;
+  if (!terms->known || !found->offset_found) {
+    return CONE_OK;
   }
+  double first_angle = scan->data.turntable.first_angle;
+  CONE_TRY(found->reversed ? get_reversed_first_angle(&scan->data, &first_angle, error) : CONE_OK);
+  char arc[SETTING_TEXT_SIZE] = "", first[SETTING_TEXT_SIZE] = "";
+  const cone_hal_locales locales = cone_hal_enter_plain_locale();
+  if (check->arc_changed) {
+    (void)snprintf(arc, sizeof arc, " `arc` %g",
+                   shown(check->found_arc * DEGREES * terms->arc_factor));
+  }
+  if (shown(first_angle - scan->data.turntable.first_angle) != 0) {
+    (void)snprintf(first, sizeof first, " `first_angle` %g", first_angle);
+  }
+  cone_hal_leave_plain_locale(locales);
+  const char *other = terms->clockwise ? " `counterclockwise`" : " `clockwise`";
+  cone_log(
+      &scan->host.logger, CONE_LOG_NOTICE, "as settings: `axis_offset` %.2f `axis_tilt` %.2f%s%s%s",
+      shown(cone_turntable_offset(terms, found->offset)),
+      shown(cone_turntable_tilt(terms, found->tilt)), arc, found->reversed ? other : "", first);
+  return CONE_OK;
 }
 
 static cone_status run_check(cone_scan *scan, cone_geometry_check_settings settings,
@@ -140,6 +179,7 @@ cone_status cone_scan_find_axis(cone_scan *scan, const cone_view_pass_settings *
   }
   if (settings.offset == CONE_SEEK) {
     describe(scan, &settings.terms);
+    CONE_TRY(describe_as_settings(scan, &check, &settings.terms, error));
   }
   cone_geometry *corrected;
   CONE_TRY(

@@ -14,6 +14,7 @@ CONE_BEGIN_DECLARATIONS
  * degrees. A zeroed struct means that those settings cannot describe it. */
 typedef struct cone_io_turntable_settings {
   int known, clockwise, horizontal;
+  double first_angle;
   double axis_offset, axis_tilt;
   double offset_typed, tilt_typed; /* how much of those two the user added to the metadata's */
   double

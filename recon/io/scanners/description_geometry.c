@@ -232,6 +232,7 @@ static void record_settings(cone_io_description *description, cone_io_turntable 
   const double offset = offset_as_setting(description, &stated);
   const double *angles = description->angles;
   settings->known = 1;
+  settings->first_angle = angles[0];
   settings->clockwise = turntable->clockwise;
   settings->horizontal = turntable->horizontal;
   settings->axis_offset = options->axis_offset.given ? options->axis_offset.value : offset;
