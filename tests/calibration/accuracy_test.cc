@@ -49,6 +49,7 @@ const Case kCases[] = {
     {"NoisyTubeWithOneWallAtTheEdge", {Tube, 360, -25.6, -0.4, 100, 128, 96, 120, 1000}},
     {"TwoTurns", {Grains, 720, 3.3, 0.2, 1e4, 96, 64, 180}},
     {"BinnedAndThinned", {Head, -360, 210.7, 0, 1e4, 1300, 1, 900}},
+    {"AxisNearTheEdge", {Interior, 360, 116.3, 0, 1e5, 256, 1, 240}},
     {"ShortHeadAFifthOff", {Head, 205, 25.6, 0.8}},
     {"ShortGrainsReversed", {Grains, -205, -19.2, -1.1}},
     {"ShortInterior", {Interior, 230, -7.5, 0.3}},
@@ -87,6 +88,31 @@ TEST(Calibration, ABallOnTheAxisTellsOnlyTheOffset) {
   EXPECT_NEAR(found.offset, 9.4, kFullTurnPixels);
   EXPECT_FALSE(found.tilt_found || found.direction_found || found.reversed);
   EXPECT_EQ(found.tilt, 0);
+}
+
+TEST(Calibration, StatesErrorsThatTheTruthFallsInside) {
+  constexpr int kScans = 40;
+  std::mt19937 random(7);
+  const auto within = [&](double most) { return most * (random() / 2147483648.0 - 1); };
+  int stated = 0, inside = 0;
+  double sum = 0;
+  for (int k = 0; k < kScans; ++k) {
+    const double distance = k % 5 ? 250.0 * (k % 5) : 0;
+    const double arc = k % 3 ? 360 : distance > 0 ? 210 : 180;
+    const Recipe recipe = {
+        k % 4 ? Grains : Head,   arc, within(6), within(2), k % 2 ? 2e3 : 1e5, 48, 24, 60, distance,
+        static_cast<unsigned>(k)};
+    const cone_calibration found = Simulation(recipe).Calibrate();
+    ASSERT_TRUE(found.offset_found) << k;
+    stated += 1 + found.tilt_found;
+    inside += std::fabs(found.offset - recipe.offset) <= found.offset_error;
+    inside += found.tilt_found && std::fabs(found.tilt - recipe.tilt * kDegree) <= found.tilt_error;
+    sum += found.offset_error;
+  }
+  std::printf("the truth is inside %d of %d errors; that of the offset is %.2f pixels on average\n",
+              inside, stated, sum / kScans);
+  EXPECT_GE(inside, 0.95 * stated);
+  EXPECT_LT(sum / kScans, 0.2);
 }
 
 TEST(Calibration, SeesThroughShadingStripesAndADriftingBeam) {

@@ -27,6 +27,7 @@ struct Job {
   int64_t memory = 0;
   cone_allocator allocator = {};
   cone_progress progress = {};
+  uint8_t *erratic = nullptr;
   Floats result;
   cone_error error = {};
 
@@ -53,6 +54,7 @@ struct Job {
     cone_ring_settings settings;
     cone_default_ring_settings(&settings);
     Lend(settings);
+    settings.erratic = erratic;
     result.assign(scan.detector.size[0] * scan.detector.size[1], 0);
     return cone_estimate_rings(scan.claimed.get(), &scan.detector, &source, &settings,
                                result.data(), &error);
@@ -259,6 +261,51 @@ TEST(Rings, MapsStripesAlongTheAxisAndLeavesEdgesWhicheverWayTheDetectorStands) 
     ASSERT_EQ(job.MapRings(), CONE_OK) << job.error.message;
     EXPECT_EQ(job.result, stripes) << turned;
   }
+}
+
+// One row with a slope, to which `fault` adds by view and column.
+template <class Fault> Job Sloping(Fault fault) {
+  Job job;
+  job.scan = Simulation({Air, 360, 0, 0, 0, 96, 1, 40});
+  for (size_t n = 0; n < job.scan.pixels.size(); ++n) {
+    job.scan.pixels[n] = 0.02F * (n % 96) + fault(n / 96, n % 96);
+  }
+  return job;
+}
+
+TEST(Rings, MakesNoRingBesideAStripeOnASlope) {
+  Job job = Sloping([](size_t, size_t column) { return column == 20 ? 0.5F : 0; });
+  job.source = job.scan.Source();
+  ASSERT_EQ(job.MapRings(), CONE_OK);
+  Floats expected(96);
+  expected[20] = 0.5F;
+  EXPECT_THAT(job.result, Pointwise(FloatNear(1e-5), expected));
+}
+
+TEST(Rings, MakesNoRingOfAPixelThatIsDeadInSomeViews) {
+  Job job = Sloping([](size_t view, size_t column) { return column == 20 && view < 9 ? 8.0F : 0; });
+  job.source = job.scan.Source();
+  ASSERT_EQ(job.MapRings(), CONE_OK);
+  EXPECT_THAT(job.result, Pointwise(FloatNear(1e-5), Floats(96)));
+
+  std::vector<uint8_t> erratic(96, 7), expected(96);
+  job.erratic = erratic.data();
+  ASSERT_EQ(job.MapRings(), CONE_OK);
+  expected[20] = 1;
+  EXPECT_EQ(erratic, expected);
+  EXPECT_THAT(job.result, Pointwise(FloatNear(1e-5), Floats(96)));
+}
+
+TEST(Rings, TakesNoWallThatCirclesTheAxisForADeadPixel) {
+  Job job = Sloping([](size_t view, size_t column) {
+    return column - view / 20 == 20 || column - view / 20 == 74 ? 1.0F : 0;
+  });
+  job.source = job.scan.Source();
+  std::vector<uint8_t> erratic(96);
+  job.erratic = erratic.data();
+  ASSERT_EQ(job.MapRings(), CONE_OK);
+  EXPECT_THAT(erratic, testing::Each(0));
+  EXPECT_THAT(job.result, Pointwise(FloatNear(1e-5), Floats(96)));
 }
 
 TEST(Rings, RefusesAnEvenWindow) {
