@@ -19,9 +19,11 @@
 #define OVERHANG_SHARE 0.1 /* of the object, at the end of a row in all views */
 #define SWING_SHARE 0.25   /* or in some; foam that holds a sample stays below this */
 #define RISE_SHARE 0.02    /* inwards from there */
+#define STEADY_SHARE 0.04  /* by which one place in the air may vary, besides the noise */
 #define SLOPE_SHARE 0.003  /* between the two outer bands of air */
 
 #define NOISE_DEVIATIONS 7   /* in median steps from view to view */
+#define NOISE_BENDS 2.5      /* in median second differences */
 #define OVERHANG_VIEWS 0.02  /* the share of the views in which the object must pass the end */
 #define CLIPPED_SHARE 0.02   /* of a view */
 #define LEAST_NOISINESS 0.45 /* below this, flat air may be that of a simulation */
@@ -186,6 +188,23 @@ static int comes_and_goes(const cone_content *content, const average *mean, int 
   return count > 1 && (double)count > OVERHANG_VIEWS * (double)low_count;
 }
 
+/* Air stays the same as the object turns. Second differences from view to view measure the noise.
+ */
+static int has_steady_place(const cone_content *content, const average *mean) {
+  int found = content->count < 3;
+  for (int k = 0; k < 2 * CONE_DIGEST_STRIPS && !found; ++k) {
+    const int end = k % 2 ? last_end(content) : first_end(content), strip = k / 2;
+    CONE_QUANTILE_OF_VIEWS(low, content, 0.1, outer_level(content, place, end, strip));
+    CONE_QUANTILE_OF_VIEWS(high, content, 0.9, outer_level(content, place, end, strip));
+    CONE_QUANTILE_OF_VIEWS(bend, content, 0.5,
+                           fabs(outer_level(content, place, end, strip) -
+                                2 * outer_level(content, cone_max(place - 1, 0), end, strip) +
+                                outer_level(content, cone_max(place - 2, 0), end, strip)));
+    found = high - low < limit(mean, STEADY_SHARE) + NOISE_BENDS * bend;
+  }
+  return found;
+}
+
 /* The shadow of a collimator does not rise inwards, and the shading of an uneven beam falls. */
 static int stays_at_end(const average *mean, double air, int end, int strip) {
   const float *bands = mean->margins.at[end][strip];
@@ -224,7 +243,14 @@ void cone_check_margins(const cone_content *content, const cone_logger *logger) 
     warn_of_level(content, air, logger);
   }
   /* Without air at the ends, a change of the beam cannot be told from one of the object. */
-  const int is_wider = (is_dim && !is_flat) || is_truncated(content, &mean, air);
+  const int lacks_air = !has_steady_place(content, &mean);
+  if (lacks_air && content->corrections->logarithm && !content->corrections->flats &&
+      mean.lowest < limit(&mean, SWING_SHARE)) {
+    cone_warn(logger, "no-air",
+              "the views show no air, yet their brightest parts are as bright as the open beam was "
+              "taken to be, so the volume would be too light; give `flat` or `i0`");
+  }
+  const int is_wider = lacks_air || (is_dim && !is_flat) || is_truncated(content, &mean, air);
   if ((mean.flicker > limit(&mean, FLICKER_SHARE) || fabs(mean.drift) > least_off) && !is_wider) {
     const int is_harmful =
         mean.flicker > limit(&mean, HARMFUL_SHARE) || fabs(mean.drift) > least_off;

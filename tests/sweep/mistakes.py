@@ -7,7 +7,7 @@ import numpy as np
 
 MISTAKES = []
 ARC = ("wrong-arc", "arc-corrected")
-COVERAGE = ("short-arc", "angular-gap", "few-views", "missing-directions", "refused")
+COVERAGE = ("short-arc", "few-views", "missing-directions")
 
 
 def mistake(*codes):
@@ -96,7 +96,7 @@ def views_out_of_order(scene):
     elif kind == 1:
         order = np.r_[np.delete(order, views), views]
     else:
-        order = np.r_[order[::2], order[1::2]]
+        order[views] = views[::-1]
     scene.angles = scene.angles[order]
 
 
@@ -122,7 +122,7 @@ def gaps_in_the_angles(scene):
     scene.angles = scene.angles[(scene.angles + period / 2) % period > size(scene, 2, 0.5 * period)]
 
 
-@mistake("tilted-orbit", "laminography", "unsupported-orbit", "refused")
+@mistake("leaning-axis")
 def axis_that_leans_into_the_beam(scene):
     scene.set_arc(360)
     scene.rows, scene.lean = 48, 1e-9
@@ -130,7 +130,7 @@ def axis_that_leans_into_the_beam(scene):
     scene.lean = size(scene, 2, 40)
 
 
-@mistake("helical-orbit", "unsupported-orbit", "refused")
+@mistake("not-circular", "refused")
 def helix(scene):
     scene.sid, scene.pixel = 4 * scene.columns, 2
     scene.set_arc(360)
@@ -153,7 +153,7 @@ def flats_of_another_exposure(scene):
     scene.flat_exposure = np.exp(sign(scene) * size(scene, 0.005, 0.7))
 
 
-@mistake("unused-flats", "unused-darks", "unused-files", "refused")
+@mistake("flats-unused", "files-left-out")
 def flats_and_darks_under_other_names(scene):
     scene.has_flats = True
     yield
@@ -197,7 +197,7 @@ def object_wider_than_the_detector(scene):
     scene.columns = columns
 
 
-@mistake("no-air", "open-beam-guessed", "open-beam", "truncated")
+@mistake("no-air")
 def no_air_and_no_flats(scene):
     columns = grow(scene, 1.7 + size(scene, 0.02, 1))
     scene.has_flats = False
