@@ -48,10 +48,10 @@ static uint64_t add_place(uint64_t hash, const char *base, const char *path) {
   if (!realpath(path, real)) {
     return add_text(hash, path);
   }
-  size_t shared = 0;
-  for (size_t index = 0; real[index] && (base[index] ? base[index] : '/') == real[index]; index++) {
-    shared = real[index] == '/' ? index : shared;
-    if (!base[index]) {
+  size_t shared = 0; /* the length of the folders that both begin with */
+  for (size_t index = 0; index == 0 || real[index - 1] == base[index - 1]; index++) {
+    shared = strchr("/", real[index]) && strchr("/", base[index]) ? index : shared;
+    if (!real[index] || !base[index]) {
       break;
     }
   }
