@@ -17,6 +17,7 @@ dependencies:
   - eigen=5.0
   - expat=2.8
   - hdf5=1.14.6
+  - isa-l=2.32
   - jansson=2.15
   - libboost-headers=1.91
   - libcurl=8.20  # HDF5 links it. Later ones bring ICU, which would double the release.
