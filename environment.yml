@@ -14,6 +14,7 @@ dependencies:
   - cuda-cudart-dev=13.0
   # Libraries of recon/io and the command line. The core uses none of them.
   - libitk-devel=5.4.7
+  - blosc=1.21
   - eigen=5.0
   - expat=2.8
   - hdf5=1.14.6
@@ -21,9 +22,12 @@ dependencies:
   - jansson=2.15
   - libboost-headers=1.91
   - libcurl=8.20  # HDF5 links it. Later ones bring ICU, which would double the release.
+  - libjpeg-turbo=3.2
+  - liblzf=3.6
   - libpng=1.6
   - libtiff=4.7
   - libutf8proc=2.11
+  - lz4-c=1.10
   - mpich=5.0
   - zlib=1.3
   - zstd=1.5
@@ -35,6 +39,7 @@ dependencies:
   - python=3.12
   - numpy=2.5
   - h5py=3.16
+  - hdf5plugin=6.0
   - pydicom=3.0
   - pytest=9.1
   - tifffile=2026.9
