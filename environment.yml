@@ -10,8 +10,8 @@ dependencies:
   - gxx_linux-64=14.4
   - sysroot_linux-64=2.28
   - lld=22.1
-  - cuda-nvcc-impl=13.0
-  - cuda-cudart-dev=13.0
+  - cuda-nvcc-impl=12.9  # A driver for CUDA 12 cannot load what nvcc 13 compiles.
+  - cuda-cudart-dev=12.9
   # Libraries of recon/io and the command line. The core uses none of them.
   - libitk-devel=5.4.7
   - blosc=1.21

@@ -12,6 +12,26 @@ def _setting_impl(ctx):
 architectures_flag = rule(_setting_impl, build_setting = config.string_list(flag = True))
 toolkit_setting = rule(_setting_impl, build_setting = config.bool())
 
+# The instruction sets that kernels tell apart by __CUDA_ARCH__. A GPU's code is assembled from the
+# PTX of the latest one that it has, so the slow C++ front end runs once for each of these.
+_INSTRUCTION_SETS = [75, 80, 90]
+
+def _instruction_set(architecture):
+    return max([known for known in _INSTRUCTION_SETS if known <= architecture] or [architecture])
+
+def _gencode(architectures):
+    targets = {}
+    for architecture in architectures:
+        targets.setdefault(_instruction_set(architecture), []).append("sm_%d" % architecture)
+
+    # For GPUs later than any listed, whose driver compiles the PTX.
+    latest = max(targets)
+    targets[latest].append("compute_%d" % latest)
+    return [
+        "-gencode=arch=compute_%d,code=[%s]" % (virtual, ",".join(codes))
+        for virtual, codes in targets.items()
+    ]
+
 def _compile(ctx, fatbin):
     toolchain = find_cpp_toolchain(ctx)
     headers = cc_common.merge_cc_infos(cc_infos = [dep[CcInfo] for dep in ctx.attr.deps])
@@ -20,13 +40,11 @@ def _compile(ctx, fatbin):
 
     arguments = ctx.actions.args()
     arguments.add_all(["--fatbin", "-std=c++17", "-O3", "--Werror=all-warnings"])
+
+    # With nvcc 12 this is LZ4. Any --compress-mode but speed is zstd, which needs a 12.4 driver.
     arguments.add("-Xfatbin=-compress-all")
     arguments.add("-ccbin", toolchain.compiler_executable)
-    for architecture in architectures:
-        arguments.add("-gencode=arch=compute_{0},code=sm_{0}".format(architecture))
-
-    # A driver compiles PTX for any later GPU, so that of the oldest covers every one not listed.
-    arguments.add("-gencode=arch=compute_{0},code=compute_{0}".format(architectures[0]))
+    arguments.add_all(_gencode(architectures))
     arguments.add("-I" + (ctx.label.workspace_root or "."))
     for folders in [context.includes, context.system_includes]:
         arguments.add_all(folders, format_each = "-I%s")
@@ -37,7 +55,7 @@ def _compile(ctx, fatbin):
         executable = CUDA_ROOT + "/bin/nvcc",
         arguments = [arguments],
         inputs = depset(
-            [ctx.file.src] + ctx.files.hdrs,
+            [ctx.file.src] + ctx.files.hdrs + ctx.files._toolkit_version,
             transitive = [context.headers, toolchain.all_files],
         ),
         outputs = [fatbin],
@@ -78,6 +96,8 @@ _fatbin_source = rule(
         "src": attr.label(allow_single_file = [".cu"], mandatory = True),
         "symbol": attr.string(mandatory = True),
         "_architectures": attr.label(default = "//tools/bazel:cuda_architectures"),
+        # Bazel does not track nvcc. With this input, another toolkit compiles the kernels anew.
+        "_toolkit_version": attr.label(default = "@conebeam_cuda//:version", allow_files = True),
     },
     toolchains = use_cpp_toolchain(),
 )

@@ -229,7 +229,7 @@ static cone_status get_info(int32_t index, cone_device_info *info, cone_error *e
   CUdevice handle = 0;
   CUuuid uuid;
   if (driver->cuDeviceGet(&handle, index) == CUDA_SUCCESS &&
-      driver->cuDeviceGetUuid(&uuid, handle) == CUDA_SUCCESS) {
+      driver->cuDeviceGetUuid_v2(&uuid, handle) == CUDA_SUCCESS) {
     info->free_memory = cone_hal_cuda_free_memory(&uuid);
   }
   return CONE_OK;

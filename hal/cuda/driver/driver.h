@@ -7,7 +7,8 @@
 #include "conebeam/status.h"
 
 /* Every driver call that the library makes. cuda.h renames many of them by macro (cuMemAlloc is
- * cuMemAlloc_v2), and the loader uses the new name, so each symbol matches its prototype. */
+ * cuMemAlloc_v2), and the loader uses the new name, so each symbol matches its prototype.
+ * All are in a driver for CUDA 12.0: see tests/api/gpu_code_test.py. */
 #define HAL_CUDA_FUNCTIONS(X)                                                                      \
   X(cuDriverGetVersion)                                                                            \
   X(cuGetErrorName)                                                                                \
@@ -16,7 +17,7 @@
   X(cuDeviceGetCount)                                                                              \
   X(cuDeviceGet)                                                                                   \
   X(cuDeviceGetName)                                                                               \
-  X(cuDeviceGetUuid)                                                                               \
+  X(cuDeviceGetUuid_v2)                                                                            \
   X(cuDeviceGetAttribute)                                                                          \
   X(cuDeviceTotalMem)                                                                              \
   X(cuDevicePrimaryCtxRetain)                                                                      \

@@ -103,7 +103,7 @@ CUresult cuDeviceGetName(char *name, int size, CUdevice device) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device) {
+CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device) {
   BEGIN(Call::kStarted, device)
   std::memset(uuid, 0xab, sizeof *uuid);
   uuid->bytes[sizeof uuid->bytes - 1] = static_cast<char>(device);
@@ -171,7 +171,7 @@ CUresult cuCtxGetCurrent(CUcontext *context) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuCtxCreate(CUcontext *context, CUctxCreateParams *, unsigned, CUdevice device) {
+CUresult cuCtxCreate_v4(CUcontext *context, CUctxCreateParams *, unsigned, CUdevice device) {
   ContextStack().push_back(*context = new CUctx_st{device, 1});
   return CUDA_SUCCESS;
 }

@@ -35,7 +35,7 @@ public:
       cuDevicePrimaryCtxRetain(&context, device);
       cuCtxPushCurrent(context);
     } else {
-      cuCtxCreate(&context, nullptr, 0, device);
+      cuCtxCreate_v4(&context, nullptr, 0, device);
     }
     cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING);
   }

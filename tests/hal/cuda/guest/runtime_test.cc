@@ -172,7 +172,7 @@ TEST_F(RuntimeHost, KeepsItsBufferStreamAndContextAcrossARunACancelAndFailures) 
 TEST_F(RuntimeHost, GetsBackAContextThatIsNotThePrimaryOneOrNone) {
   const Scene scene(CONE_HARDWARE_CUDA);
   const Floats expected = scene.Reference();
-  const auto create = DRIVER(cuCtxCreate);
+  const auto create = DriverFunction<decltype(cuCtxCreate_v4)>("cuCtxCreate");
   const auto destroy = DRIVER(cuCtxDestroy);
   std::thread([&] {
     EXPECT_TRUE(Agree(scene.Reconstruct(), expected, kSingleTolerance));
