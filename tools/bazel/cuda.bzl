@@ -42,7 +42,7 @@ def _compile(ctx, fatbin):
     arguments.add_all(["--fatbin", "-std=c++17", "-O3", "--Werror=all-warnings"])
 
     # With nvcc 12 this is LZ4. Any --compress-mode but speed is zstd, which needs a 12.4 driver.
-    arguments.add("-Xfatbin=-compress-all")
+    arguments.add("-Xfatbin", "-compress-all")
     arguments.add("-ccbin", toolchain.compiler_executable)
     arguments.add_all(_gencode(architectures))
     arguments.add("-I" + (ctx.label.workspace_root or "."))
