@@ -15,6 +15,12 @@
 #define PIECE_BYTES (4 * MEBIBYTE)
 /* Pinned memory is slow to allocate and scarce, so wide views get fewer threads. */
 #define MOST_STAGING_BYTES (256 * MEBIBYTE)
+/* Pinning a byte takes longer than copying it, so a small job copies through fewer and smaller
+ * buffers: the volume comes down in this many pieces or more, and each thread has this much work.
+ */
+#define PIECES_OF_A_VOLUME 128
+#define LEAST_PIECE_BYTES (MEBIBYTE / 2)
+#define BYTES_PER_COPIER (2 * MEBIBYTE)
 #define MOST_BATCH_BYTES (2048 * MEBIBYTE)
 /* Fences and small structs. */
 #define HOST_OVERHEAD (MEBIBYTE / 16)
@@ -152,7 +158,10 @@ static void list_buffers(cone_plan *plan, const cone_workload *workload) {
   const int64_t raw = raw_bytes(plan, workload);
   const cone_region slab = cone_slab_region(&workload->volume, (hal_range){0, plan->slab_slices});
   const int64_t plane = word * slab.size[0] * slab.size[1];
-  plan->piece_planes = (int32_t)cone_min(cone_max(PIECE_BYTES / plane, 1), slab.size[2]);
+  const int64_t share = slab_bytes(workload, workload->volume.size[2]) / PIECES_OF_A_VOLUME;
+  const int64_t piece =
+      downloads ? cone_min(cone_max(share, LEAST_PIECE_BYTES), PIECE_BYTES) : PIECE_BYTES;
+  plan->piece_planes = (int32_t)cone_min(cone_max(piece / plane, 1), slab.size[2]);
 
   cone_buffer *b = plan->buffers;
   b[CONE_RAW] = (cone_buffer){CONE_VIEW_STAGE, HAL_DEVICE, 2, plan->batch_views * raw};
@@ -197,8 +206,9 @@ static void count_needs(cone_plan *plan, const cone_workload *workload) {
   }
 }
 
-static int32_t copiers(int64_t most, int64_t bytes_each) {
-  return (int32_t)cone_min(most, cone_max(MOST_STAGING_BYTES / bytes_each, FEWEST_COPIERS));
+static int32_t copiers(int64_t most, int64_t pinned_each, int64_t copied) {
+  const int64_t useful = cone_min(MOST_STAGING_BYTES / pinned_each, copied / BYTES_PER_COPIER);
+  return (int32_t)cone_min(most, cone_max(useful, FEWEST_COPIERS));
 }
 
 static void set_threads(cone_plan *plan, const cone_workload *workload) {
@@ -206,10 +216,12 @@ static void set_threads(cone_plan *plan, const cone_workload *workload) {
   plan->writers = (int32_t)cone_min(workload->limits.threads, MOST_WRITERS);
   list_buffers(plan, workload);
   if (plan->buffers[CONE_UPLOAD].parts) {
-    plan->readers = copiers(plan->readers, 2 * plan->buffers[CONE_UPLOAD].part_bytes);
+    plan->readers = copiers(plan->readers, 2 * plan->buffers[CONE_UPLOAD].part_bytes,
+                            raw_bytes(plan, workload) * workload->view_count * plan->slab_count);
   }
   if (plan->buffers[CONE_DOWNLOAD].parts) {
-    plan->writers = copiers(plan->writers, plan->buffers[CONE_DOWNLOAD].part_bytes);
+    plan->writers = copiers(plan->writers, plan->buffers[CONE_DOWNLOAD].part_bytes,
+                            slab_bytes(workload, workload->volume.size[2]));
   }
 }
 
