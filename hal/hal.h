@@ -13,6 +13,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "conebeam/cache.h"
 #include "conebeam/device.h"
 #include "conebeam/export.h"
 #include "conebeam/host.h"
@@ -32,6 +33,7 @@ typedef struct hal_options {
   cone_allocator allocator; /* for all host memory but pinned buffers; see memory.h */
   cone_allocator device_allocator;
   const int *cancelled; /* NULL, or a flag for cone_hal_cancelled; long host loops poll it */
+  cone_cache *cache;    /* NULL, or where `close` may leave the device for a later `open` */
 } hal_options;
 
 /* The first member of each back end's own device struct. */

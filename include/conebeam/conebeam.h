@@ -2,6 +2,7 @@
 #ifndef CONEBEAM_CONEBEAM_H
 #define CONEBEAM_CONEBEAM_H
 
+#include "conebeam/cache.h"
 #include "conebeam/calibration.h"
 #include "conebeam/check.h"
 #include "conebeam/corrections.h"

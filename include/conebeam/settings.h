@@ -10,6 +10,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "conebeam/cache.h"
 #include "conebeam/corrections.h"
 #include "conebeam/export.h"
 #include "conebeam/host.h"
@@ -82,6 +83,8 @@ typedef struct cone_fdk_settings {
    * lists the differences. Default 0. */
   int32_t rtk_weights;
   int32_t reserved; /* 0 */
+  /* Default NULL. The filter does not copy it, so it must outlive the filter. */
+  cone_cache *cache;
 } cone_fdk_settings;
 
 /* Call cone_fdk_default_settings, which passes the size that the caller was compiled with. */

@@ -17,8 +17,12 @@ static const char *const stage_names[CONE_STAGE_COUNT] = {"filtering", "backproj
 static cone_status open_device(cone_fdk *fdk, cone_hardware hardware, int32_t index,
                                hal_device **device, cone_error *error) {
   const cone_fdk_settings *settings = &fdk->problem.settings;
-  const hal_options options = {index, fdk->workload.base.limits.threads, settings->allocator,
-                               settings->device_allocator, &fdk->cancelled};
+  const hal_options options = {index,
+                               fdk->workload.base.limits.threads,
+                               settings->allocator,
+                               settings->device_allocator,
+                               &fdk->cancelled,
+                               settings->cache};
   return *device ? CONE_OK : cone_hal_backend(hardware)->open(&options, device, error);
 }
 

@@ -57,6 +57,13 @@ def test_cupy_counts_go_in_and_a_cupy_volume_comes_out():
 
 
 @pytest.mark.skipif(not FAKE_DRIVER.exists(), reason="the build has no CUDA")
+def test_calls_of_fdk_share_the_gpu_and_then_let_it_go(run):
+    fake = {"LD_LIBRARY_PATH": str(FAKE_DRIVER.parent), "FAKE_CUDA": "devices=1"}
+    command = [sys.executable, "-B", "-Wignore", "-m", "tests.python.fake_gpu_calls"]
+    assert run(*command, env=os.environ | fake).strip() == "released"
+
+
+@pytest.mark.skipif(not FAKE_DRIVER.exists(), reason="the build has no CUDA")
 def test_dlpack_arrays_stay_on_their_device(run):
     # The host cannot read the fake driver's device memory, so a copy through NumPy would crash.
     fake = {"LD_LIBRARY_PATH": str(FAKE_DRIVER.parent), "FAKE_CUDA": "devices=2"}

@@ -1,6 +1,7 @@
 /* Device and pinned memory, copies, and the caller's own device arrays. */
 #include "hal/base.h"
 #include "hal/cuda/driver/context.h"
+#include "hal/cuda/driver/spares.h"
 
 enum { DEVICE_ALIGNMENT = 256 };
 
@@ -80,19 +81,41 @@ static cone_status allocate_from_host(hal_cuda_device *device, size_t size, void
   return status;
 }
 
-static cone_status allocate(hal_cuda_device *device, hal_space space, size_t size, void **memory,
-                            cone_error *error) {
+static hal_cuda_kind kind_of(hal_space space) {
+  return space == HAL_STAGING ? HAL_CUDA_PINNED_BUFFER : HAL_CUDA_DEVICE_BUFFER;
+}
+
+static cone_status allocate_anew(hal_cuda_device *device, hal_space space, size_t size,
+                                 void **memory, cone_error *error) {
   if (space == HAL_STAGING) {
     const cone_status status = HAL_CUDA_CALL(device, error, cuMemHostAlloc, memory, size, 0);
-    return status == CONE_OUT_OF_DEVICE_MEMORY ? CONE_OUT_OF_MEMORY : status;
-  }
-  if (device->base.options.device_allocator.allocate) {
+    CONE_TRY(status == CONE_OUT_OF_DEVICE_MEMORY ? CONE_OUT_OF_MEMORY : status);
+  } else if (device->base.options.device_allocator.allocate) {
     return allocate_from_host(device, size, memory, error);
+  } else {
+    CUdeviceptr address = 0;
+    CONE_TRY(HAL_CUDA_CALL(device, error, cuMemAlloc, &address, size));
+    *memory = (void *)(uintptr_t)address;
   }
-  CUdeviceptr address = 0;
-  CONE_TRY(HAL_CUDA_CALL(device, error, cuMemAlloc, &address, size));
-  *memory = (void *)(uintptr_t)address;
+  cone_hal_cuda_note(device,
+                     (hal_cuda_resource){.kind = kind_of(space), .size = size, .handle = *memory});
   return CONE_OK;
+}
+
+static cone_status allocate(hal_cuda_device *device, hal_space space, size_t size, void **memory,
+                            cone_error *error) {
+  if (space == HAL_STAGING || !device->base.options.device_allocator.allocate) {
+    *memory =
+        cone_hal_cuda_take_spare(device, (hal_cuda_resource){.kind = kind_of(space), .size = size});
+  }
+  if (*memory) {
+    return CONE_OK;
+  }
+  const cone_status status = allocate_anew(device, space, size, memory, error);
+  /* The spares may hold the memory that is lacking. */
+  return status != CONE_OK && cone_hal_cuda_trim_spares(device, 0)
+             ? allocate_anew(device, space, size, memory, error)
+             : status;
 }
 
 cone_status cone_hal_cuda_allocate(hal_device *device, hal_space space, size_t size, void **memory,
@@ -120,14 +143,12 @@ void cone_hal_cuda_release(hal_device *device, hal_space space, void *memory) {
   const cone_allocator *allocator = &device->options.device_allocator;
   hal_cuda_visit visit;
   (void)cone_hal_cuda_enter(cuda, &visit, NULL);
-  if (space == HAL_STAGING) {
-    (void)cuda->driver->cuMemFreeHost(memory);
-  } else if (allocator->release) {
+  if (space == HAL_DEVICE && allocator->release) {
     /* cuMemFree waits for work in progress. A host's pool may hand the memory out again at once. */
     (void)device->backend->drain(device, NULL);
     allocator->release(allocator->user, memory);
   } else {
-    (void)cuda->driver->cuMemFree(address_of(memory));
+    cone_hal_cuda_give_back(cuda, kind_of(space), memory);
   }
   cone_hal_cuda_leave(&visit, CONE_OK);
 }

@@ -7,6 +7,25 @@
 #include "hal/cuda/driver/driver.h"
 #include "hal/hal.h"
 
+typedef enum hal_cuda_kind {
+  HAL_CUDA_DEVICE_BUFFER,
+  HAL_CUDA_PINNED_BUFFER,
+  HAL_CUDA_MODULE
+} hal_cuda_kind;
+
+/* By the filter that has the device now. */
+typedef enum hal_cuda_use { HAL_CUDA_OFFERED, HAL_CUDA_IN_USE, HAL_CUDA_GIVEN_BACK } hal_cuda_use;
+
+typedef struct hal_cuda_resource {
+  hal_cuda_kind kind;
+  hal_cuda_use use;
+  size_t size;        /* of a buffer */
+  const void *fatbin; /* of a module */
+  void *handle;
+} hal_cuda_resource;
+
+enum { HAL_CUDA_MOST_NOTED = 64 };
+
 typedef struct hal_cuda_device {
   hal_device base;
   const hal_cuda_driver *driver;
@@ -16,6 +35,13 @@ typedef struct hal_cuda_device {
   CUevent handover;        /* recorded in a caller's stream */
   const char *last_kernel; /* atomic */
   int32_t strided_threads, strided_blocks;
+
+  /* For a device that passes through a cache; see spares.h */
+  int32_t asked_for;             /* the index that was named, or CONE_DEVICE_AUTO */
+  int64_t process;               /* that opened it, or 0 if it has no cache */
+  unsigned long long context_id; /* a reset of the device changes it */
+  int32_t noted_count;
+  hal_cuda_resource noted[HAL_CUDA_MOST_NOTED];
 } hal_cuda_device;
 
 static inline hal_cuda_device *cone_hal_cuda_device(hal_device *device) {

@@ -22,6 +22,7 @@
   X(cuDeviceTotalMem)                                                                              \
   X(cuDevicePrimaryCtxRetain)                                                                      \
   X(cuDevicePrimaryCtxRelease)                                                                     \
+  X(cuCtxGetId)                                                                                    \
   X(cuCtxPushCurrent)                                                                              \
   X(cuCtxPopCurrent)                                                                               \
   X(cuThreadExchangeStreamCaptureMode)                                                             \

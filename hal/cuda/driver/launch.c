@@ -5,6 +5,7 @@
 
 #include "hal/base.h"
 #include "hal/cuda/driver/context.h"
+#include "hal/cuda/driver/spares.h"
 
 /* Enough blocks to fill each multiprocessor several times over, so that their ends even out. */
 enum { DEFAULT_THREADS = 256, BLOCKS_PER_MULTIPROCESSOR = 32 };
@@ -13,12 +14,17 @@ cone_status cone_hal_cuda_load(hal_device *device, const void *fatbin, hal_cuda_
                                cone_error *error) {
   hal_cuda_device *cuda = cone_hal_cuda_device(device);
   CUmodule loaded = NULL;
-  *module = NULL;
+  hal_cuda_resource resource = {.kind = HAL_CUDA_MODULE, .fatbin = fatbin};
+  *module = cone_hal_cuda_take_spare(cuda, resource);
+  if (*module) {
+    return CONE_OK;
+  }
   hal_cuda_visit visit;
   CONE_TRY(cone_hal_cuda_enter(cuda, &visit, error));
   CONE_TRY(
       cone_hal_cuda_leave(&visit, HAL_CUDA_CALL(cuda, error, cuModuleLoadData, &loaded, fatbin)));
-  *module = loaded;
+  *module = resource.handle = loaded;
+  cone_hal_cuda_note(cuda, resource);
   return CONE_OK;
 }
 
@@ -27,7 +33,7 @@ void cone_hal_cuda_unload(hal_device *device, hal_cuda_module *module) {
     hal_cuda_device *cuda = cone_hal_cuda_device(device);
     hal_cuda_visit visit;
     (void)cone_hal_cuda_enter(cuda, &visit, NULL);
-    (void)cuda->driver->cuModuleUnload(module);
+    cone_hal_cuda_give_back(cuda, HAL_CUDA_MODULE, module);
     cone_hal_cuda_leave(&visit, CONE_OK);
   }
 }

@@ -147,6 +147,12 @@ CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
   return call.result;
 }
 
+CUresult cuCtxGetId(CUcontext context, unsigned long long *id) {
+  BEGIN(Call::kStarted, context->device)
+  *id = context->resets;
+  return CUDA_SUCCESS;
+}
+
 CUresult cuCtxPushCurrent(CUcontext context) {
   BEGIN(Call::kStarted, context ? context->device : -1)
   if (!context || !context->retains) {

@@ -15,6 +15,7 @@
 struct CUctx_st {
   int device = 0;
   int retains = 0;
+  unsigned long long resets = 0;
   CUstream default_stream = nullptr;
 };
 

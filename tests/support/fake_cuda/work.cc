@@ -99,6 +99,24 @@ CUresult cuMemFree(CUdeviceptr address) {
   return Free(call, address, false);
 }
 
+// Destroys all that is in the context, but leaves it retained.
+CUresult cuDevicePrimaryCtxReset(CUdevice device) {
+  BEGIN(Call::kStarted, device)
+  call.context = &call.device->primary;
+  ++call.context->resets;
+  for (const auto &[address, buffer] : std::map(TheState().buffers)) {
+    if (buffer.context == call.context) {
+      Free(call, address, buffer.pinned);
+    }
+  }
+  auto &objects = TheState().objects;
+  for (auto at = objects.begin(); at != objects.end();) {
+    at = at->second->context == call.context ? objects.erase(at) : std::next(at);
+  }
+  call.device->counts.live = call.context->retains;
+  return CUDA_SUCCESS;
+}
+
 CUresult cuMemFreeHost(void *memory) {
   Call call(__func__, Call::kContext);
   return Free(call, reinterpret_cast<CUdeviceptr>(memory), true);

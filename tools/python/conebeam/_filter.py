@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, get_args
 
 from . import _findings, _native
 from ._arrays import empty_volume, gpu_of, input_image, output_image
+from ._cache import CACHE
 from ._errors import InvalidArgumentError, InvalidStateError
 from ._findings import Finding
 from ._geometry import Geometry
@@ -59,6 +60,8 @@ class FDK:
     filter at a time. Its memory is freed by `close`, by leaving a `with` block, or with the object.
     """
 
+    _cache: _native.address | None = None
+
     def __init__(
         self,
         geometry: Geometry,
@@ -81,6 +84,7 @@ class FDK:
         # The library keeps the struct's two function pointers, which live as long as it does.
         self._settings = settings_struct(settings, len(geometry), self.detector.shape)
         self._settings.logger.write = _native.LogFunction(host.log)
+        self._settings.cache = self._cache
         if progress:
             self._settings.progress.update = _native.ProgressFunction(host.update)
 
@@ -224,6 +228,12 @@ class FDK:
         self.close()
 
 
+class _OneCall(FDK):
+    """A filter that takes over what the last one set up on the GPU."""
+
+    _cache = CACHE.handle
+
+
 def fdk(
     projections: Any,
     geometry: Geometry,
@@ -239,6 +249,8 @@ def fdk(
     RTK's parameters say nothing of pixels: with those, give `pixel_size` for a centred detector,
     or else `detector`. The grid defaults to geometry.field_of_view(detector). Arrays on a GPU are
     reconstructed there. See FDK.update for the arrays, and Settings for the other keywords.
+
+    For the next call's sake, the GPU's context and up to 256 MiB of buffers are kept for a second.
     """
     if pixel_size is not None:
         size = input_image(projections, "projections").size[:2]
@@ -247,5 +259,8 @@ def fdk(
     if gpu is not None and settings.get("device") is None:
         settings["device"] = gpu
         settings.setdefault("hardware", "cuda")
-    with FDK(geometry, detector, grid, **settings) as reusable:
-        return reusable.update(projections, out=out)
+    try:
+        with _OneCall(geometry, detector, grid, **settings) as once:
+            return once.update(projections, out=out)
+    finally:
+        CACHE.clear_later()

@@ -114,6 +114,7 @@ class cone_fdk_settings(Structure):
         ("progress", cone_progress),
         ("rtk_weights", c_int32),
         ("reserved", c_int32),
+        ("cache", address),
     ]
 
 
@@ -240,6 +241,7 @@ _settings, _made = POINTER(cone_fdk_settings), POINTER(address)
 _scan = [address, _detector, POINTER(cone_source)]
 
 _FALLIBLE: dict[str, list[Any]] = {
+    "cone_cache_create": [c_int64, _made],
     "cone_calibrate": [*_scan, POINTER(cone_calibration_settings), POINTER(cone_calibration)],
     "cone_calibration_apply": [POINTER(cone_calibration), address, _detector, _made],
     "cone_check_scan": [*_scan, _settings, POINTER(cone_check_result)],
@@ -269,6 +271,8 @@ PROTOTYPES: Prototypes = {
     **fallible(_FALLIBLE),
     "cone_check_line_integrals": (None, [_image, POINTER(cone_logger)]),
     "cone_check_radians": (None, [address, POINTER(cone_logger)]),
+    "cone_cache_clear": (None, [address]),
+    "cone_cache_is_empty": (c_int32, [address]),
     "cone_default_calibration_settings_sized": (None, [address, c_size_t]),
     "cone_default_corrections_sized": (None, [POINTER(cone_corrections), c_size_t]),
     "cone_default_ring_settings_sized": (None, [address, c_size_t]),

@@ -302,5 +302,130 @@ TEST_F(Guest, ThousandCyclesLeaveNoLiveAllocation) {
   EXPECT_EQ(lender.bytes, 0);
 }
 
+class Cache : public FakeDriver {
+protected:
+  void SetUp() override {
+    FakeDriver::SetUp();
+    ASSERT_CONE_OK(cone_cache_create(kLimit, &cache, &error));
+  }
+
+  void TearDown() override {
+    cone_cache_destroy(cache);
+    FakeDriver::TearDown();
+  }
+
+  Scene Cached(Scene scene) const {
+    scene.settings.cache = cache;
+    return scene;
+  }
+
+  static int64_t HeldBytes() {
+    const fake_cuda_counts counts = fake_cuda_get_counts(kBest);
+    return counts.device_bytes + counts.pinned_bytes;
+  }
+
+  static constexpr int64_t kLimit = 1 << 20;
+  cone_cache *cache = nullptr;
+};
+
+TEST_F(Cache, TheNextFilterNeedsNoNewBufferStreamOrModule) {
+  const Scene scene = Cached(TinyScene(CONE_HARDWARE_CUDA));
+  const Floats first = scene.Reconstruct();
+  EXPECT_FALSE(cone_cache_is_empty(cache));
+  EXPECT_EQ(CurrentContext(), nullptr);
+  for (const std::string function : {"cuMemAlloc", "cuMemHostAlloc", "cuStreamCreate",
+                                     "cuModuleLoadData", "cuDeviceGetAttribute"}) {
+    fake_cuda_fail(("times=0 fail=" + function).c_str());
+    EXPECT_EQ(scene.Reconstruct(), first);
+    EXPECT_STREQ(fake_cuda_failed(), "");
+  }
+  cone_cache_clear(cache);
+  EXPECT_TRUE(cone_cache_is_empty(cache));
+  ExpectNothingLeft();
+}
+
+TEST_F(Cache, UnlikeJobsGiveTheSameBitsAndLeaveNoMoreThanTheLimit) {
+  for (int k = 0; k < 5; ++k) {
+    const Scene scene(CONE_HARDWARE_CUDA, VariedScan(k));
+    EXPECT_EQ(Cached(scene).Reconstruct(), scene.Reconstruct());
+  }
+  Scan large;
+  large.grid = cone_grid_centred(80, 80, 80, 0.5);
+  Cached(Scene(CONE_HARDWARE_CUDA, large)).Create();
+  EXPECT_GT(HeldBytes(), 0);
+  EXPECT_LE(HeldBytes(), kLimit);
+}
+
+TEST_F(Cache, AFilterGetsTheDeviceThatItAsksFor) {
+  Scene scene = Cached(TinyScene(CONE_HARDWARE_CUDA));
+  for (const int device : {int{kSecond}, CONE_DEVICE_AUTO, int{kDisplay}, int{kBest}}) {
+    scene.settings.device = device;
+    EXPECT_EQ(ReportOf(scene.Create().get()).device, device < 0 ? kBest : device);
+  }
+  EXPECT_EQ(fake_cuda_get_counts(kSecond).live + fake_cuda_get_counts(kDisplay).live, 0);
+}
+
+TEST_F(Cache, TheHostsAllocatorsGetEverythingBack) {
+  const DeviceHandle device = Open(cone_hal_cuda, OptionsFor(kBest));
+  Lender host, on_device(device.get());
+  Scene scene = Cached(TinyScene(CONE_HARDWARE_CUDA));
+  const Floats expected = scene.Reconstruct();
+  scene.settings.allocator = host.Allocator();
+  scene.settings.device_allocator = on_device.Allocator();
+  EXPECT_EQ(scene.Reconstruct(), expected);
+  EXPECT_GT(on_device.peak, 0);
+  EXPECT_EQ(host.bytes + on_device.bytes, 0);
+  EXPECT_EQ(fake_cuda_get_counts(kBest).device_bytes, 0);
+}
+
+TEST_F(Cache, SparesGiveWayWhenMemoryRunsOut) {
+  Cached(TinyScene(CONE_HARDWARE_CUDA)).Create();
+  fake_cuda_fail("fail=cuMemAlloc error=2");
+  const Scene scene = Cached(Scene(CONE_HARDWARE_CUDA));
+  EXPECT_TRUE(Agree(scene.Reconstruct(), scene.Reference(), kSingleTolerance));
+  EXPECT_STRNE(fake_cuda_failed(), "");
+}
+
+TEST_F(Cache, WhatAResetOfTheDeviceDestroyedIsNotTouched) {
+  const Scene scene = Cached(TinyScene(CONE_HARDWARE_CUDA));
+  const Floats first = scene.Reconstruct();
+  ASSERT_EQ(cuDevicePrimaryCtxReset(kBest), CUDA_SUCCESS);
+  EXPECT_EQ(scene.Reconstruct(), first);
+  ASSERT_EQ(cuDevicePrimaryCtxReset(kBest), CUDA_SUCCESS);
+}
+
+TEST_F(Cache, ALostDeviceIsNotKept) {
+  const Scene scene = Cached(TinyScene(CONE_HARDWARE_CUDA));
+  FilterHandle filter = scene.Create();
+  fake_cuda_fail("fail=cuLaunchKernel error=700");
+  Floats volume;
+  EXPECT_EQ(scene.TryUpdate(filter.get(), volume, nullptr), CONE_DEVICE_LOST);
+  filter.reset();
+  EXPECT_TRUE(cone_cache_is_empty(cache));
+}
+
+TEST_F(Cache, ThreadsShareItWhileItIsCleared) {
+  const Scene scene = Cached(TinyScene(CONE_HARDWARE_CUDA));
+  const Floats expected = scene.Reconstruct();
+  const auto work = [&] {
+    for (int k = 0; k < 6; ++k) {
+      EXPECT_EQ(scene.Reconstruct(), expected);
+      cone_cache_clear(k % 3 ? nullptr : cache);
+    }
+  };
+  std::thread other(work);
+  work();
+  other.join();
+}
+
+TEST_F(Cache, ASmallJobPinsLittleMemoryHoweverManyThreadsItHas) {
+  Scan scan;
+  scan.grid = cone_grid_centred(128, 128, 128, 0.3);
+  Scene scene(CONE_HARDWARE_CUDA, scan);
+  scene.settings.threads = 64;
+  const FilterHandle filter = scene.Create();
+  EXPECT_LT(fake_cuda_get_counts(kBest).pinned_bytes, 3 << 20);
+}
+
 } // namespace
 } // namespace conebeam::test
