@@ -28,7 +28,6 @@ dependencies:
   - libtiff=4.7
   - libutf8proc=2.11
   - lz4-c=1.10
-  - mpich=5.0
   - zlib=1.3
   - zstd=1.5
   # Tests
@@ -36,6 +35,7 @@ dependencies:
   - sysroot_linux-aarch64=2.28
   - gtest=1.17
   - gmock=1.17
+  - mpich=5.0
   - python=3.12
   - numpy=2.5
   - h5py=3.16

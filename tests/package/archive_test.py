@@ -73,9 +73,14 @@ def test_help_loads_only_the_archive_and_glibc_and_no_cuda(prefix, run, tmp_path
     assert "libcuda" not in log
 
 
-def test_the_mpi_program_takes_the_machines_mpi(prefix, run):
+@pytest.mark.parametrize("name", ["libmpi.so.12", "libmpich.so.12"], ids=["usual", "Debian's"])
+def test_the_mpi_program_takes_the_machines_mpi(prefix, run, tmp_path, name):
     assert not list(prefix.rglob("libmpi*"))
-    machine = BARE | {"LD_LIBRARY_PATH": f"{sys.prefix}/lib"}
+    (tmp_path / name).symlink_to(f"{sys.prefix}/lib/libmpi.so.12")
+    for needed in run("patchelf", "--print-needed", tmp_path / name).split():
+        if (library := Path(sys.prefix, "lib", needed)).exists():
+            (tmp_path / needed).symlink_to(library)
+    machine = BARE | {"LD_LIBRARY_PATH": f"{tmp_path}"}
     assert "--geometry" in run(prefix / "bin/conebeam-mpi", "fdk", "--help", env=machine)
 
 

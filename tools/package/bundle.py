@@ -13,9 +13,6 @@ from typing import Any
 
 ENVIRONMENT = Path(sys.prefix)
 
-# A cluster's MPI is tuned to its network, so the program takes that one.
-NEVER_BUNDLED = ("libmpi.so",)
-
 # Compiled into the programs, so no search for libraries finds them.
 HEADER_ONLY_PACKAGES = ("libboost-headers",)
 
@@ -50,7 +47,7 @@ def needed_libraries(programs: Iterable[Path]) -> list[Path]:
     while waiting:
         for name in run("patchelf", "--print-needed", waiting.pop()).split():
             library = ENVIRONMENT / "lib" / name
-            if library.exists() and library not in found and not name.startswith(NEVER_BUNDLED):
+            if library.exists() and library not in found:
                 found.add(library)
                 waiting.append(library)
     return sorted(found)

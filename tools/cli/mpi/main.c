@@ -1,5 +1,4 @@
 /* conebeam-mpi: `conebeam fdk` on all the ranks of an MPI job. Only rank 0 prints. */
-#include <mpi.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -45,18 +44,25 @@ static int dispatch(const cone_ranks *ranks, int argc, char **argv) {
 }
 
 int main(int argc, char **argv) {
-  int thread_level;
-  MPI_Init_thread(&argc, &argv, MPI_THREAD_SERIALIZED, &thread_level);
-  const cone_ranks ranks = cli_mpi_ranks();
-  if (ranks.rank > 0 && !freopen("/dev/null", "w", stdout)) {
-    MPI_Abort(MPI_COMM_WORLD, CLI_EXIT_FAILURE);
+  cli_mpi mpi;
+  cone_error error;
+  if (cli_mpi_load(&mpi, &error) != CONE_OK) {
+    return cli_fail(CLI_EXIT_FAILURE, &error);
   }
-  int exit_code =
-      thread_level < MPI_THREAD_SERIALIZED
-          ? refuse(&ranks, CLI_EXIT_FAILURE, "this MPI library does not support threads")
-          : dispatch(&ranks, argc, argv);
-  /* A launcher may kill all ranks when one fails, so none ends before rank 0 has had its say. */
-  MPI_Bcast(&exit_code, 1, MPI_INT, 0, MPI_COMM_WORLD);
-  MPI_Finalize();
+  int thread_level;
+  mpi.Init_thread(&argc, &argv, CLI_MPI_THREAD_SERIALIZED, &thread_level);
+  const cone_ranks ranks = cli_mpi_ranks(&mpi);
+  if (ranks.rank > 0 && !freopen("/dev/null", "w", stdout)) {
+    mpi.Abort(mpi.world, CLI_EXIT_FAILURE);
+  }
+  const cone_status status =
+      thread_level < CLI_MPI_THREAD_SERIALIZED
+          ? cone_error_set(&error, CONE_UNSUPPORTED, "%s does not support threads", mpi.name)
+          : cli_mpi_check_launch(&mpi, ranks.count, &error);
+  int exit_code = status == CONE_OK ? dispatch(&ranks, argc, argv)
+                                    : refuse(&ranks, CLI_EXIT_FAILURE, error.message);
+  /* A launcher may kill all ranks when one fails, so none ends before rank 0 has printed why. */
+  ranks.broadcast(ranks.user, 0, &exit_code, sizeof exit_code);
+  mpi.Finalize();
   return exit_code;
 }

@@ -4,8 +4,10 @@
 #define TOOLS_CLI_MPI_RANKS_H
 
 #include "conebeam/io/host.h"
+#include "tools/cli/mpi/library.h"
 
-/* MPI must have been initialised with MPI_THREAD_SERIALIZED at least. */
-cone_ranks cli_mpi_ranks(void);
+/* MPI must have been initialised with MPI_THREAD_SERIALIZED at least. The result points to `mpi`.
+ */
+cone_ranks cli_mpi_ranks(cli_mpi *mpi);
 
 #endif
