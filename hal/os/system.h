@@ -19,6 +19,9 @@ int64_t cone_hal_free_memory(void);
 int64_t cone_hal_group_processors(const char *root);
 int64_t cone_hal_group_free_memory(const char *root);
 
+/* Whether the PCI bus has an NVIDIA GPU, with a driver or without. `root` is as above. */
+int cone_hal_has_nvidia_card(const char *root);
+
 /* A number that differs in the child of a fork. */
 int64_t cone_hal_process(void);
 

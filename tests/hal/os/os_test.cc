@@ -218,6 +218,32 @@ TEST(System, ReadsTheLimitsOfControlGroups) {
          "active_file 1\ntotal_inactive_file 60\ntotal_active_file 40\n"}},
        4,
        8589934000},
+      {"version 1 with cpu mounted apart, after controllers whose names begin alike",
+       "3:cpuset:/other\n2:cpuacct:/other\n1:cpu:/job\n0::/\n",
+       {{"cpu/job/cpu.cfs_quota_us", "300000\n"},
+        {"cpu/job/cpu.cfs_period_us", "100000\n"},
+        {"cpu/other/cpu.cfs_quota_us", "100000\n"},
+        {"cpu/other/cpu.cfs_period_us", "100000\n"}},
+       3,
+       none},
+      {"version 1 with its controllers in another order, and a limit above that is out of sight",
+       "4:cpuacct,cpu:/docker/a\n5:hugetlb,memory:/docker/a\n",
+       {{"cpu/cpu.cfs_quota_us", "200000\n"},
+        {"cpu/cpu.cfs_period_us", "100000\n"},
+        {"memory/memory.limit_in_bytes", "9223372036854771712\n"},
+        {"memory/memory.stat", "hierarchical_memory_limit 700\n"}},
+       2,
+       700},
+      {"memory.high alone",
+       "0::/job\n",
+       {{"job/memory.max", "max\n"}, {"job/memory.high", "800\n"}, {"job/memory.current", "50\n"}},
+       none,
+       750},
+      {"memory.high above memory.max, in version 2 beside version 1",
+       "1:cpu:/\n0::/a:b\n",
+       {{"unified/a:b/memory.max", "300\n"}, {"unified/a:b/memory.high", "800\n"}},
+       none,
+       300},
       {"version 1 without a quota",
        "4:cpu,cpuacct:/\n",
        {{"cpu,cpuacct/cpu.cfs_quota_us", "-1\n"}, {"cpu,cpuacct/cpu.cfs_period_us", "100000\n"}},
@@ -238,6 +264,19 @@ TEST(System, ReadsTheLimitsOfControlGroups) {
     EXPECT_EQ(cone_hal_group_processors(root.c_str()), container.processors) << container.name;
     EXPECT_EQ(cone_hal_group_free_memory(root.c_str()), container.memory) << container.name;
   }
+}
+
+TEST(System, FindsAnNvidiaGpuOnTheBus) {
+  const std::filesystem::path root = MakeScratchFolder();
+  const auto add = [&](const char *address, const char *vendor, const char *kind) {
+    Write(root / "sys/bus/pci/devices" / address / "vendor", vendor);
+    Write(root / "sys/bus/pci/devices" / address / "class", kind);
+    return cone_hal_has_nvidia_card(root.c_str());
+  };
+  EXPECT_FALSE(cone_hal_has_nvidia_card(root.c_str()));
+  EXPECT_FALSE(add("0000:00:02.0", "0x8086\n", "0x030000\n")) << "Intel's graphics";
+  EXPECT_FALSE(add("0000:01:00.1", "0x10de\n", "0x040300\n")) << "NVIDIA's audio";
+  EXPECT_TRUE(add("0000:02:00.0", "0x10de\n", "0x030200\n"));
 }
 
 TEST(System, OffersAtLeastOneProcessorAndSomeMemory) {
