@@ -93,6 +93,7 @@ typedef struct hal_device_list {
   cone_status (*count)(int32_t *count, cone_error *error);
   cone_status (*describe)(int32_t index, cone_device_info *info, cone_error *error);
   cone_status (*check)(int32_t index, int32_t *chosen, cone_error *error);
+  int (*is_present)(void); /* whether the machine has such a device, usable or not */
 } hal_device_list;
 
 /* The device table. */

@@ -2,6 +2,7 @@
 #include "conebeam/device.h"
 #include "hal/base.h"
 #include "hal/hal.h"
+#include "hal/os/system.h"
 
 #define REASON "conebeam was built without CUDA"
 
@@ -32,7 +33,11 @@ static cone_status open_device(const hal_options *options, hal_device **device, 
   return check(options->index, NULL, error);
 }
 
-static const hal_device_list devices = {get_count, get_info, check};
+static int is_present(void) {
+  return cone_hal_has_nvidia_card("");
+}
+
+static const hal_device_list devices = {get_count, get_info, check, is_present};
 
 const hal_backend cone_hal_cuda = {.hardware = CONE_HARDWARE_CUDA,
                                    .memory = CONE_MEMORY_CUDA,

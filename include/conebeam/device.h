@@ -36,6 +36,7 @@ typedef struct cone_device_info {
   int32_t blocks_per_grid[3];
   int32_t watchdog;  /* nonzero if a display limits the time of a launch */
   int32_t exclusive; /* nonzero if only one process may use it */
+  uint8_t uuid[16];  /* the same in every process, as the index is not; zeros if unknown */
 } cone_device_info;
 
 /* Sets *count to the number of devices, which is 0 on failure. */

@@ -33,6 +33,13 @@ static int list_suitable_devices(int32_t devices[CONE_MAX_WORKERS]) {
   return count;
 }
 
+int cone_wants_all_devices(const cone_scan *scan) {
+  const cone_setting *named = &scan->options->device;
+  const char *variable = getenv("CUDA_DEVICE"); /* which the core heeds by itself */
+  const int is_named = named->count > 0 || (variable && *variable);
+  return (named->given && named->count == 0) || (scan->host.ranks.count > 1 && !is_named);
+}
+
 /* With none to choose from, the core says why, or falls back on the CPU. */
 static int list_devices(const cone_scan *scan, cone_hardware hardware,
                         int32_t devices[CONE_MAX_WORKERS]) {
@@ -43,21 +50,7 @@ static int list_devices(const cone_scan *scan, cone_hardware hardware,
   for (int index = 0; index < named->count; index++) {
     devices[index] = (int32_t)named->values[index];
   }
-  const char *variable = getenv("CUDA_DEVICE"); /* which the core heeds by itself */
-  const int is_named = named->count > 0 || (variable && *variable);
-  const int wants_all =
-      (named->given && named->count == 0) || (scan->host.ranks.count > 1 && !is_named);
-  return wants_all ? list_suitable_devices(devices) : named->count;
-}
-
-/* The default budget would give most of a device to each of the ranks that take turns on it. */
-static void share_device(cone_fdk_settings *settings, int64_t sharers) {
-  cone_device_info info;
-  if (sharers > 1 && settings->device_memory == 0 &&
-      cone_device_get_info(settings->device, &info, NULL) == CONE_OK) {
-    const int64_t memory = info.free_memory >= 0 ? info.free_memory : info.total_memory;
-    settings->device_memory = memory / (sharers + 1);
-  }
+  return cone_wants_all_devices(scan) ? list_suitable_devices(devices) : named->count;
 }
 
 static void share_devices(const cone_scan *scan, cone_hardware hardware,
@@ -73,9 +66,6 @@ static void share_devices(const cone_scan *scan, cone_hardware hardware,
         count > 0 ? devices[(scan->host.ranks.node_rank + index) % count] : CONE_DEVICE_AUTO;
     /* A kernel that was forced on the GPU means nothing to the CPU that takes over. */
     settings->kernel = hardware == scan->settings.hardware ? settings->kernel : NULL;
-  }
-  if (count > 0) {
-    share_device(&resources->settings[0], cone_divide_up(scan->host.ranks.node_count, count));
   }
 }
 

@@ -16,6 +16,9 @@ typedef struct cone_resources {
 /* The setting `memory`, or this process's share of the default. */
 int64_t cone_memory_budget(const cone_scan *scan);
 
+/* Whether the job chooses among all suitable GPUs: `device` is all, or ranks name none. */
+int cone_wants_all_devices(const cone_scan *scan);
+
 /* Shares out `budget` bytes. `write_memory` is what one call of the sink needs. */
 cone_status cone_share_resources(const cone_scan *scan, cone_hardware hardware, int64_t budget,
                                  int64_t write_memory, cone_resources *resources,

@@ -12,6 +12,7 @@
 #include "hal/base.h"
 #include "hal/os/system.h"
 #include "recon/base/log.h"
+#include "recon/job/gpu_use.h"
 #include "recon/job/job.h"
 #include "recon/job/report.h"
 
@@ -24,12 +25,8 @@ static cone_status agree(cone_job *job, cone_status status, cone_error *error) {
 }
 
 /* Sets *slab_slices to what this process asks for, or to 0 if its one worker is free to choose. */
-static cone_status plan_slabs(cone_job *job, cone_hardware hardware, int64_t *slab_slices,
-                              cone_error *error) {
-  cone_resources *resources = &job->workers.resources;
-  CONE_TRY(cone_share_resources(job->scan, hardware, job->output.memory, job->plan.write_memory,
-                                resources, error));
-  const int total = job->host->ranks.count * resources->worker_count;
+static cone_status plan_slabs(cone_job *job, int64_t *slab_slices, cone_error *error) {
+  const int total = job->host->ranks.count * job->workers.resources.worker_count;
   *slab_slices = job->scan->settings.slab_slices;
   if (job->scan->live && total == 1 && *slab_slices == 0) {
     cone_workers_stream_if_possible(&job->workers);
@@ -40,8 +37,14 @@ static cone_status plan_slabs(cone_job *job, cone_hardware hardware, int64_t *sl
 }
 
 static cone_status create_workers(cone_job *job, cone_hardware hardware, cone_error *error) {
+  cone_resources *resources = &job->workers.resources;
+  CONE_TRY(agree(job,
+                 cone_share_resources(job->scan, hardware, job->output.memory,
+                                      job->plan.write_memory, resources, error),
+                 error));
+  cone_share_gpu_memory(job->host, &resources->settings[0]);
   int64_t slab_slices = 0;
-  CONE_TRY(agree(job, plan_slabs(job, hardware, &slab_slices, error), error));
+  CONE_TRY(agree(job, plan_slabs(job, &slab_slices, error), error));
   slab_slices = cone_io_least(job->host, slab_slices);
   CONE_TRY(agree(job, cone_workers_create(&job->workers, slab_slices, error), error));
   for (int index = 0; index < job->workers.resources.worker_count; index++) {
@@ -51,6 +54,7 @@ static cone_status create_workers(cone_job *job, cone_hardware hardware, cone_er
       cone_open_devices_add(job->batch_devices, report->device);
     }
   }
+  cone_warn_of_unused_gpus(&job->workers);
   return agree(job, cone_scan_heed_strict(job->scan, error), error);
 }
 

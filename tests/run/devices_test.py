@@ -2,13 +2,14 @@
 
 import json
 import os
+import subprocess
 from collections import Counter
 from pathlib import Path
 
 import pytest
 
 from tests.run.scans import assert_same_volume, names
-from tests.support.program import conebeam, read_report
+from tests.support.program import MPI_PROGRAM, PATIENCE, conebeam, read_report, words
 
 DRIVER = Path("tests/support/fake_cuda").absolute()
 THIN = ["--slab-slices", 3]
@@ -102,6 +103,68 @@ def test_ranks_take_devices_by_their_rank_on_the_machine(scan, tmp_path):
     machine.reconstruct(scan, "--hardware", "cuda", ranks=3)
     assert machine.filters("device") == [0, 2, 0]
     assert_same_volume(machine.output, scan.unsplit)
+
+
+def run_with_own_devices(scan, folder, devices, *flags):
+    """Shows each rank its own device 0, as `srun --gpus-per-task=1` does."""
+    folder.mkdir()
+    command = words(MPI_PROGRAM, scan.command(), "-o", folder / "volume.mha", *flags)
+    ranks = [["-n", "1", "-env", "FAKE_CUDA", each, *command] for each in devices]
+    result = subprocess.run(
+        ["mpiexec", *ranks[0], *(word for rank in ranks[1:] for word in [":", *rank])],
+        env=os.environ | {"LD_LIBRARY_PATH": str(DRIVER)},
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE,
+    )
+    return result, folder / "volume.mha"
+
+
+def test_ranks_share_a_device_only_if_its_uuid_is_the_same(scan, tmp_path):
+    def most_memory(name, devices):
+        result, volume = run_with_own_devices(scan, tmp_path / name, devices, "--hardware", "cuda")
+        assert result.returncode == 0, result.stderr
+        assert_same_volume(volume, scan.unsplit)
+        return max(each["plan"]["device_memory"] for each in read_report(volume)["filters"])
+
+    wanted = most_memory("roomy", ["device", "device"])
+    total, free = 1 << 30, 2 * wanted
+    tight = f"device memory={total} used={total - free}"
+    assert most_memory("apart", [f"{tight} serial=1", f"{tight} serial=2"]) == wanted
+    assert most_memory("shared", [f"{tight} serial=1", f"{tight} serial=1"]) <= free // 3
+
+
+def test_a_rank_that_cannot_use_its_gpu_is_reported(scan, tmp_path):
+    result, volume = run_with_own_devices(scan, tmp_path / "job", ["device", "device compute=61"])
+    assert_same_volume(volume, scan.unsplit)
+    assert [each["backprojection"] for each in read_report(volume)["filters"]] == ["cuda", "cpu"]
+    assert result.stderr.count("warning") == 1
+    assert "on rank 1" in result.stderr and "compute capability 6.1" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("devices", "flags", "cause"),
+    [
+        ("version=11080", [], "supports CUDA 11.8, and 12.0 is needed"),
+        ("fail=cuInit times=0 error=803", [], "the CUDA driver cannot start"),
+        ("device compute=61", [], "compute capability 6.1"),
+        ("device mode=3 busy=1", [], "CUDA_ERROR_DEVICE_UNAVAILABLE"),
+        ("device fail=cuModuleLoadData times=0 error=222", [], "cuModuleLoadData"),
+        ("device device compute=61", ["--device", "all"], "CUDA device 1 (Fake) is unsuitable"),
+    ],
+)
+def test_a_gpu_that_is_not_used_gets_one_warning(scan, tmp_path, devices, flags, cause):
+    errors = Machine(tmp_path, devices).reconstruct(scan, flags).stderr
+    assert errors.count("warning") == 1 and cause in errors
+
+
+@pytest.mark.parametrize(
+    "devices", ["version=12000 device compute=75", "version=12080 device compute=100"]
+)
+def test_a_driver_for_cuda_12_is_used(scan, tmp_path, devices):
+    machine = Machine(tmp_path, devices)
+    assert "warning" not in machine.reconstruct(scan).stderr
+    assert machine.filters("backprojection") == ["cuda"]
 
 
 # Device 1 fails whether or not it is dealt a slab, since every run ends with a copy to the host.

@@ -2,10 +2,12 @@
 
 #include <stddef.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "hal/base.h"
 #include "hal/cuda/driver/launch.h"
 #include "hal/cuda/driver/nvml.h"
+#include "hal/os/system.h"
 
 enum {
   EMULATION_MAJOR = 9999, /* the compute capability by which an emulation device is known */
@@ -89,7 +91,7 @@ static void note_unmet_requirement(cone_device_info *info, int compute_mode) {
   info->suitable = !*reason;
 }
 
-/* All but the free memory. */
+/* All but the UUID and the free memory. */
 static cone_status describe(const hal_cuda_driver *driver, int32_t index, cone_device_info *info,
                             cone_error *error) {
   *info = (cone_device_info){.index = index, .free_memory = -1};
@@ -230,6 +232,7 @@ static cone_status get_info(int32_t index, cone_device_info *info, cone_error *e
   CUuuid uuid;
   if (driver->cuDeviceGet(&handle, index) == CUDA_SUCCESS &&
       driver->cuDeviceGetUuid_v2(&uuid, handle) == CUDA_SUCCESS) {
+    memcpy(info->uuid, uuid.bytes, sizeof info->uuid);
     info->free_memory = cone_hal_cuda_free_memory(&uuid);
   }
   return CONE_OK;
@@ -248,4 +251,8 @@ static cone_status check(int32_t index, int32_t *chosen, cone_error *error) {
   return cone_hal_cuda_choose(index, note_index, chosen, error);
 }
 
-const hal_device_list cone_hal_cuda_devices = {get_count, get_info, check};
+static int is_present(void) {
+  return cone_hal_cuda_driver_may_have_device() || cone_hal_has_nvidia_card("");
+}
+
+const hal_device_list cone_hal_cuda_devices = {get_count, get_info, check, is_present};

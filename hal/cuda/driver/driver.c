@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stddef.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "hal/base.h"
@@ -67,6 +68,11 @@ static cone_status start(cone_error *error) {
   }
   cone_error cause;
   cone_hal_cuda_translate(&entry_points, result, "cuInit", &cause);
+  const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+  if (result == CUDA_ERROR_NO_DEVICE && visible) {
+    return cone_error_set(error, CONE_NO_DEVICE,
+                          "no CUDA device: CUDA_VISIBLE_DEVICES is \"%.80s\"", visible);
+  }
   const char *summary = result == CUDA_ERROR_NO_DEVICE      ? "no CUDA device"
                         : result == CUDA_ERROR_STUB_LIBRARY ? "no CUDA driver"
                                                             : "the CUDA driver cannot start";
@@ -81,6 +87,12 @@ cone_status cone_hal_cuda_driver(const hal_cuda_driver **driver, cone_error *err
   }
   CONE_TRY(check_age(error));
   return start(error);
+}
+
+int cone_hal_cuda_driver_may_have_device(void) {
+  pthread_once(&load_once, load);
+  const CUresult result = entry_points.cuInit ? entry_points.cuInit(0) : CUDA_ERROR_NO_DEVICE;
+  return result != CUDA_ERROR_NO_DEVICE && result != CUDA_ERROR_STUB_LIBRARY;
 }
 
 static cone_status status_of(CUresult result) {

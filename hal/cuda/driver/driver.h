@@ -63,6 +63,10 @@ typedef struct hal_cuda_driver {
 /* Loads and starts the driver, which creates no context. Fails with CONE_NO_DEVICE. */
 cone_status cone_hal_cuda_driver(const hal_cuda_driver **driver, cone_error *error);
 
+/* Zero if there is no driver, or it says that it has no device. A driver that is too old or cannot
+ * start was installed for some device. */
+int cone_hal_cuda_driver_may_have_device(void);
+
 /* The one place where a driver's error becomes a status. `what` names the call that gave it. */
 cone_status cone_hal_cuda_translate(const hal_cuda_driver *driver, CUresult result,
                                     const char *what, cone_error *error);

@@ -106,6 +106,7 @@ CUresult cuDeviceGetName(char *name, int size, CUdevice device) {
 CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device) {
   BEGIN(Call::kStarted, device)
   std::memset(uuid, 0xab, sizeof *uuid);
+  uuid->bytes[0] = static_cast<char>(Number(call.device->words, "serial", 0));
   uuid->bytes[sizeof uuid->bytes - 1] = static_cast<char>(device);
   return CUDA_SUCCESS;
 }

@@ -15,6 +15,7 @@
  *   for a device     name=Fake  compute=90  memory=8589934592  used=0  multiprocessors=16
  *                    clock=1500000  threads=1024  registers=65536  shared=232448  blocks=2147483647
  *                    warp=32  watchdog=0  mode=0 (a CUcomputemode)  busy=0  unreadable=ATTRIBUTE
+ *                    serial=0 (the first byte of its UUID; the last is its index)
  *   for either       fail=FUNCTION|any  at=1 (the first of its calls to fail)  times=1 (0: for
  * ever) error=999 (a CUresult; 700, 702 and 719 poison the device) A call that frees, pops or waits
  * for a whole stream does so even when it is made to fail.

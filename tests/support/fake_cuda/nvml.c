@@ -21,8 +21,10 @@ int nvmlShutdown(void) {
 }
 
 int nvmlDeviceGetHandleByUUID(const char *uuid, void **device) {
-  static const char start[] = "GPU-abababab-abab-abab-abab-ababababab";
-  if (strncmp(uuid, start, strlen(start)) != 0) {
+  static const char start[] = "GPU-..ababab-abab-abab-abab-ababababab";
+  const size_t serial_end = strlen("GPU-..");
+  if (strncmp(uuid, start, strlen("GPU-")) != 0 ||
+      strncmp(uuid + serial_end, start + serial_end, strlen(start + serial_end)) != 0) {
     return NOT_FOUND;
   }
   *device = (void *)(intptr_t)strtol(uuid + strlen(start), NULL, 16);

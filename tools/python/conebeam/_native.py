@@ -153,6 +153,7 @@ class cone_device_info(Structure):
         ("shared_memory_per_multiprocessor", c_int32),
         ("blocks_per_grid", c_int32 * 3),
         *_each(c_int32, "watchdog exclusive"),
+        ("uuid", ctypes.c_uint8 * 16),
     ]
 
 
