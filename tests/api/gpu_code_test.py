@@ -14,6 +14,7 @@ BLACKWELL = 100  # Its cards need a driver for CUDA 12.8 whatever we do.
 
 # Each of these is exported by the stub of libcuda in conda-forge's cuda-driver-dev 12.0.
 IN_CUDA_12_0 = """
+cuCtxGetId
 cuCtxPopCurrent_v2 cuCtxPushCurrent_v2 cuDeviceGet cuDeviceGetAttribute cuDeviceGetCount
 cuDeviceGetName cuDeviceGetUuid_v2 cuDevicePrimaryCtxRelease_v2 cuDevicePrimaryCtxRetain
 cuDeviceTotalMem_v2 cuDriverGetVersion cuEventCreate cuEventDestroy_v2 cuEventElapsedTime
