@@ -53,8 +53,14 @@ cone_status cone_job_resume(cone_job *job, cone_error *error);
 /* resume.c: adds those slices to the preview. */
 cone_status cone_job_preview_resumed_slices(cone_job *job, cone_error *error);
 
-/* slabs.c: has the workers of all ranks make the slabs that the journal lacks. */
-cone_status cone_job_make_slabs(cone_job *job, cone_error *error);
+/* slabs.c: has the workers of all ranks make the slabs that the journal lacks. They go to the
+ * job's destination, or in a preliminary pass to `only_to`. */
+cone_status cone_job_make_slabs(cone_job *job, const cone_sink *only_to, cone_error *error);
+
+/* extremes.c: whether the output's extremes are best found in a pass of their own, and that pass.
+ * All ranks call both together. */
+int cone_job_wants_extremes(const cone_job *job);
+cone_status cone_job_find_extremes(cone_job *job, cone_error *error);
 
 static inline int64_t cone_job_slice_count(const cone_job *job) {
   return job->output.grid.size[job->output.slab_axis];

@@ -1,5 +1,6 @@
-/* Running a job. In order: take over unfinished work, create the workers, open the destination,
- * make the slabs (again on the CPU if a GPU fails), check the inputs, and give the volume its name.
+/* Running a job. In order: take over unfinished work, create the workers, find the extremes for
+ * 16-bit levels, open the destination, make the slabs (again on the CPU if a GPU fails), check the
+ * inputs, and give the volume its name.
  *
  * All ranks go through these steps together. Rank 0 keeps the journal and commits.
  */
@@ -82,16 +83,28 @@ static cone_status join(cone_job *job, cone_error *error) {
 
 /* This follows the workers, so that a job that cannot start drops no earlier run's work. */
 static cone_status open_destination(cone_job *job, cone_error *error) {
-  job->output.slab_axis = job->workers.list[0].report.slab_axis;
   CONE_TRY(agree(job, is_first(job) ? open_as_first(job, error) : CONE_OK, error));
   job->has_destination = 1;
   return agree(job, join(job, error), error);
+}
+
+/* A GPU's failure is no failure of the job if the CPU may take over. */
+static cone_status end_pass(cone_job *job, cone_status status, int *gpu_failed, cone_error *error) {
+  *gpu_failed = cone_cpu_may_take_over(&job->workers, status);
+  return agree(job, *gpu_failed ? CONE_OK : status, error);
 }
 
 /* Plans, and makes all the slabs that are not finished. */
 static cone_status make_round(cone_job *job, cone_hardware hardware, int *gpu_failed,
                               cone_error *error) {
   CONE_TRY(create_workers(job, hardware, error));
+  job->output.slab_axis = job->workers.list[0].report.slab_axis;
+  if (cone_job_wants_extremes(job)) {
+    const cone_status found = cone_job_find_extremes(job, error);
+    if (!job->output.has_extremes) {
+      return end_pass(job, found, gpu_failed, error);
+    }
+  }
   if (!job->has_destination) {
     CONE_TRY(open_destination(job, error));
   }
@@ -100,9 +113,7 @@ static cone_status make_round(cone_job *job, cone_hardware hardware, int *gpu_fa
                  is_first(job) ? cone_journal_start(job->journal, slab_slices, job->writer, error)
                                : CONE_OK,
                  error));
-  const cone_status status = cone_job_make_slabs(job, error);
-  *gpu_failed = cone_cpu_may_take_over(&job->workers, status);
-  return agree(job, *gpu_failed ? CONE_OK : status, error);
+  return end_pass(job, cone_job_make_slabs(job, NULL, error), gpu_failed, error);
 }
 
 static cone_status make_volume(cone_job *job, cone_error *error) {
@@ -207,6 +218,7 @@ static cone_status run_once(cone_job *job, cone_error *error) {
   job->preview = NULL;
   job->journal = NULL;
   job->has_destination = 0;
+  job->output.has_extremes = 0;
   job->workers.devices = NULL;
   return status;
 }

@@ -16,12 +16,21 @@ enum {
   END      /* a rank has stopped; nonzero if the job cannot succeed */
 };
 
-static cone_status run_workers(cone_job *job, const cone_slab_queue *queue, cone_error *error) {
+static cone_destination get_destination(cone_job *job) {
   const int64_t finished = job->journal ? cone_journal_finished_slices(job->journal) : 0;
-  const cone_destination destination = {
+  return (cone_destination){
       job->writer ? cone_io_writer_sink(job->writer) : cone_image_sink(job->settings.volume),
-      job->preview, (double)finished / (double)cone_job_slice_count(job)};
+      job->preview, (double)finished / (double)cone_job_slice_count(job), "reconstructing"};
+}
+
+static cone_status run_workers(cone_job *job, const cone_slab_queue *queue,
+                               const cone_sink *only_to, cone_error *error) {
+  const cone_destination destination =
+      only_to ? (cone_destination){*only_to, .stage = "finding the range"} : get_destination(job);
   const cone_status status = cone_workers_run(&job->workers, queue, &destination, error);
+  if (only_to && status == CONE_OK) {
+    return CONE_OK; /* the report tells of the pass that makes the volume */
+  }
   for (int index = 0; index < job->workers.resources.worker_count; index++) {
     json_array_append_new(job->worker_reports,
                           cone_report_worker(&job->workers.list[index], job->host->ranks.rank));
@@ -37,9 +46,9 @@ static cone_status finish_in_journal(void *journal, int64_t slab, cone_error *er
   return cone_journal_finish(journal, slab, 0, error);
 }
 
-static cone_status work_from_journal(cone_job *job, cone_error *error) {
+static cone_status work_from_journal(cone_job *job, const cone_sink *only_to, cone_error *error) {
   return run_workers(job, &(cone_slab_queue){job->journal, next_in_journal, finish_in_journal},
-                     error);
+                     only_to, error);
 }
 
 static void send_number(const cone_job *job, int32_t rank, int64_t kind, int64_t number) {
@@ -73,7 +82,7 @@ static cone_status serve(void *user, int64_t index, int32_t worker, cone_error *
   return status;
 }
 
-static cone_status work_and_serve(cone_job *job, cone_error *error) {
+static cone_status work_and_serve(cone_job *job, const cone_sink *only_to, cone_error *error) {
   hal_pool *server;
   if (cone_hal_pool_create(1, NULL, &server, error) != CONE_OK) {
     cone_journal_stop(job->journal);
@@ -81,7 +90,7 @@ static cone_status work_and_serve(cone_job *job, cone_error *error) {
     return error->status;
   }
   cone_hal_pool_start(server, 1, 1, serve, job);
-  const cone_status status = work_from_journal(job, error);
+  const cone_status status = work_from_journal(job, only_to, error);
   const int must_stop = is_fatal(job, status);
   if (must_stop) {
     cone_journal_stop(job->journal);
@@ -110,7 +119,7 @@ static int64_t ask_for_slab(void *user) {
 static cone_status tell_of_slab(void *user, int64_t slab, cone_error *error) {
   client *self = user;
   const int is_beside_first = self->job->host->ranks.is_beside_first;
-  if (!is_beside_first) {
+  if (!is_beside_first && self->job->writer) {
     CONE_TRY(cone_io_writer_sync(self->job->writer, error));
   }
   pthread_mutex_lock(&self->mutex);
@@ -119,13 +128,14 @@ static cone_status tell_of_slab(void *user, int64_t slab, cone_error *error) {
   return CONE_OK;
 }
 
-cone_status cone_job_make_slabs(cone_job *job, cone_error *error) {
+cone_status cone_job_make_slabs(cone_job *job, const cone_sink *only_to, cone_error *error) {
   if (cone_io_is_first(job->host)) {
-    return job->host->ranks.count == 1 ? work_from_journal(job, error) : work_and_serve(job, error);
+    return job->host->ranks.count == 1 ? work_from_journal(job, only_to, error)
+                                       : work_and_serve(job, only_to, error);
   }
   client self = {job, PTHREAD_MUTEX_INITIALIZER};
   const cone_status status =
-      run_workers(job, &(cone_slab_queue){&self, ask_for_slab, tell_of_slab}, error);
+      run_workers(job, &(cone_slab_queue){&self, ask_for_slab, tell_of_slab}, only_to, error);
   send_number(job, 0, END, is_fatal(job, status));
   return status;
 }

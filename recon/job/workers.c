@@ -181,6 +181,8 @@ static cone_status run_worker(void *user, int64_t index, int32_t thread, cone_er
   cone_shared_state *shared = user;
   cone_worker *worker = &shared->workers->list[index];
   worker->shared = shared;
+  worker->slabs_made = 0;
+  worker->fraction = 0;
   const cone_source source = {.struct_size = sizeof source,
                               .user = worker,
                               .type = shared->workers->scan->data.stack.source.type,
@@ -234,7 +236,7 @@ cone_status cone_workers_run(cone_workers *workers, const cone_slab_queue *queue
                               .queue = queue,
                               .destination = destination,
                               .mutex = PTHREAD_MUTEX_INITIALIZER,
-                              .stage = {&workers->scan->host, "reconstructing"},
+                              .stage = {&workers->scan->host, destination->stage},
                               .finished_share = destination->finished_share};
   sem_init(&shared.readers, 0, workers->resources.readers);
   sem_init(&shared.writers, 0, workers->resources.writers);

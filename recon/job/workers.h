@@ -43,6 +43,7 @@ typedef struct cone_destination {
   cone_sink sink;
   cone_shared_preview *preview; /* or NULL */
   double finished_share;        /* of the volume, by earlier runs */
+  const char *stage;            /* its name in the progress */
 } cone_destination;
 
 /* The thickest slabs that suit each of these workers, and that keep busy all `total` workers of a

@@ -85,6 +85,16 @@ def test_under_auto_the_cpu_finishes_what_a_gpu_began(scan, tmp_path, launches_f
     assert "a GPU failed" in read_report(machine.output)["warnings"][0]
 
 
+def test_the_cpu_takes_over_from_a_gpu_that_fails_while_the_extremes_are_found(scan, tmp_path):
+    job = ["48,40,44" if word == "24,20,22" else word for word in scan.command()]
+    job += ["--type", "uint16"]
+    machine = Machine(tmp_path, "device fail=cuLaunchKernel at=2")
+    assert "the CPU takes over" in machine.run(job, "-o", machine.output).stderr
+    assert machine.filters("backprojection") == ["cuda", "cpu"]
+    conebeam(job, "--hardware", "cpu", "-o", tmp_path / "cpu.mha")
+    assert machine.output.read_bytes() == (tmp_path / "cpu.mha").read_bytes()
+
+
 def test_a_failure_in_a_later_slab_leaves_no_volume_but_can_be_resumed(
     scan, tmp_path, launches_for_a_slab
 ):

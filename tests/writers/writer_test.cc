@@ -6,6 +6,7 @@
 #include <csignal>
 #include <cstdlib>
 #include <filesystem>
+#include <random>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,7 @@
 #include <gtest/gtest.h>
 #include <sys/resource.h>
 #include <unistd.h>
+#include <zlib.h>
 
 #include "recon/io/readers/itk_bridge.h"
 #include "tests/support/program.h"
@@ -199,7 +201,7 @@ TEST_F(Writer, WhatIsStoredReadsBackInEveryFormat) {
           std::filesystem::resize_file(entry, entry.file_size() / 2);
         }
       }
-      EXPECT_FALSE(cone_io_writer_holds(writer, 1, 1));
+      EXPECT_FALSE(cone_io_writer_holds(writer, 3, 1));
       cone_io_writer_close(writer);
     }
   }
@@ -215,6 +217,64 @@ TEST_F(Writer, LargePiecesThatSplitPagesAreRightInAnyOrder) {
   EXPECT_EQ(cone_io_writer_commit(writer, nullptr, &error), CONE_OK) << error.message;
   cone_io_writer_close(writer);
   EXPECT_TRUE(ReadBack<float>(path) == voxels);
+}
+
+// Noise that does not shrink, in slices that a small budget cannot hold.
+TEST_F(Writer, CompressedSlicesThatAreTooLargeToHoldGoThroughTheDisk) {
+  SetSize(601, 503, 3);
+  std::mt19937 random(1);
+  for (float &voxel : voxels) {
+    voxel = std::ldexp(static_cast<float>(static_cast<int32_t>(random())),
+                       static_cast<int>(random() % 200) - 120);
+  }
+  for (const int64_t memory : {1 << 20, 1 << 30}) {
+    output.memory = memory;
+    ASSERT_EQ(WriteWhole("v.nii.gz"), CONE_OK) << error.message;
+    EXPECT_TRUE(ReadBack<float>(path) == voxels);
+  }
+}
+
+TEST_F(Writer, ACompressedSliceThatNeverReachedTheDiskIsNotHeld) {
+  Name("v.nii.gz");
+  output.slab_axis = 2;
+  cone_io_writer *writer = Open(CONE_IO_WRITER_NEW);
+  WriteSlab(writer, 0, 3);
+  cone_io_writer_suspend(writer);
+  const std::string unfinished = path + ".partial/new/v.nii.gz", bytes = ReadFile(unfinished);
+  WriteFile(unfinished, bytes.substr(0, bytes.size() - 9) + std::string(9, '\0'));
+  writer = Open(CONE_IO_WRITER_RESUME);
+  EXPECT_TRUE(cone_io_writer_holds(writer, 0, 2));
+  EXPECT_FALSE(cone_io_writer_holds(writer, 2, 1));
+  WriteSlab(writer, 1, 5);
+  EXPECT_EQ(cone_io_writer_commit(writer, nullptr, &error), CONE_OK) << error.message;
+  cone_io_writer_close(writer);
+  EXPECT_EQ(ReadBack<float>(path), voxels);
+  EXPECT_EQ(Shell(folder, "gzip -t v.nii.gz && echo whole").output, "whole\n");
+}
+
+// That release kept a gzip member for each slice, with the header in the first.
+TEST_F(Writer, TheCompressedSlicesOfTheFirstReleaseAreResumed) {
+  ASSERT_EQ(WriteWhole("v.nii"), CONE_OK) << error.message;
+  const std::string plain = ReadFile(path);
+  Name("v.nii.gz");
+  output.slab_axis = 2;
+  cone_io_writer_suspend(Open(CONE_IO_WRITER_NEW));
+  std::filesystem::remove(path + ".partial/scratch/index");
+  const size_t slice = 7 * 6 * sizeof(float), head = plain.size() - 5 * slice;
+  for (const size_t number : {0, 1, 3}) {
+    const std::string name = path + ".partial/scratch/" + std::to_string(number) + ".gz";
+    const size_t first = number == 0 ? 0 : head + number * slice;
+    gzFile member = gzopen(name.c_str(), "wb1R");
+    gzwrite(member, &plain[first], head + (number + 1) * slice - first);
+    gzclose(member);
+  }
+  cone_io_writer *writer = Open(CONE_IO_WRITER_RESUME);
+  EXPECT_TRUE(cone_io_writer_holds(writer, 0, 2));
+  WriteSlab(writer, 4, 5);
+  WriteSlab(writer, 2, 3);
+  EXPECT_EQ(cone_io_writer_commit(writer, nullptr, &error), CONE_OK) << error.message;
+  cone_io_writer_close(writer);
+  EXPECT_EQ(Shell(folder, "gzip -dc v.nii.gz | cmp - v.nii && echo same").output, "same\n");
 }
 
 TEST_F(Writer, AnOlderVolumeIsIntactUntilTheNewOneIsComplete) {

@@ -87,9 +87,9 @@ static int64_t row_start(const int64_t size[3], const cone_region *region, int64
   return ((region->first[2] + c) * size[1] + region->first[1] + b) * size[0] + region->first[0];
 }
 
-cone_status cone_io_write_box(const char *path, int64_t offset, const int64_t size[3],
-                              int64_t pixel_size, const cone_region *region, const void *pixels,
-                              cone_error *error) {
+static cone_status put_box(const char *path, int64_t offset, const int64_t size[3],
+                           int64_t pixel_size, const cone_region *region, const void *pixels,
+                           int is_kept, cone_error *error) {
   /* Opening the file for each piece makes it visible to other machines as soon as it is written. */
   const int file = open(path, O_WRONLY | O_CLOEXEC);
   if (file < 0) {
@@ -103,13 +103,33 @@ cone_status cone_io_write_box(const char *path, int64_t offset, const int64_t si
     for (int64_t b = 0; b < region->size[1] && written; b += run_rows, next += run_bytes) {
       const int64_t at = offset + row_start(size, region, b, c) * pixel_size;
       written = put(file, at, next, run_bytes);
-      if (written && run_bytes >= SHORTEST_EARLY_WRITE) {
+      if (written && is_kept && run_bytes >= SHORTEST_EARLY_WRITE) {
         /* Only a hint: the disk starts now, alongside the computing, and not at the final sync. */
         (void)sync_file_range(file, at, run_bytes, SYNC_FILE_RANGE_WRITE);
       }
     }
   }
   return close_written(file, written, path, error);
+}
+
+cone_status cone_io_write_box(const char *path, int64_t offset, const int64_t size[3],
+                              int64_t pixel_size, const cone_region *region, const void *pixels,
+                              cone_error *error) {
+  return put_box(path, offset, size, pixel_size, region, pixels, 1, error);
+}
+
+cone_status cone_io_stage_box(const char *path, int64_t offset, const int64_t size[3],
+                              int64_t pixel_size, const cone_region *region, const void *pixels,
+                              cone_error *error) {
+  return put_box(path, offset, size, pixel_size, region, pixels, 0, error);
+}
+
+void cone_io_start_flush(const char *path, int64_t size) {
+  const int file = open(path, O_WRONLY | O_CLOEXEC);
+  if (file >= 0) {
+    (void)sync_file_range(file, 0, size, SYNC_FILE_RANGE_WRITE);
+    close(file);
+  }
 }
 
 cone_status cone_io_write_file_at(const char *path, int64_t offset, const void *bytes, int64_t size,

@@ -30,7 +30,15 @@ cone_status cone_io_write_box(const char *path, int64_t offset, const int64_t si
                               int64_t pixel_size, const cone_region *region, const void *pixels,
                               cone_error *error);
 
-/* The reverse. */
+/* The same for a file that is soon removed, and so need never reach the disk. */
+cone_status cone_io_stage_box(const char *path, int64_t offset, const int64_t size[3],
+                              int64_t pixel_size, const cone_region *region, const void *pixels,
+                              cone_error *error);
+
+/* Has the disk start on the first `size` bytes of a file, or on all if that is 0. Only a hint. */
+void cone_io_start_flush(const char *path, int64_t size);
+
+/* The reverse of cone_io_write_box. */
 cone_status cone_io_read_box(const char *path, int64_t offset, const int64_t size[3],
                              int64_t pixel_size, const cone_region *region, void *pixels,
                              cone_error *error);

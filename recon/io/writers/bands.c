@@ -1,5 +1,7 @@
 #include "recon/io/writers/bands.h"
 
+#include <math.h>
+
 #include "hal/base.h"
 #include "hal/os/memory.h"
 
@@ -11,6 +13,19 @@ void cone_io_quantise(const cone_io_target *target, const float *values, int64_t
     const double positive = level > 0 ? level : 0;
     levels[index] = (uint16_t)(positive < CONE_IO_LEVELS ? positive : CONE_IO_LEVELS);
   }
+}
+
+void cone_io_widen_extremes(const float *values, int64_t count, float extremes[2]) {
+  float low = extremes[0], high = extremes[1];
+  for (int64_t index = 0; index < count; index++) {
+    /* A new extreme is rare, so this branch costs less than a chain of minima would. */
+    if (!(values[index] >= low && values[index] <= high) && isfinite(values[index])) {
+      low = fminf(low, values[index]);
+      high = fmaxf(high, values[index]);
+    }
+  }
+  extremes[0] = low;
+  extremes[1] = high;
 }
 
 int64_t cone_io_band_rows(const cone_io_target *target) {

@@ -21,6 +21,9 @@ struct cone_io_bands {
 void cone_io_quantise(const cone_io_target *target, const float *values, int64_t count,
                       uint16_t *levels);
 
+/* Widens `extremes`, the least and the greatest value so far, to the finite ones of `values`. */
+void cone_io_widen_extremes(const float *values, int64_t count, float extremes[2]);
+
 /* The rows of every band of a slice but the last. */
 int64_t cone_io_band_rows(const cone_io_target *target);
 

@@ -14,7 +14,7 @@
 #include "recon/io/readers/image_file.h"
 
 void cone_io_set_range(cone_io_target *target, double low, double high) {
-  target->intercept = low;
+  target->intercept = low <= high ? low + 0.0 : 0; /* the sum turns -0 into 0 */
   target->slope = high > low ? (high - low) / CONE_IO_LEVELS : 1;
 }
 

@@ -31,6 +31,9 @@ typedef struct cone_io_target {
   char header[CONE_IO_HEADER_SIZE]; /* what `describe` put there */
   int64_t header_size;
   cone_allocator allocator;
+  int64_t memory;  /* the budget of the whole job */
+  int32_t threads; /* that `finish` may use */
+  void *state;     /* what `open` allocated; NULL in a process that only adds pieces */
 } cone_io_target;
 
 typedef struct cone_io_bands cone_io_bands; /* see bands.h */
@@ -47,10 +50,14 @@ typedef struct cone_io_format {
 
   /* Bytes of disk at the peak, if much more than the pixels. */
   int64_t (*disk)(const cone_io_target *target);
+  /* Bytes of memory that a thread holds in `write_slice` or `finish`, besides its bands. */
+  int64_t (*memory)(const cone_io_target *target);
   /* Fills in the header. It touches no file, and runs in every process that writes. */
   cone_status (*describe)(cone_io_target *target, cone_error *error);
   /* Runs once, before any `write`. */
   cone_status (*create)(const cone_io_target *target, cone_error *error);
+  /* Runs after `create`, or in its stead if the work is resumed, in the process that commits. */
+  cone_status (*open)(cone_io_target *target, cone_error *error);
   /* Takes a rectangle of one slice. Many threads and processes call it at once, in any order. */
   cone_status (*write)(const cone_io_target *target, const cone_region *region, const void *pixels,
                        cone_error *error);
@@ -89,14 +96,14 @@ typedef struct cone_io_setup {
   char destination[CONE_IO_PATH_SIZE], companion_destination[CONE_IO_PATH_SIZE];
   const cone_io_format *format;
   cone_io_target target;
-  int range_from_volume; /* 16-bit levels span the volume's extremes */
-  int staged;            /* pieces gather in a raw file, which the format is given at commit */
+  int lacks_extremes; /* 16-bit levels span the volume's extremes, which are not known yet */
+  int staged;         /* pieces gather in a raw file, which the format is given at commit */
 } cone_io_setup;
 
 cone_status cone_io_get_setup(const cone_io_output *output, cone_io_setup *setup,
                               cone_error *error);
 
-/* Sets the slope and intercept of a 16-bit target. */
+/* Sets the slope and intercept of a 16-bit target. A volume with no finite value has low > high. */
 void cone_io_set_range(cone_io_target *target, double low, double high);
 
 /* The name that a file of a series has while it is written. */

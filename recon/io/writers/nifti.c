@@ -2,13 +2,9 @@
 #include <nifti1_io.h>
 #include <stdint.h>
 #include <string.h>
-#include <zlib.h>
 
-#include "hal/base.h"
-#include "hal/os/memory.h"
-#include "recon/io/files/disk.h"
-#include "recon/io/writers/bands.h"
 #include "recon/io/writers/format.h"
+#include "recon/io/writers/gzip.h"
 
 /* The header is followed by four zeros, which say that it has no extensions. */
 enum { DATA_OFFSET = sizeof(nifti_1_header) + 4 };
@@ -57,125 +53,6 @@ static cone_status describe(cone_io_target *target, cone_error *error) {
   return CONE_OK;
 }
 
-/* A gzip file is a chain of members. Each slice is compressed into a member of its own, on
- * whichever thread or machine made it, and the members are joined at the end. */
-static cone_status get_member_path(const cone_io_target *target, int64_t slice,
-                                   char path[CONE_IO_PATH_SIZE], cone_error *error) {
-  return cone_io_make_path(path, error, "%s/%lld.gz", target->scratch, (long long)slice);
-}
-
-typedef struct member {
-  const char *path;
-  gzFile file;
-} member;
-
-static cone_status compress_band(void *user, const cone_region *band, const void *pixels,
-                                 int64_t bytes, cone_error *error) {
-  (void)band;
-  const member *open = user;
-  return gzfwrite(pixels, bytes, 1, open->file) == 1
-             ? CONE_OK
-             : cone_io_system_error(error, "write", open->path);
-}
-
-static cone_status compress_slice(const cone_io_target *target, const cone_io_bands *bands,
-                                  cone_error *error) {
-  const int64_t slice = bands->rectangle.first[2];
-  char path[CONE_IO_PATH_SIZE];
-  CONE_TRY(get_member_path(target, slice, path, error));
-  /* Noise holds no repeated strings, so looking only for runs loses little and is much faster. */
-  gzFile file = gzopen(path, "wbe1R");
-  if (!file) {
-    return cone_io_system_error(error, "create", path);
-  }
-  member open = {path, file};
-  cone_status status =
-      slice > 0 ? CONE_OK : compress_band(&open, NULL, target->header, target->header_size, error);
-  if (status == CONE_OK) {
-    status = cone_io_for_each_band(bands, compress_band, &open, error);
-  }
-  return gzclose(file) != Z_OK && status == CONE_OK ? cone_io_system_error(error, "write", path)
-                                                    : status;
-}
-
-/* The first member begins with the header. */
-static int64_t pixel_offset(const cone_io_target *target, int64_t slice) {
-  return slice == 0 ? target->header_size : 0;
-}
-
-static cone_status inflate_rectangle(const cone_io_target *target, const cone_region *region,
-                                     void *pixels, cone_error *error) {
-  char path[CONE_IO_PATH_SIZE];
-  CONE_TRY(get_member_path(target, region->first[2], path, error));
-  gzFile file = gzopen(path, "rbe");
-  if (!file) {
-    return cone_io_system_error(error, "read", path);
-  }
-  const int64_t pixel_size = cone_pixel_size(target->type), width = region->size[0] * pixel_size;
-  int is_read = 1;
-  for (int64_t row = 0; row < region->size[1] && is_read; row++) {
-    const int64_t first = (region->first[1] + row) * target->grid.size[0] + region->first[0];
-    is_read =
-        gzseek(file, pixel_offset(target, region->first[2]) + first * pixel_size, SEEK_SET) >= 0 &&
-        gzfread((char *)pixels + row * width, width, 1, file) == 1;
-  }
-  (void)gzclose(file);
-  return is_read ? CONE_OK : cone_error_set(error, CONE_IO_ERROR, "%s is cut off or damaged", path);
-}
-
-/* A member ends with the length of its content, modulo 2^32. */
-static int holds_members(const cone_io_target *target, const cone_region *box) {
-  for (int64_t slice = box->first[2]; slice < box->first[2] + box->size[2]; slice++) {
-    const uint32_t length = (uint32_t)(pixel_offset(target, slice) + cone_io_slice_bytes(target));
-    char path[CONE_IO_PATH_SIZE];
-    if (get_member_path(target, slice, path, NULL) != CONE_OK ||
-        !cone_io_file_ends_with(path, &length, sizeof length)) {
-      return 0;
-    }
-  }
-  return 1;
-}
-
-static cone_status append_member(const cone_io_target *target, int64_t slice, int64_t *end,
-                                 cone_error *error) {
-  char path[CONE_IO_PATH_SIZE];
-  CONE_TRY(get_member_path(target, slice, path, error));
-  const int64_t length = cone_io_length_of(path);
-  if (length < 0) {
-    return cone_io_system_error(error, "read", path);
-  }
-  void *bytes;
-  CONE_TRY(cone_io_target_allocate(target, cone_min(length, CONE_IO_BAND_BYTES), &bytes, error));
-  cone_status status = CONE_OK;
-  for (int64_t done = 0; done < length && status == CONE_OK; done += CONE_IO_BAND_BYTES) {
-    const int64_t size = cone_min(length - done, CONE_IO_BAND_BYTES);
-    status = cone_io_read_file_at(path, done, bytes, size, error);
-    if (status == CONE_OK) {
-      status = cone_io_write_file_at(target->path, *end + done, bytes, size, error);
-    }
-  }
-  cone_hal_release(&target->allocator, bytes);
-  *end += length;
-  return status;
-}
-
-static cone_status create_empty(const cone_io_target *target, cone_error *error) {
-  return cone_io_create_file(target->path, NULL, 0, 0, error);
-}
-
-static cone_status join_members(const cone_io_target *target, cone_error *error) {
-  int64_t end = 0;
-  CONE_TRY(create_empty(target, error)); /* an interrupted run may have joined some already */
-  for (int64_t slice = 0; slice < target->grid.size[2]; slice++) {
-    CONE_TRY(append_member(target, slice, &end, error));
-  }
-  return CONE_OK;
-}
-
-static int64_t members_and_whole(const cone_io_target *target) {
-  return 2 * cone_io_volume_bytes(target);
-}
-
 const cone_io_format cone_io_format_nifti = {.name = "nifti",
                                              .largest_size = INT16_MAX,
                                              .describe = describe,
@@ -186,10 +63,12 @@ const cone_io_format cone_io_format_nifti = {.name = "nifti",
 
 const cone_io_format cone_io_format_nifti_gzip = {.name = "nifti-gzip",
                                                   .largest_size = INT16_MAX,
-                                                  .disk = members_and_whole,
+                                                  .disk = cone_io_gzip_disk,
+                                                  .memory = cone_io_gzip_memory,
                                                   .describe = describe,
-                                                  .create = create_empty,
-                                                  .write_slice = compress_slice,
-                                                  .read = inflate_rectangle,
-                                                  .holds = holds_members,
-                                                  .finish = join_members};
+                                                  .create = cone_io_gzip_create,
+                                                  .open = cone_io_gzip_open,
+                                                  .write_slice = cone_io_gzip_write_slice,
+                                                  .read = cone_io_gzip_read,
+                                                  .holds = cone_io_gzip_holds,
+                                                  .finish = cone_io_gzip_finish};

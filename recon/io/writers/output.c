@@ -15,8 +15,7 @@
 
 enum {
   FILE_OVERHEAD = 8192, /* a header, and the rest of the last block */
-  LEAST_DIGITS = 4,
-  FINISH_BYTES = 8 << 20 /* the most that a format's `finish` holds: a chunk of Zarr */
+  LEAST_DIGITS = 4
 };
 
 extern const cone_io_format cone_io_format_mha, cone_io_format_mhd, cone_io_format_nrrd,
@@ -241,7 +240,9 @@ static cone_status choose_levels(const cone_io_output *output, cone_io_setup *se
   } else if (output->hounsfield) {
     cone_io_set_range(target, INT16_MIN, INT16_MAX);
   } else {
-    setup->range_from_volume = 1;
+    setup->plan.needs_extremes = 1;
+    setup->lacks_extremes = !output->has_extremes;
+    cone_io_set_range(target, output->extremes[0], output->extremes[1]);
   }
   return CONE_OK;
 }
@@ -259,10 +260,9 @@ static void count_needs(cone_io_setup *setup) {
                (setup->staged ? float_slice * size[2] : 0);
   /* A band is rounded up to whole rows, and its float32 values may be twice its pixels. */
   const int64_t band = cone_io_band_rows(target) * size[0] * cone_pixel_size(target->type);
-  plan->write_memory = target->type == CONE_UINT16 && !setup->staged ? band : 0;
-  plan->commit_memory = (setup->staged ? 3 * band : 0) +
-                        (format->finish ? cone_min(FINISH_BYTES, float_slice * size[2]) : 0) +
-                        (format->whole_volume ? cone_io_volume_bytes(target) : 0);
+  const int64_t own = format->memory ? format->memory(target) : 0;
+  plan->write_memory = (target->type == CONE_UINT16 ? band : 0) + (format->write_slice ? own : 0);
+  plan->commit_memory = 3 * band + own + (format->whole_volume ? cone_io_volume_bytes(target) : 0);
 }
 
 cone_status cone_io_get_setup(const cone_io_output *output, cone_io_setup *setup,
@@ -273,11 +273,13 @@ cone_status cone_io_get_setup(const cone_io_output *output, cone_io_setup *setup
   CONE_TRY(check_grid(setup, error));
   CONE_TRY(choose_levels(output, setup, error));
   const cone_io_format *format = setup->format;
-  setup->staged = setup->range_from_volume || format->write_all ||
-                  (format->write_slice && output->slab_axis != 2);
-  count_needs(setup);
-
+  setup->staged =
+      setup->lacks_extremes || format->write_all || (format->write_slice && output->slab_axis != 2);
   const int64_t memory = output->memory > 0 ? output->memory : cone_hal_free_memory();
+  setup->target.memory = memory;
+  count_needs(setup);
+  setup->target.threads =
+      (int32_t)cone_max(cone_min(cone_hal_processors(), memory / setup->plan.commit_memory), 1);
   if (format->whole_volume && setup->plan.commit_memory > memory) {
     return cone_error_set(error, CONE_OUT_OF_MEMORY,
                           "%s cannot be written in pieces, and needs %.1f MB of memory where there "

@@ -4,14 +4,13 @@
 
 #include <png.h>
 #include <stdio.h>
+#include <zlib.h>
 
 #include "hal/base.h"
 #include "recon/io/files/disk.h"
 #include "recon/io/writers/bands.h"
 
 #define PROGRAM "conebeam"
-
-enum { COMPRESSION_LEVEL = 4 };
 
 typedef struct png_writer {
   const char *path;
@@ -35,7 +34,9 @@ static cone_status write_header(const png_writer *writer, const cone_grid *grid,
     return cone_io_system_error(error, "write", writer->path);
   }
   png_init_io(png, file);
-  png_set_compression_level(png, COMPRESSION_LEVEL);
+  /* Noise holds no repeated strings, so one filter and a search for runs lose little. */
+  png_set_filter(png, PNG_FILTER_TYPE_DEFAULT, PNG_FILTER_SUB);
+  png_set_compression_strategy(png, Z_RLE);
   png_set_IHDR(png, writer->info, grid->size[0], grid->size[1], 16, PNG_COLOR_TYPE_GRAY,
                PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
   /* ITK reads these two numbers as millimetres, whatever the unit. */
@@ -91,8 +92,11 @@ static cone_status write_slice(const cone_io_target *target, const cone_io_bands
   const cone_status status =
       writer.info ? write_image(&writer, slice, file, error) : cone_io_out_of_memory(error);
   png_destroy_write_struct(&writer.png, &writer.info);
-  return fclose(file) != 0 && status == CONE_OK ? cone_io_system_error(error, "write", path)
-                                                : status;
+  if (fclose(file) != 0 && status == CONE_OK) {
+    return cone_io_system_error(error, "write", path);
+  }
+  cone_io_start_flush(path, 0);
+  return status;
 }
 
 static int is_whole(const cone_io_target *target, const char *path) {

@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include <math.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -19,7 +20,6 @@
 #include "recon/io/writers/replaceable.h"
 
 struct cone_io_writer {
-  int64_t memory;
   int32_t slab_axis;
   cone_io_setup setup;
   cone_io_target staging; /* the raw float32 file of a staged volume */
@@ -74,7 +74,8 @@ static cone_status write_piece(void *user, const cone_region *region, const floa
   const int must_span = !setup->staged && setup->format->write_slice;
   CONE_TRY(check_box(setup, region, must_span, error));
   if (setup->staged) {
-    return cone_io_raw_write(&writer->staging, region, voxels, error);
+    return cone_io_stage_box(writer->staging.path, 0, writer->staging.grid.size, sizeof(float),
+                             region, voxels, error);
   }
   cone_region slice = *region;
   slice.size[2] = 1;
@@ -141,8 +142,17 @@ int cone_io_writer_holds(cone_io_writer *writer, int64_t first_slice, int64_t co
                                              : setup->format->holds(&setup->target, &box));
 }
 
-static cone_status create_files(const cone_io_setup *setup, cone_error *error) {
-  return setup->format->create ? setup->format->create(&setup->target, error) : CONE_OK;
+static cone_status open_files(cone_io_setup *setup, cone_error *error) {
+  cone_hal_release(&setup->target.allocator, setup->target.state);
+  setup->target.state = NULL;
+  return setup->format->open ? setup->format->open(&setup->target, error) : CONE_OK;
+}
+
+static cone_status create_files(cone_io_setup *setup, cone_error *error) {
+  if (setup->format->create) {
+    CONE_TRY(setup->format->create(&setup->target, error));
+  }
+  return open_files(setup, error);
 }
 
 /* Whether the files that were made before the first piece are still there. A box of no slices asks
@@ -155,13 +165,50 @@ static int can_go_on(const cone_io_writer *writer) {
                              setup->format->holds(&setup->target, &nothing);
 }
 
+static cone_status get_extremes_path(const cone_io_setup *setup, char path[CONE_IO_PATH_SIZE],
+                                     cone_error *error) {
+  return cone_io_make_path(path, error, "%s/extremes", setup->target.scratch);
+}
+
+/* Sets the writer up as the one that began the work was: with the extremes that it was given, and
+ * staging if it did. */
+static cone_status follow_earlier_writer(cone_io_writer *writer, const cone_io_output *output,
+                                         cone_error *error) {
+  cone_io_setup *setup = &writer->setup;
+  char path[CONE_IO_PATH_SIZE];
+  CONE_TRY(get_extremes_path(setup, path, error));
+  cone_io_output earlier = *output;
+  earlier.has_extremes =
+      cone_io_read_file_at(path, 0, earlier.extremes, sizeof earlier.extremes, NULL) == CONE_OK;
+  CONE_TRY(cone_io_get_setup(&earlier, setup, error));
+  setup->staged |= access(writer->staging.path, F_OK) == 0;
+  return CONE_OK;
+}
+
+static cone_status start_afresh(cone_io_writer *writer, const cone_io_output *output,
+                                cone_error *error) {
+  cone_io_setup *setup = &writer->setup;
+  CONE_TRY(cone_io_get_setup(output, setup, error));
+  CONE_TRY(cone_io_partial_reset(setup, writer->lock, error));
+  if (setup->plan.needs_extremes && output->has_extremes) {
+    char path[CONE_IO_PATH_SIZE];
+    CONE_TRY(get_extremes_path(setup, path, error));
+    CONE_TRY(cone_io_create_file(path, output->extremes, sizeof output->extremes,
+                                 sizeof output->extremes, error));
+  }
+  return setup->staged ? cone_io_raw_create(&writer->staging, error) : create_files(setup, error);
+}
+
 static cone_status start(cone_io_writer *writer, const cone_io_output *output,
                          cone_io_writer_mode mode, cone_error *error) {
-  const cone_io_setup *setup = &writer->setup;
-  CONE_TRY(cone_io_get_setup(output, &writer->setup, error));
+  cone_io_setup *setup = &writer->setup;
+  CONE_TRY(cone_io_get_setup(output, setup, error));
   writer->staging = (cone_io_target){
       .grid = setup->target.grid, .type = CONE_FLOAT32, .allocator = output->allocator};
   CONE_TRY(cone_io_make_path(writer->staging.path, error, "%s/volume.raw", setup->target.scratch));
+  if (mode != CONE_IO_WRITER_NEW) {
+    CONE_TRY(follow_earlier_writer(writer, output, error));
+  }
   const char *unfinished = setup->staged ? writer->staging.path : setup->target.path;
   if (mode == CONE_IO_WRITER_JOIN) {
     return access(unfinished, W_OK) == 0 ? CONE_OK
@@ -173,16 +220,17 @@ static cone_status start(cone_io_writer *writer, const cone_io_output *output,
   if (mode == CONE_IO_WRITER_RESUME) {
     writer->is_fresh = cone_io_partial_was_published(setup, writer->lock) || !can_go_on(writer);
     if (!writer->is_fresh) {
-      return CONE_OK;
+      return setup->staged ? CONE_OK : open_files(setup, error);
     }
   }
-  CONE_TRY(cone_io_partial_reset(setup, writer->lock, error));
-  return setup->staged ? cone_io_raw_create(&writer->staging, error) : create_files(setup, error);
+  return start_afresh(writer, output, error);
 }
 
 cone_status cone_io_output_check(const cone_io_output *output, cone_error *error) {
+  cone_io_output at_best = *output;
+  at_best.has_extremes = 1;
   cone_io_setup setup;
-  CONE_TRY(cone_io_get_setup(output, &setup, error));
+  CONE_TRY(cone_io_get_setup(&at_best, &setup, error));
   CONE_TRY(cone_io_check_replaceable(output, &setup, error));
   return cone_io_partial_check(&setup, error);
 }
@@ -194,7 +242,7 @@ cone_status cone_io_writer_open(const cone_io_output *output, cone_io_writer_mod
   if (!opened) {
     return cone_io_out_of_memory(error);
   }
-  opened->memory = output->memory;
+  opened->setup.target.state = NULL;
   opened->slab_axis = output->slab_axis;
   opened->lock = -1;
   opened->is_fresh = 0;
@@ -227,37 +275,44 @@ static cone_region get_slice(const cone_io_writer *writer, int64_t slice) {
   return (cone_region){{0, 0, slice}, {size[0], size[1], 1}};
 }
 
-static cone_status widen_range(void *user, const cone_region *band, const void *pixels,
+typedef struct search {
+  const cone_io_writer *writer;
+  pthread_mutex_t mutex;
+  float extremes[2];
+} search;
+
+static cone_status search_band(void *extremes, const cone_region *band, const void *pixels,
                                int64_t bytes, cone_error *error) {
   (void)bytes, (void)error;
-  float *range = user, low = range[0], high = range[1];
-  const float *values = pixels;
-  for (int64_t index = 0; index < band->size[0] * band->size[1]; index++) {
-    if (isfinite(values[index])) {
-      low = values[index] < low ? values[index] : low;
-      high = values[index] > high ? values[index] : high;
-    }
-  }
-  range[0] = low;
-  range[1] = high;
+  cone_io_widen_extremes(pixels, band->size[0] * band->size[1], extremes);
   return CONE_OK;
+}
+
+static cone_status search_slice(void *user, int64_t slice, int32_t worker, cone_error *error) {
+  (void)worker;
+  search *all = user;
+  const cone_io_target *staging = &all->writer->staging;
+  float extremes[2] = {INFINITY, -INFINITY};
+  cone_io_bands bands = {staging, get_slice(all->writer, slice), .staged = staging};
+  cone_status status = cone_io_bands_open(&bands, error);
+  if (status == CONE_OK) {
+    status = cone_io_for_each_band(&bands, search_band, extremes, error);
+  }
+  cone_io_bands_close(&bands);
+  pthread_mutex_lock(&all->mutex);
+  cone_io_widen_extremes(extremes, 2, all->extremes);
+  pthread_mutex_unlock(&all->mutex);
+  return status;
 }
 
 /* Spreads the 16-bit levels over the finite values of the staged volume. */
 static cone_status find_range(cone_io_writer *writer, cone_error *error) {
-  float range[2] = {INFINITY, -INFINITY};
-  cone_io_bands bands = {&writer->staging, get_slice(writer, 0), .staged = &writer->staging};
-  cone_status status = cone_io_bands_open(&bands, error);
-  for (int64_t slice = 0; slice < writer->staging.grid.size[2] && status == CONE_OK; slice++) {
-    bands.rectangle.first[2] = slice;
-    status = cone_io_for_each_band(&bands, widen_range, range, error);
-  }
-  cone_io_bands_close(&bands);
-  CONE_TRY(status);
-  cone_io_setup *setup = &writer->setup;
-  cone_io_set_range(&setup->target, range[0] <= range[1] ? range[0] : 0, range[1]);
-  setup->target.header_size = 0;
-  return setup->format->describe ? setup->format->describe(&setup->target, error) : CONE_OK;
+  cone_io_target *target = &writer->setup.target;
+  search all = {writer, PTHREAD_MUTEX_INITIALIZER, {INFINITY, -INFINITY}};
+  CONE_TRY(cone_io_for_each(target->grid.size[2], target->threads, search_slice, &all, error));
+  cone_io_set_range(target, all.extremes[0], all.extremes[1]);
+  target->header_size = 0;
+  return writer->setup.format->describe ? writer->setup.format->describe(target, error) : CONE_OK;
 }
 
 static cone_status convert_slice(void *writer, int64_t slice, int32_t worker, cone_error *error) {
@@ -267,18 +322,16 @@ static cone_status convert_slice(void *writer, int64_t slice, int32_t worker, co
 }
 
 static cone_status convert_staged(cone_io_writer *writer, cone_error *error) {
-  const cone_io_setup *setup = &writer->setup;
-  if (setup->range_from_volume) {
+  cone_io_setup *setup = &writer->setup;
+  if (setup->lacks_extremes) {
     CONE_TRY(find_range(writer, error));
   }
   if (setup->format->write_all) {
     return convert_slice(writer, 0, 0, error); /* which goes on through all slices */
   }
   CONE_TRY(create_files(setup, error));
-  const int64_t memory = writer->memory > 0 ? writer->memory : cone_hal_free_memory();
-  const int64_t threads = cone_min(cone_hal_processors(), memory / setup->plan.commit_memory);
-  return cone_io_for_each(setup->target.grid.size[2], (int32_t)cone_max(threads, 1), convert_slice,
-                          writer, error);
+  return cone_io_for_each(setup->target.grid.size[2], setup->target.threads, convert_slice, writer,
+                          error);
 }
 
 cone_status cone_io_writer_commit(cone_io_writer *writer, double range[2], cone_error *error) {
@@ -302,16 +355,23 @@ cone_status cone_io_writer_commit(cone_io_writer *writer, double range[2], cone_
   return cone_io_partial_publish(setup, writer->lock, error);
 }
 
+static void destroy(cone_io_writer *writer) {
+  if (writer) {
+    cone_hal_release(&writer->setup.target.allocator, writer->setup.target.state);
+  }
+  free(writer);
+}
+
 void cone_io_writer_suspend(cone_io_writer *writer) {
   if (writer && writer->lock >= 0) {
     close(writer->lock);
   }
-  free(writer);
+  destroy(writer);
 }
 
 void cone_io_writer_close(cone_io_writer *writer) {
   if (writer && writer->lock >= 0) {
     cone_io_partial_remove(&writer->setup, writer->lock);
   }
-  free(writer);
+  destroy(writer);
 }

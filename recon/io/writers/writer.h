@@ -25,6 +25,8 @@ typedef struct cone_io_output {
   cone_grid grid;
   cone_pixel_type type; /* CONE_FLOAT32, or CONE_UINT16, which DICOM and PNG always are */
   double range[2];      /* the values that become 0 and 65535; if equal, the volume's extremes */
+  int has_extremes;     /* nonzero if those are known beforehand, which saves staging the volume */
+  double extremes[2];   /* the least and the greatest finite value */
   int hounsfield;       /* nonzero if the values are Hounsfield units and not 1/mm */
   int32_t slab_axis;    /* 2 promises that each piece is made of whole slices, which saves a copy */
   int64_t memory;       /* the most that the writer may hold at commit; 0 for what is free */
@@ -40,9 +42,10 @@ typedef struct cone_io_output_plan {
   char path[CONE_IO_PATH_SIZE];      /* the file, or the folder of a series, with no final slash */
   char companion[CONE_IO_PATH_SIZE]; /* a second file, such as the .raw of an .mhd, or empty */
   char partial[CONE_IO_PATH_SIZE]; /* the folder of unfinished work; callers may keep files in it */
+  int needs_extremes;              /* 16-bit levels span the volume's extremes */
   int64_t disk;                    /* bytes needed at the peak */
   int64_t write_memory;            /* bytes that one call of the sink's `write` needs for itself */
-  int64_t commit_memory;           /* bytes that cone_io_writer_commit needs */
+  int64_t commit_memory;           /* bytes that each thread of cone_io_writer_commit needs */
 } cone_io_output_plan;
 
 /* Changes no file. Also fails with CONE_OUT_OF_MEMORY if the format cannot be written in pieces and
@@ -51,7 +54,8 @@ cone_status cone_io_output_get_plan(const cone_io_output *output, cone_io_output
                                     cone_error *error);
 
 /* Checks all that can be known before the work: that the output replaces no input and no folder of
- * other files, and that the disk can be written and has room. Changes no file. */
+ * other files, and that the disk can be written and has room. It supposes that the extremes will be
+ * known. Changes no file. */
 cone_status cone_io_output_check(const cone_io_output *output, cone_error *error);
 
 /* Fails if `path` is one of the files `inputs`, under any name, or a folder that holds one. */

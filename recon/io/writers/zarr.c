@@ -6,11 +6,17 @@
 #include "hal/base.h"
 #include "hal/os/memory.h"
 #include "recon/io/files/disk.h"
+#include "recon/io/parallel.h"
 #include "recon/io/writers/format.h"
 
 #define ATTRIBUTES_VERSION 1
 
-enum { CHUNK_SIZE = 128 };
+enum {
+  CHUNK_SIZE = 128,
+  FLUSHED_PLANES = 16, /* of a chunk go to the disk together: 1 MiB of float32 */
+  HALVED_PLANES = 8,   /* of a coarse chunk are made at once */
+  PLANE_SIZE = CHUNK_SIZE * CHUNK_SIZE
+};
 
 typedef struct level {
   int number;
@@ -174,26 +180,33 @@ static cone_status write_tile(const cone_io_target *target, const level *array,
   }
   char path[CONE_IO_PATH_SIZE];
   CONE_TRY(get_chunk_path(target, array, (int64_t[]){a, b, region->first[2]}, path, error));
-  return cone_io_write_box(path, 0, array->chunk, pixel_size, &tile, packed, error);
-}
+  CONE_TRY(cone_io_write_box(path, 0, array->chunk, pixel_size, &tile, packed, error));
 
-static cone_status write_rectangle(const cone_io_target *target, const level *array,
-                                   const cone_region *region, const void *pixels,
-                                   cone_error *error) {
-  const int64_t *first = region->first;
-  for (int64_t b = first[1]; b < first[1] + region->size[1]; b = cone_round_up(b + 1, CHUNK_SIZE)) {
-    for (int64_t a = first[0]; a < first[0] + region->size[0];
-         a = cone_round_up(a + 1, CHUNK_SIZE)) {
-      CONE_TRY(write_tile(target, array, region, pixels, a, b, error));
-    }
+  /* A plane is too little for one write to the disk. So a chunk is flushed every few planes, short
+   * of those that other threads may still be at. Neighbours take turns, which spreads the waiting.
+   */
+  const int64_t planes = tile.first[2] - FLUSHED_PLANES;
+  const int ends_plane =
+      tile.first[0] + tile.size[0] == array->chunk[0] &&
+      (tile.first[1] + tile.size[1] == array->chunk[1] || b + tile.size[1] == array->size[1]);
+  const int64_t turn = a / CHUNK_SIZE + b / CHUNK_SIZE * array->chunks[0];
+  if (ends_plane && planes > 0 && (planes + turn) % FLUSHED_PLANES == 0) {
+    cone_io_start_flush(path, planes * array->chunk[0] * array->chunk[1] * pixel_size);
   }
   return CONE_OK;
 }
 
-static cone_status write_piece(const cone_io_target *target, const cone_region *region,
-                               const void *pixels, cone_error *error) {
+static cone_status write_rectangle(const cone_io_target *target, const cone_region *region,
+                                   const void *pixels, cone_error *error) {
   const level finest = get_level(target, 0);
-  return write_rectangle(target, &finest, region, pixels, error);
+  const int64_t *first = region->first;
+  for (int64_t b = first[1]; b < first[1] + region->size[1]; b = cone_round_up(b + 1, CHUNK_SIZE)) {
+    for (int64_t a = first[0]; a < first[0] + region->size[0];
+         a = cone_round_up(a + 1, CHUNK_SIZE)) {
+      CONE_TRY(write_tile(target, &finest, region, pixels, a, b, error));
+    }
+  }
+  return CONE_OK;
 }
 
 /* The reverse of write_tile, at the finest level. */
@@ -248,71 +261,110 @@ static int holds_chunks(const cone_io_target *target, const cone_region *box) {
   return 1;
 }
 
-/* The mean of the 2 x 2 x 2 voxels of a chunk from twice `coarse` on. At an odd edge the last voxel
- * counts twice. */
-static float get_mean(cone_pixel_type type, const void *voxels, const level *fine,
-                      const cone_region *chunk, const int64_t coarse[3]) {
-  float sum = 0;
-  for (int corner = 0; corner < 8; corner++) {
-    int64_t index = 0;
-    for (int axis = 2; axis >= 0; axis--) {
-      index = index * fine->chunk[axis] +
-              cone_min(2 * coarse[axis] + (corner >> axis & 1), chunk->size[axis] - 1);
-    }
-    sum += type == CONE_UINT16 ? (float)((const uint16_t *)voxels)[index]
-                               : ((const float *)voxels)[index];
-  }
-  return sum / 8;
-}
-
-static cone_status halve_chunk(const cone_io_target *target, const level *fine,
-                               const cone_region *chunk, const void *voxels, cone_error *error) {
-  const level coarse = get_level(target, fine->number + 1);
-  cone_region half = {.first = {chunk->first[0] / 2, chunk->first[1] / 2},
-                      .size = {(chunk->size[0] + 1) / 2, (chunk->size[1] + 1) / 2, 1}};
-
-  union {
-    float floats[CHUNK_SIZE * CHUNK_SIZE / 4];
-    uint16_t levels[CHUNK_SIZE * CHUNK_SIZE / 4];
-  } slice;
-
-  for (int64_t c = 0; 2 * c < chunk->size[2]; c++) {
-    for (int64_t b = 0; b < half.size[1]; b++) {
-      for (int64_t a = 0; a < half.size[0]; a++) {
-        const float mean = get_mean(target->type, voxels, fine, chunk, (int64_t[]){a, b, c});
-        if (target->type == CONE_UINT16) {
-          slice.levels[b * half.size[0] + a] = (uint16_t)(mean + 0.5);
-        } else {
-          slice.floats[b * half.size[0] + a] = mean;
-        }
+/* Makes a row of means from four rows of `count` voxels, which start at `rows` in `voxels`. At an
+ * odd edge the last voxel counts twice. */
+static void halve_row(const cone_io_target *target, const void *voxels, const int64_t rows[4],
+                      int64_t count, void *means) {
+  for (int64_t left = 0; left < count; left += 2) {
+    const int64_t right = cone_min(left + 1, count - 1);
+    if (target->type == CONE_FLOAT32) {
+      const float *values = voxels;
+      float sum = 0;
+      for (int row = 0; row < 4; row++) {
+        sum = sum + values[rows[row] + left] + values[rows[row] + right];
       }
+      ((float *)means)[left / 2] = sum / 8;
+    } else {
+      const uint16_t *levels = voxels;
+      int sum = 0;
+      for (int row = 0; row < 4; row++) {
+        sum += levels[rows[row] + left] + levels[rows[row] + right];
+      }
+      ((uint16_t *)means)[left / 2] = (uint16_t)((sum + 4) / 8);
     }
-    half.first[2] = chunk->first[2] / 2 + c;
-    CONE_TRY(write_rectangle(target, &coarse, &half, &slice, error));
+  }
+}
+
+typedef struct halving {
+  const cone_io_target *target;
+  level fine, coarse;
+} halving;
+
+/* Fills the quarter of some coarse planes that the fine chunk with voxel `first` gives. `voxels`
+ * has room for twice as many fine planes. */
+static cone_status halve_quarter(const halving *work, const int64_t first[3], void *voxels,
+                                 char *means, cone_error *error) {
+  const level *fine = &work->fine;
+  const int64_t pixel_size = cone_pixel_size(work->target->type);
+  const int64_t plane = fine->chunk[0] * fine->chunk[1], *coarse = work->coarse.chunk;
+  const int64_t columns = cone_min(CHUNK_SIZE, fine->size[0] - first[0]);
+  const int64_t rows = cone_min(CHUNK_SIZE, fine->size[1] - first[1]);
+  const int64_t planes = cone_min(INT64_C(2) * HALVED_PLANES, fine->size[2] - first[2]);
+  char path[CONE_IO_PATH_SIZE];
+  CONE_TRY(get_chunk_path(work->target, fine, first, path, error));
+  if (first[2] % CHUNK_SIZE == 0) {
+    cone_io_start_flush(path, 0); /* the last planes keep the disk busy meanwhile */
+  }
+  CONE_TRY(cone_io_read_file_at(path, first[2] % CHUNK_SIZE * plane * pixel_size, voxels,
+                                planes * plane * pixel_size, error));
+  for (int64_t c = 0; c < planes; c += 2) {
+    for (int64_t b = 0; b < rows; b += 2) {
+      const int64_t start = c * plane + b * fine->chunk[0];
+      const int64_t down = b + 1 < rows ? fine->chunk[0] : 0, up = c + 1 < planes ? plane : 0;
+      const int64_t row = c / 2 * coarse[1] + (first[1] + b) / 2 % CHUNK_SIZE;
+      halve_row(work->target, voxels,
+                (int64_t[]){start, start + down, start + up, start + up + down}, columns,
+                means + (row * coarse[0] + first[0] / 2 % CHUNK_SIZE) * pixel_size);
+    }
   }
   return CONE_OK;
 }
 
-static cone_status halve_levels(const cone_io_target *target, void *voxels, cone_error *error) {
-  for (int number = 0; number + 1 < count_levels(target); number++) {
-    const level fine = get_level(target, number);
-    for (int64_t index = 0; index < fine.chunk_count; index++) {
-      const cone_region chunk = get_chunk(&fine, index);
-      char path[CONE_IO_PATH_SIZE];
-      CONE_TRY(get_chunk_path(target, &fine, chunk.first, path, error));
-      CONE_TRY(cone_io_read_file_at(path, 0, voxels, fine.chunk_bytes, error));
-      CONE_TRY(halve_chunk(target, &fine, &chunk, voxels, error));
+/* Makes HALVED_PLANES planes of a coarse chunk, from its voxel `first` on. */
+static cone_status halve_planes(const halving *work, const int64_t first[3], char *buffer,
+                                cone_error *error) {
+  const level *coarse = &work->coarse;
+  const int64_t plane = coarse->chunk[0] * coarse->chunk[1] * cone_pixel_size(work->target->type);
+  const int64_t bytes = plane * cone_min(HALVED_PLANES, coarse->size[2] - first[2]);
+  memset(buffer, 0, bytes);
+  for (int64_t quarter = 0; quarter < 4; quarter++) {
+    const int64_t from[3] = {2 * first[0] + quarter % 2 * CHUNK_SIZE,
+                             2 * first[1] + quarter / 2 * CHUNK_SIZE, 2 * first[2]};
+    if (from[0] < work->fine.size[0] && from[1] < work->fine.size[1]) {
+      CONE_TRY(halve_quarter(work, from, buffer + bytes, buffer, error));
     }
   }
-  return CONE_OK;
+  char path[CONE_IO_PATH_SIZE];
+  CONE_TRY(get_chunk_path(work->target, coarse, first, path, error));
+  return cone_io_write_file_at(path, first[2] % CHUNK_SIZE * plane, buffer, bytes, error);
+}
+
+static int64_t halving_memory(const cone_io_target *target) {
+  return cone_pixel_size(target->type) * INT64_C(3) * HALVED_PLANES * PLANE_SIZE;
+}
+
+static cone_status make_coarse_chunk(void *user, int64_t index, int32_t worker, cone_error *error) {
+  (void)worker;
+  const halving *work = user;
+  cone_region chunk = get_chunk(&work->coarse, index);
+  void *buffer;
+  CONE_TRY(cone_io_target_allocate(work->target, halving_memory(work->target), &buffer, error));
+  cone_status status = CONE_OK;
+  for (const int64_t end = chunk.first[2] + chunk.size[2];
+       chunk.first[2] < end && status == CONE_OK; chunk.first[2] += HALVED_PLANES) {
+    status = halve_planes(work, chunk.first, buffer, error);
+  }
+  cone_hal_release(&work->target->allocator, buffer);
+  return status;
 }
 
 static cone_status finish(const cone_io_target *target, cone_error *error) {
-  void *voxels;
-  CONE_TRY(cone_io_target_allocate(target, get_level(target, 0).chunk_bytes, &voxels, error));
-  const cone_status status = halve_levels(target, voxels, error);
-  cone_hal_release(&target->allocator, voxels);
-  return status;
+  for (int number = 1; number < count_levels(target); number++) {
+    halving work = {target, get_level(target, number - 1), get_level(target, number)};
+    CONE_TRY(cone_io_for_each(work.coarse.chunk_count, target->threads, make_coarse_chunk, &work,
+                              error));
+  }
+  return CONE_OK;
 }
 
 static int64_t all_chunks(const cone_io_target *target) {
@@ -351,8 +403,9 @@ const cone_io_format cone_io_format_zarr = {.name = "zarr",
                                             .is_folder = 1,
                                             .is_ours = is_ours,
                                             .disk = all_chunks,
+                                            .memory = halving_memory,
                                             .create = create,
-                                            .write = write_piece,
+                                            .write = write_rectangle,
                                             .read = read_rectangle,
                                             .holds = holds_chunks,
                                             .finish = finish};
