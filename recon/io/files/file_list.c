@@ -53,6 +53,12 @@ static int is_folder(DIR *folder, const struct dirent *entry) {
   return fstatat(dirfd(folder), entry->d_name, &facts, 0) == 0 && S_ISDIR(facts.st_mode);
 }
 
+static int is_wanted(const char *name, cone_io_entry_kind kind) {
+  return kind == CONE_IO_FILES || kind == CONE_IO_FOLDERS ||
+         (cone_io_image_format_of(name) &&
+          (kind == CONE_IO_ALL_IMAGES || !cone_io_is_secondary(name)));
+}
+
 static cone_status cannot_list(const char *folder, cone_error *error) {
   return cone_error_set(error, CONE_IO_ERROR, "%s: cannot list this folder: %s", folder,
                         strerror(errno));
@@ -68,7 +74,7 @@ static cone_status add_entries(DIR *entries, const char *folder, cone_io_entry_k
       return errno ? cannot_list(folder, error) : CONE_OK;
     }
     if (entry->d_name[0] == '.' || is_folder(entries, entry) != (kind == CONE_IO_FOLDERS) ||
-        (kind == CONE_IO_IMAGES && !cone_io_image_format_of(entry->d_name))) {
+        !is_wanted(entry->d_name, kind)) {
       continue;
     }
     if (list->count == MAX_FILES) {
@@ -110,6 +116,14 @@ cone_status cone_io_list(const char *folder, cone_io_entry_kind kind, int depth,
   }
   cone_io_file_list_free(&subfolders);
   return status;
+}
+
+cone_status cone_io_list_images(const char *folder, int depth, cone_io_file_list *list,
+                                cone_error *error) {
+  const int64_t before = list->count;
+  CONE_TRY(cone_io_list(folder, CONE_IO_IMAGES, depth, list, error));
+  return list->count > before ? CONE_OK
+                              : cone_io_list(folder, CONE_IO_ALL_IMAGES, depth, list, error);
 }
 
 static int compare_by_series(const void *left, const void *right) {

@@ -21,6 +21,7 @@ typedef struct cone_io_file_pattern {
   int by_match;     /* nonzero: sort by the matched text. Ties, or else all, go in natural order */
   int64_t submatch; /* the group that is the matched text; 0 is the whole match */
   int numeric;      /* nonzero: compare the matched text as a number, not as bytes */
+  int is_raw;       /* nonzero: take the files of bare pixels that match, and no others */
 } cone_io_file_pattern;
 
 /* Whether the name ends in `extension`, in any letter case. */
@@ -34,7 +35,8 @@ void cone_io_file_list_free(cone_io_file_list *list);
 
 typedef enum cone_io_entry_kind {
   CONE_IO_FILES,
-  CONE_IO_IMAGES,
+  CONE_IO_IMAGES, /* without those of the secondary formats: see readers/image_file.h */
+  CONE_IO_ALL_IMAGES,
   CONE_IO_FOLDERS
 } cone_io_entry_kind;
 
@@ -42,6 +44,10 @@ typedef enum cone_io_entry_kind {
  * those in its subfolders, down to `depth` levels. Free the list after a failure too. */
 cone_status cone_io_list(const char *folder, cone_io_entry_kind kind, int depth,
                          cone_io_file_list *list, cone_error *error);
+
+/* Appends the folder's images, or those of the secondary formats if it has no others. */
+cone_status cone_io_list_images(const char *folder, int depth, cone_io_file_list *list,
+                                cone_error *error);
 
 /* Sorts a list so that the files of each series follow one another, in natural order. */
 void cone_io_group_series(cone_io_file_list *list);

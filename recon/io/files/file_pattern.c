@@ -80,11 +80,33 @@ static void turn_keys_into_numbers(match *matches, int64_t count, const cone_log
   }
 }
 
+/* Of the files that match, only those of the highest rank are taken. 0 is no image. */
+static int rank_of(const char *path, int is_raw) {
+  const cone_io_image_format *format = cone_io_image_format_of(path);
+  if (!format || format == &cone_io_raw_format) {
+    return is_raw ? (format ? 5 : 4) : format != NULL;
+  }
+  return format->is_secondary ? 2 : 3;
+}
+
+static int highest_rank(const cone_io_file_list *all, const regex_t *regex, int is_raw) {
+  int highest = 1;
+  for (int64_t index = 0; index < all->count; ++index) {
+    const int rank = rank_of(all->paths[index], is_raw);
+    if (rank > highest && regexec(regex, cone_io_base_name(all->paths[index]), 0, NULL, 0) == 0) {
+      highest = rank;
+    }
+  }
+  return highest;
+}
+
 /* Fills `matches` from `all`, in the same order, and returns their number. */
-static int64_t select_images(const cone_io_file_list *all, const regex_t *regex, int64_t submatch,
-                             const cone_logger *logger, match *matches) {
+static int64_t select_images(const cone_io_file_list *all, const regex_t *regex,
+                             const cone_io_file_pattern *pattern, const cone_logger *logger,
+                             match *matches) {
   int64_t count = 0, dropped = 0;
   const char *example = NULL;
+  const int wanted = highest_rank(all, regex, pattern->is_raw);
   for (int64_t index = 0; index < all->count; ++index) {
     const char *path = all->paths[index], *name = cone_io_base_name(path);
     regmatch_t groups[MAX_GROUPS];
@@ -95,17 +117,18 @@ static int64_t select_images(const cone_io_file_list *all, const regex_t *regex,
     if (format && format->is_padding && format->is_padding(path)) {
       continue;
     }
-    if (format) {
-      const regmatch_t key = groups[submatch];
+    if (rank_of(name, pattern->is_raw) == wanted) {
+      const regmatch_t key = groups[pattern->submatch];
       matches[count++] = (match){path, name + cone_max(key.rm_so, 0), key.rm_eo - key.rm_so, 0};
     } else if (dropped++ == 0) {
       example = path;
     }
   }
   if (dropped > 0) {
-    cone_warn(logger, "files-left-out",
-              "left out %lld matching file%s of no known image format, such as %s",
-              (long long)dropped, dropped == 1 ? "" : "s", example);
+    cone_warn(logger, "files-left-out", "left out %lld matching file%s of %s, such as %s",
+              (long long)dropped, dropped == 1 ? "" : "s",
+              cone_io_image_format_of(example) ? "another format" : "no known image format",
+              example);
   }
   return count;
 }
@@ -117,7 +140,7 @@ static cone_status order_images(const cone_io_file_list *all, const regex_t *reg
   if (!matches) {
     return cone_io_out_of_memory(error);
   }
-  const int64_t count = select_images(all, regex, pattern->submatch, logger, matches);
+  const int64_t count = select_images(all, regex, pattern, logger, matches);
   cone_status status = CONE_OK;
   if (pattern->numeric) {
     turn_keys_into_numbers(matches, count, logger);
@@ -155,8 +178,12 @@ static cone_status list_matches(const char *pattern, cone_io_file_list *list, co
   glob_t matches = {0};
   cone_status status =
       glob(pattern, 0, NULL, &matches) == GLOB_NOSPACE ? cone_io_out_of_memory(error) : CONE_OK;
+  int wanted = 1;
+  for (size_t k = 0; k < matches.gl_pathc; ++k) {
+    wanted = (int)cone_max(wanted, rank_of(matches.gl_pathv[k], 0));
+  }
   for (size_t k = 0; status == CONE_OK && k < matches.gl_pathc; ++k) {
-    if (cone_io_image_format_of(matches.gl_pathv[k])) {
+    if (rank_of(matches.gl_pathv[k], 0) == wanted) {
       status = cone_io_file_list_add(list, matches.gl_pathv[k], error);
     }
   }
@@ -171,7 +198,7 @@ cone_status cone_io_list_named_images(const char *name, cone_io_file_list *list,
   if (stat(name, &facts) != 0) {
     CONE_TRY(list_matches(name, list, error));
   } else if (S_ISDIR(facts.st_mode)) {
-    CONE_TRY(cone_io_list(name, CONE_IO_IMAGES, 0, list, error));
+    CONE_TRY(cone_io_list_images(name, 0, list, error));
   } else {
     CONE_TRY(cone_io_file_list_add(list, name, error));
   }

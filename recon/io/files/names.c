@@ -13,7 +13,8 @@
 /* Words that say when or how flats were taken, and not of what. */
 #define QUALIFIERS                                                                                 \
   " before after pre post start end first last initial final field fields beam current image "     \
-  "images img frame frames scan run avg average mean median tif tiff png mha mhd nrrd nii gz "
+  "images img frame frames scan run avg average mean median tif tiff png mha mhd nrrd nii gz "     \
+  "jpg jpeg bmp dcm dicom ima vtk hnc raw bin dat h hdf nx nxs "
 
 static const char *const WORDS[] = {
     [CONE_IO_FLAT] = FLAT_WORDS, [CONE_IO_DARK] = DARK_WORDS, [CONE_IO_DEFECTS] = DEFECT_WORDS};

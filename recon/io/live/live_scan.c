@@ -111,8 +111,9 @@ static cone_status open_view(cone_io_live_scan *live, int64_t view, double start
       cone_error_set(&cause, CONE_INCOMPLETE, "view %lld has not come", (long long)view + 1);
     } else if (!cone_io_file_is_at_rest(path, quiet, arrival)) {
       cone_error_set(&cause, CONE_INCOMPLETE, "%s is still being written", path);
-    } else if (cone_io_stack_open((const char *[]){path}, 1, &live->request.host->lent.allocator,
-                                  file, &cause) == CONE_OK) {
+    } else if (cone_io_stack_open_as((const char *[]){path}, 1, &live->request.reading,
+                                     &live->request.host->lent.allocator, file,
+                                     &cause) == CONE_OK) {
       const cone_status status = check_alike(live, file, path, error);
       if (status != CONE_OK) {
         cone_io_stack_close(file);

@@ -4,6 +4,7 @@
 
 #include "recon/io/files/file_list.h"
 #include "recon/io/host/host.h"
+#include "recon/io/readers/reading.h"
 #include "recon/io/readers/stack.h"
 
 typedef struct cone_io_live_scan cone_io_live_scan;
@@ -15,6 +16,7 @@ typedef struct cone_io_live_request {
   const cone_io_host *host;
   double quiet_seconds;   /* for which a file must stay unchanged to count as complete */
   double timeout_seconds; /* with no new file, after which a read fails with CONE_INCOMPLETE */
+  cone_io_reading reading;
 } cone_io_live_request;
 
 /* Waits for the first view, and opens its file as `first`. Close *live even after a failure. */

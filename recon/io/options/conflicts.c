@@ -21,6 +21,9 @@ static cone_status check_pairs(const cone_options *o, cone_error *error) {
        "`regexp` is missing"},
       {(o->watch_views.given || o->watch_quiet.given || o->watch_timeout.given) && !o->watch.given,
        "`watch` is missing"},
+      {(o->raw_type.given || o->raw_header.given || o->raw_big_endian.given) && !o->raw_size.given,
+       "`raw_size` is missing"},
+      {o->raw_size.given && !o->raw_type.given, "`raw_type` is missing"},
       {describes_folder && o->path.given,
        "`sid`, `pixel`, `angles` and the like describe a scan folder; give the folder in place of "
        "`path`"},

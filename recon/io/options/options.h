@@ -5,6 +5,7 @@
 #include "conebeam/io/options.h"
 #include "conebeam/settings.h"
 #include "recon/io/files/file_list.h"
+#include "recon/io/readers/reading.h"
 #include "recon/io/writers/writer.h"
 
 #define CONE_MAX_SETTING_VALUES 16
@@ -68,6 +69,7 @@ static inline cone_status cone_options_require(const char *name, int given, cone
 /* What taken options ask of the other parts of the library. Text points into the options. */
 cone_fdk_settings cone_options_filter(const cone_options *options);
 cone_io_file_pattern cone_options_pattern(const cone_options *options);
+cone_io_reading cone_options_reading(const cone_options *options);
 cone_io_output cone_options_output(const cone_options *options, const cone_grid *grid);
 
 #endif

@@ -64,7 +64,19 @@ cone_fdk_settings cone_options_filter(const cone_options *options) {
 
 cone_io_file_pattern cone_options_pattern(const cone_options *options) {
   return (cone_io_file_pattern){options->regexp.text, options->submatch.given,
-                                (int64_t)options->submatch.value, options->nsort.given};
+                                (int64_t)options->submatch.value, options->nsort.given,
+                                options->raw_size.given};
+}
+
+cone_io_reading cone_options_reading(const cone_options *options) {
+  static const cone_pixel_type types[] = {CONE_UINT8, CONE_UINT16,  CONE_INT16,  CONE_UINT32,
+                                          CONE_INT32, CONE_FLOAT32, CONE_FLOAT64};
+  const double *size = options->raw_size.values;
+  return (cone_io_reading){.channel = (cone_io_channel)options->channel.value,
+                           .raw_size = {(int64_t)size[0], (int64_t)size[1]},
+                           .raw_type = types[(int)options->raw_type.value],
+                           .raw_header = (int64_t)options->raw_header.value,
+                           .raw_big_endian = options->raw_big_endian.given};
 }
 
 cone_io_output cone_options_output(const cone_options *options, const cone_grid *grid) {

@@ -24,6 +24,14 @@ SETTING(regexp, TEXT, SCAN, NONE, "PATTERN",
 SETTING(submatch, ONE(INDEX), SCAN, NONE, "N",
         "order them by this group of the match instead; 0 is the whole match")
 SETTING(nsort, SWITCH, SCAN, NONE, NULL, "order them by the match as a number")
+SETTING(channel, CHOICE, SCAN, 0, "grey|red|green|blue",
+        "what to read of colour images (default grey: all three must be equal)")
+SETTING(raw_size, LIST(COUNT, 2, 2), SCAN, NONE, "COLUMNS,ROWS",
+        "the size of a view in files of bare pixels")
+SETTING(raw_type, CHOICE, SCAN, NONE, "uint8|uint16|int16|uint32|int32|float32|float64",
+        "the type of those pixels")
+SETTING(raw_header, ONE(INDEX), SCAN, 0, "BYTES", "how much to skip at the start of each such file")
+SETTING(raw_big_endian, SWITCH, SCAN, NONE, NULL, "their most significant byte comes first")
 SETTING(output, PATH, RUN, NONE, "FILE", "the volume, in the format that its extension names")
 SETTING(preview, PATH, RUN, NONE, "FILE.png", "also write a picture of the three central slices")
 #undef GROUP

@@ -13,6 +13,7 @@
 typedef struct series {
   const char *const *given;        /* the caller's paths, while it is being opened */
   const cone_allocator *allocator; /* likewise */
+  const cone_io_reading *reading;  /* likewise */
   int64_t count;
   cone_io_image_file *files;
   int64_t *first_views; /* of each file */
@@ -48,7 +49,8 @@ static cone_status read_series(void *user, const cone_region *region, void *pixe
 static cone_status open_one(void *user, int64_t index, int32_t worker, cone_error *error) {
   (void)worker;
   series *all = user;
-  return cone_io_image_file_open(all->given[index], all->allocator, &all->files[index], error);
+  return cone_io_image_file_open_as(all->given[index], all->reading, all->allocator,
+                                    &all->files[index], error);
 }
 
 static int are_alike(const cone_io_image_file *a, const cone_io_image_file *b) {
@@ -134,6 +136,12 @@ static cone_status open_series(series *all, cone_io_stack *stack, cone_error *er
 cone_status cone_io_stack_open(const char *const *paths, int64_t count,
                                const cone_allocator *allocator, cone_io_stack *stack,
                                cone_error *error) {
+  return cone_io_stack_open_as(paths, count, NULL, allocator, stack, error);
+}
+
+cone_status cone_io_stack_open_as(const char *const *paths, int64_t count,
+                                  const cone_io_reading *reading, const cone_allocator *allocator,
+                                  cone_io_stack *stack, cone_error *error) {
   *stack = (cone_io_stack){0};
   if (count < 1 || count > CONE_MAX_VIEWS) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT,
@@ -146,6 +154,7 @@ cone_status cone_io_stack_open(const char *const *paths, int64_t count,
   }
   all->given = paths;
   all->allocator = allocator;
+  all->reading = reading;
   all->count = count;
   stack->source =
       (cone_source){.struct_size = sizeof(cone_source), .user = all, .read = read_series};

@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "conebeam/status.h"
+#include "recon/io/readers/reading.h"
 #include "recon/io/readers/stack.h"
 
 CONE_BEGIN_DECLARATIONS
@@ -15,6 +16,11 @@ CONE_BEGIN_DECLARATIONS
 cone_status cone_io_stack_open(const char *const *paths, int64_t count,
                                const cone_allocator *allocator, cone_io_stack *stack,
                                cone_error *error);
+
+/* The same with what the user says about the files. `reading` may be NULL. */
+cone_status cone_io_stack_open_as(const char *const *paths, int64_t count,
+                                  const cone_io_reading *reading, const cone_allocator *allocator,
+                                  cone_io_stack *stack, cone_error *error);
 
 CONE_END_DECLARATIONS
 

@@ -25,8 +25,9 @@ static const cone_io_image_format refused_format = {
 };
 
 static const cone_io_image_format *const formats[] = {
-    &cone_io_itk_format, &cone_io_tiff_format,   &cone_io_png_format,
-    &cone_io_his_format, &cone_io_varian_format, &refused_format,
+    &cone_io_itk_format,    &cone_io_tiff_format, &cone_io_png_format,   &cone_io_his_format,
+    &cone_io_varian_format, &cone_io_hnc_format,  &cone_io_dicom_format, &cone_io_vtk_format,
+    &cone_io_jpeg_format,   &cone_io_bmp_format,  &cone_io_raw_format,   &refused_format,
 };
 
 const cone_io_image_format *cone_io_image_format_of(const char *path) {
@@ -38,6 +39,11 @@ const cone_io_image_format *cone_io_image_format_of(const char *path) {
     }
   }
   return NULL;
+}
+
+int cone_io_is_secondary(const char *path) {
+  const cone_io_image_format *format = cone_io_image_format_of(path);
+  return format && format->is_secondary;
 }
 
 cone_status cone_io_check_image_size(const int64_t size[3], cone_error *error) {
@@ -77,7 +83,11 @@ static cone_status open_file(const char *path, cone_io_image_file *file, cone_er
   if (length == 0) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT, "the file is empty");
   }
-  if (!(file->format = cone_io_image_format_of(path))) {
+  file->format = cone_io_image_format_of(path);
+  if (!file->format && file->reading.raw_size[0] > 0) {
+    file->format = &cone_io_raw_format;
+  }
+  if (!file->format) {
     return cone_error_set(error, CONE_UNSUPPORTED, "its extension is of no known image format");
   }
   if (!(file->path = strdup(path))) {
@@ -93,7 +103,14 @@ static cone_status open_file(const char *path, cone_io_image_file *file, cone_er
 
 cone_status cone_io_image_file_open(const char *path, const cone_allocator *allocator,
                                     cone_io_image_file *file, cone_error *error) {
+  return cone_io_image_file_open_as(path, NULL, allocator, file, error);
+}
+
+cone_status cone_io_image_file_open_as(const char *path, const cone_io_reading *reading,
+                                       const cone_allocator *allocator, cone_io_image_file *file,
+                                       cone_error *error) {
   *file = (cone_io_image_file){
+      .reading = reading ? *reading : (cone_io_reading){0},
       .allocator = allocator ? *allocator : (cone_allocator){0},
       .grid = {.size = {1, 1, 1}, .spacing = {1, 1, 1}, .direction = {1, 0, 0, 0, 1, 0, 0, 0, 1}}};
   const cone_status status = open_file(path, file, error);

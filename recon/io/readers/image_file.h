@@ -7,6 +7,7 @@
 #include "conebeam/host.h"
 #include "conebeam/image.h"
 #include "conebeam/status.h"
+#include "recon/io/readers/reading.h"
 
 CONE_BEGIN_DECLARATIONS
 
@@ -17,6 +18,7 @@ typedef struct cone_io_image_file {
   const cone_io_image_format *format;
   char *path;
   cone_allocator allocator;
+  cone_io_reading reading;
 
   /* The format's `open` sets the rest. It finds a grid of one unit pixel at the origin, and zeros.
    */
@@ -44,18 +46,35 @@ struct cone_io_image_format {
   void (*close)(void *state);
   /* Whether the file only pads a series and has no pixels by design. May be NULL. */
   int (*is_padding)(const char *path);
+  /* Nonzero if such files often lie in a scan's folder and are not its views: photographs, slices,
+   * meshes. They count only where there are no others. */
+  int is_secondary;
 };
 
+extern const cone_io_image_format cone_io_bmp_format;
+extern const cone_io_image_format cone_io_dicom_format;
+extern const cone_io_image_format cone_io_hnc_format;
 extern const cone_io_image_format cone_io_itk_format; /* MetaImage, NRRD and NIfTI */
+extern const cone_io_image_format cone_io_jpeg_format;
 extern const cone_io_image_format cone_io_png_format;
+extern const cone_io_image_format cone_io_raw_format;
 extern const cone_io_image_format cone_io_tiff_format;
+extern const cone_io_image_format cone_io_vtk_format;
 
 /* The format that the name's extension stands for, or NULL. */
 const cone_io_image_format *cone_io_image_format_of(const char *path);
 
+/* Whether the name is that of a secondary format. */
+int cone_io_is_secondary(const char *path);
+
 /* `allocator` may be NULL. On failure the file is left zeroed. */
 cone_status cone_io_image_file_open(const char *path, const cone_allocator *allocator,
                                     cone_io_image_file *file, cone_error *error);
+
+/* The same with what the user says about the file. `reading` may be NULL. */
+cone_status cone_io_image_file_open_as(const char *path, const cone_io_reading *reading,
+                                       const cone_allocator *allocator, cone_io_image_file *file,
+                                       cone_error *error);
 
 /* Reads a rectangle of one view (size[2] is 1), packed, in the file's own type. Thread-safe. */
 cone_status cone_io_image_file_read(const cone_io_image_file *file, const cone_region *region,

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <filesystem>
 #include <fstream>
+#include <locale>
 #include <memory>
 #include <mutex>
 #include <stdexcept>
@@ -20,11 +21,13 @@
 #include <itkNrrdImageIO.h>
 #include <itkPNGImageIO.h>
 #include <itkTIFFImageIO.h>
+#include <itkVTKImageIO.h>
 #include <nifti1_io.h>
 
 #include "hal/base.h"
 #include "recon/io/files/file_list.h"
 #include "recon/io/readers/header_guard.h"
+#include "recon/io/text/text.h"
 
 namespace {
 
@@ -161,6 +164,52 @@ bool IsNifti(const char *path) {
   return pixel_bytes > 0 && header->dim[1] > 0;
 }
 
+// ITK copies the words of a VTK header into arrays of 256 bytes.
+bool IsVtk(const char *path) {
+  constexpr int kMostLines = 64, kLongestTitle = 257, kLongestLine = 255;
+  std::ifstream stream(path, std::ios::binary);
+  std::array<char, kLongestTitle + 1> line = {};
+  for (int number = 1; number <= kMostLines; ++number) {
+    if (!stream.getline(line.data(), number == 2 ? kLongestTitle + 1 : kLongestLine + 1)) {
+      return false;
+    }
+    const cone_io_span text = cone_io_span_of(line.data());
+    if (number > 2 && cone_io_has_word(text, " scalars vectors tensors ")) {
+      return true;
+    }
+  }
+  return false;
+}
+
+// ITK takes missing numbers of a text file for read.
+void CountVtkNumbers(const char *path, const itk::VTKImageIO &io) {
+  std::ifstream stream(path, std::ios::binary);
+  stream.imbue(std::locale::classic());
+  stream.seekg(io.GetHeaderSize());
+  double number = 0;
+  for (auto left = io.GetImageSizeInPixels(); left > 0; --left) {
+    if (!(stream >> number)) {
+      throw std::runtime_error("its pixels are cut off or damaged");
+    }
+  }
+}
+
+void LocateVtk(const char *path, cone_io_layout &layout) {
+  const auto io = itk::VTKImageIO::New();
+  io->SetFileName(path);
+  io->ReadImageInformation();
+  if (io->GetHeaderSize() < 0) {
+    throw std::runtime_error("the file is cut off after its header");
+  }
+  if (io->GetFileType() == itk::IOFileEnum::ASCII) {
+    CountVtkNumbers(path, *io);
+    return;
+  }
+  layout.encoding = CONE_IO_ENCODING_RAW;
+  layout.offset = io->GetHeaderSize();
+  layout.swapped = __BYTE_ORDER__ != __ORDER_BIG_ENDIAN__;
+}
+
 template <typename IO> ImageIO Create() {
   return IO::New().GetPointer();
 }
@@ -174,10 +223,11 @@ struct Format {
   void (*locate)(const char *path, cone_io_layout &layout); // or null
 };
 
-constexpr std::array<Format, 5> kFormats = {{
+constexpr std::array<Format, 6> kFormats = {{
     {"MetaImage", {".mha", ".mhd"}, Create<itk::MetaImageIO>, nullptr, LocateMeta},
     {"NRRD", {".nrrd", ".nhdr"}, Create<itk::NrrdImageIO>, nullptr, LocateNrrd},
     {"NIfTI", {".nii", ".nii.gz"}, Create<itk::NiftiImageIO>, IsNifti, LocateNifti},
+    {"VTK", {".vtk", ".vtk"}, Create<itk::VTKImageIO>, IsVtk, LocateVtk},
     {"TIFF", {".tif", ".tiff"}, Create<itk::TIFFImageIO>, nullptr, nullptr},
     {"PNG", {".png", ".png"}, Create<itk::PNGImageIO>, nullptr, nullptr},
 }};

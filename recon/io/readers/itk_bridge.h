@@ -1,4 +1,4 @@
-/* ITK's image formats, for C: MetaImage, NRRD, NIfTI, TIFF and PNG, chosen by extension.
+/* ITK's image formats, for C: MetaImage, NRRD, NIfTI, VTK, TIFF and PNG, chosen by extension.
  *
  * The functions are thread-safe, and neither throw nor print. Their errors do not name the file.
  * To read pixels, prefer image_file.h, which reads in pieces.

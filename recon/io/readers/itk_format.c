@@ -171,3 +171,11 @@ const cone_io_image_format cone_io_itk_format = {
     .read = read_itk,
     .close = close_itk,
 };
+
+const cone_io_image_format cone_io_vtk_format = {
+    .extensions = (const char *const[]){".vtk", NULL},
+    .open = open_itk,
+    .read = read_itk,
+    .close = close_itk,
+    .is_secondary = 1,
+};

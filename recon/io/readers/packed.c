@@ -1,9 +1,11 @@
+#define _POSIX_C_SOURCE 200809L
 #include "recon/io/readers/packed.h"
+
+#include <unistd.h>
 
 #include "hal/base.h"
 #include "hal/os/memory.h"
 #include "recon/io/files/files.h"
-#include "recon/io/readers/image_file.h"
 
 /* A shorter gap between the wanted parts of two rows costs less to read than to skip. */
 #define LONGEST_GAP_BYTES 8192
@@ -56,6 +58,36 @@ cone_status cone_io_read_packed(int descriptor, const cone_io_packed_view *view,
     swap_bytes(pixels, count, bytes);
   }
   return CONE_OK;
+}
+
+cone_status cone_io_read_packed_file(const cone_io_image_file *file, int64_t offset, int big_endian,
+                                     const cone_region *region, void *pixels, cone_error *error) {
+  const int64_t *size = file->grid.size;
+  const cone_io_packed_view view = {
+      offset + region->first[2] * size[0] * size[1] * cone_pixel_size(file->type), size[0],
+      file->type, (big_endian != 0) != (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__), &file->allocator};
+  int descriptor = -1;
+  CONE_TRY(cone_io_open_file(file->path, &descriptor, NULL, error));
+  const cone_status status = cone_io_read_packed(descriptor, &view, region, pixels, error);
+  close(descriptor);
+  return status;
+}
+
+cone_status cone_io_load_part(const cone_io_image_file *file, int64_t offset, int64_t size,
+                              uint8_t **bytes, cone_error *error) {
+  int descriptor = -1;
+  *bytes = NULL;
+  CONE_TRY(cone_io_open_file(file->path, &descriptor, NULL, error));
+  uint8_t *part = cone_hal_allocate(&file->allocator, size, error);
+  const cone_status status =
+      part ? cone_io_read_at(descriptor, offset, part, size, error) : CONE_OUT_OF_MEMORY;
+  close(descriptor);
+  if (status == CONE_OK) {
+    *bytes = part;
+  } else {
+    cone_hal_release(&file->allocator, part);
+  }
+  return status;
 }
 
 cone_status cone_io_check_length(int64_t length, int64_t needed, cone_error *error) {

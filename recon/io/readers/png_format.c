@@ -11,7 +11,7 @@
 #include "hal/base.h"
 #include "hal/os/memory.h"
 #include "recon/io/files/files.h"
-#include "recon/io/readers/image_file.h"
+#include "recon/io/readers/colour.h"
 
 #define DECODER_BYTES (1 << 20) /* libpng's rows and zlib's window, at the widest */
 
@@ -20,6 +20,7 @@ typedef struct png_reader {
   png_infop info;
   cone_error *error;
   int passes;
+  int most_channels;
   cone_io_image_file found; /* the size, spacing and type in the header */
   png_bytep rows;           /* one row, or all of an interlaced image */
 } png_reader;
@@ -39,9 +40,6 @@ static cone_status read_header(png_reader *reader) {
   png_structp png = reader->png;
   png_infop info = reader->info;
   png_read_info(png, info);
-  if (png_get_color_type(png, info) != PNG_COLOR_TYPE_GRAY) {
-    return cone_io_refuse_colour(reader->error);
-  }
   cone_grid *grid = &reader->found.grid;
   grid->size[0] = png_get_image_width(png, info);
   grid->size[1] = png_get_image_height(png, info);
@@ -49,7 +47,9 @@ static cone_status read_header(png_reader *reader) {
   (void)png_get_sCAL(png, info, &unit, &grid->spacing[0], &grid->spacing[1]);
   const int bits = png_get_bit_depth(png, info);
   reader->found.type = bits == 16 ? CONE_UINT16 : CONE_UINT8;
-  if (bits < 8) {
+  if (png_get_color_type(png, info) == PNG_COLOR_TYPE_PALETTE) {
+    png_set_palette_to_rgb(png);
+  } else if (bits < 8) {
     png_set_expand_gray_1_2_4_to_8(png);
   }
   if (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__) {
@@ -59,6 +59,7 @@ static cone_status read_header(png_reader *reader) {
   if (png_get_sBIT(png, info, &significant)) {
     png_set_shift(png, significant);
   }
+  reader->most_channels = png_get_color_type(png, info) == PNG_COLOR_TYPE_GRAY ? 1 : 4;
   reader->passes = png_set_interlace_handling(png);
   return CONE_OK;
 }
@@ -71,11 +72,9 @@ static cone_status read_rows(png_reader *reader, const cone_io_image_file *file,
     return cone_error_set(reader->error, CONE_IO_ERROR, "the file has changed since it was opened");
   }
   png_read_update_info(reader->png, reader->info);
-  if (png_get_channels(reader->png, reader->info) != 1) { /* transparency was expanded too */
-    return cone_io_refuse_colour(reader->error);
-  }
+  const int channels = png_get_channels(reader->png, reader->info);
   const int is_interlaced = reader->passes > 1;
-  const int64_t pitch = size[0] * bytes, width = region->size[0] * bytes;
+  const int64_t pitch = size[0] * channels * bytes, width = region->size[0] * bytes;
   if (!(reader->rows = cone_hal_allocate_zeros(
             &file->allocator, (is_interlaced ? size[1] : 1) * pitch, reader->error))) {
     return CONE_OUT_OF_MEMORY;
@@ -86,8 +85,11 @@ static cone_status read_rows(png_reader *reader, const cone_io_image_file *file,
       png_bytep decoded = reader->rows + (is_interlaced ? row * pitch : 0);
       png_read_row(reader->png, decoded, NULL);
       const int64_t place = row - region->first[1];
-      if (place >= 0 && place < region->size[1]) {
-        memcpy(pixels + place * width, decoded + region->first[0] * bytes, width);
+      if (pass == reader->passes && place >= 0 && place < region->size[1]) {
+        const cone_io_samples samples = {decoded + region->first[0] * channels * bytes, channels,
+                                         bytes, channels * bytes};
+        CONE_TRY(cone_io_take_channel(file, &samples, region->size[0], pixels + place * width,
+                                      reader->error));
       }
     }
   }
@@ -133,7 +135,7 @@ static cone_status open_png(cone_io_image_file *file, cone_error *error) {
   file->type = reader.found.type;
   file->whole_views = 1;
   const int64_t view_bytes = file->grid.size[0] * file->grid.size[1] * cone_pixel_size(file->type);
-  file->read_memory = DECODER_BYTES + (reader.passes > 1 ? view_bytes : 0);
+  file->read_memory = reader.most_channels * (DECODER_BYTES + (reader.passes > 1 ? view_bytes : 0));
   return CONE_OK;
 }
 

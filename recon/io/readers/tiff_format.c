@@ -12,7 +12,7 @@
 #include "hal/base.h"
 #include "hal/os/memory.h"
 #include "recon/io/files/files.h"
-#include "recon/io/readers/image_file.h"
+#include "recon/io/readers/colour.h"
 #include "recon/io/readers/packed.h"
 #include "recon/io/readers/stack.h"
 #include "recon/io/text/text.h"
@@ -20,6 +20,7 @@
 #define MM_PER_INCH 25.4
 #define MM_PER_CM 10.0
 #define MAX_TAG_BYTES (64 << 20)
+#define MOST_SAMPLES 4
 
 typedef struct tiff_page {
   uint64_t directory;
@@ -45,7 +46,9 @@ typedef struct tiff_reader {
 /* The strips or the tiles of a page. */
 typedef struct tiff_blocks {
   uint32_t width, height;
-  int64_t bytes;
+  int samples;   /* of a pixel */
+  int planes;    /* 1, or `samples` if each has blocks of its own */
+  int64_t bytes; /* of a block, with all its planes */
 } tiff_blocks;
 
 static int note_error(TIFF *tiff, void *user, const char *module, const char *format,
@@ -93,6 +96,21 @@ static uint32_t long_tag(TIFF *tiff, uint32_t tag, uint32_t otherwise) {
   return otherwise;
 }
 
+/* libtiff can decode such a page to RGB. */
+static int is_jpeg_in_colour(TIFF *tiff) {
+  return short_tag(tiff, TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISBLACK) == PHOTOMETRIC_YCBCR &&
+         short_tag(tiff, TIFFTAG_COMPRESSION, COMPRESSION_NONE) == COMPRESSION_JPEG;
+}
+
+/* The one further sample of a grey page may also be a second image, and must say that it is not. */
+static int has_alpha(TIFF *tiff) {
+  uint16_t count = 0;
+  const uint16_t *kinds = NULL;
+  return short_tag(tiff, TIFFTAG_SAMPLESPERPIXEL, 1) == MOST_SAMPLES ||
+         (TIFFGetField(tiff, TIFFTAG_EXTRASAMPLES, &count, &kinds) && count == 1 &&
+          kinds[0] != EXTRASAMPLE_UNSPECIFIED);
+}
+
 static cone_status find_type(TIFF *tiff, cone_pixel_type *type, cone_error *error) {
   static const struct {
     uint16_t format;
@@ -102,7 +120,11 @@ static cone_status find_type(TIFF *tiff, cone_pixel_type *type, cone_error *erro
                {SAMPLEFORMAT_INT, CONE_INT32},     {SAMPLEFORMAT_IEEEFP, CONE_FLOAT32},
                {SAMPLEFORMAT_IEEEFP, CONE_FLOAT64}};
 
-  if (short_tag(tiff, TIFFTAG_SAMPLESPERPIXEL, 1) != 1) {
+  const uint16_t samples = short_tag(tiff, TIFFTAG_SAMPLESPERPIXEL, 1);
+  const uint16_t photometric = short_tag(tiff, TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISBLACK);
+  const int is_colour = photometric == PHOTOMETRIC_RGB || is_jpeg_in_colour(tiff);
+  if (samples > MOST_SAMPLES ||
+      (samples != (is_colour ? 3 : 1) && samples != (is_colour ? 3 : 1) + has_alpha(tiff))) {
     return cone_io_refuse_colour(error);
   }
   const uint16_t bits = short_tag(tiff, TIFFTAG_BITSPERSAMPLE, 1);
@@ -139,7 +161,12 @@ static cone_status find_blocks(const tiff_reader *reader, const cone_io_image_fi
   if (cone_io_check_image_size((int64_t[]){blocks->width, blocks->height, 1}, NULL) != CONE_OK) {
     return damaged(reader, error);
   }
-  blocks->bytes = (int64_t)blocks->width * blocks->height * cone_pixel_size(file->type);
+  blocks->samples = short_tag(tiff, TIFFTAG_SAMPLESPERPIXEL, 1);
+  const int is_planar =
+      short_tag(tiff, TIFFTAG_PLANARCONFIG, PLANARCONFIG_CONTIG) == PLANARCONFIG_SEPARATE;
+  blocks->planes = is_planar ? blocks->samples : 1;
+  blocks->bytes =
+      (int64_t)blocks->width * blocks->height * blocks->samples * cone_pixel_size(file->type);
   return CONE_OK;
 }
 
@@ -153,7 +180,7 @@ static cone_status locate_pixels(const tiff_reader *reader, cone_io_image_file *
   if (!TIFFIsCODECConfigured(compression)) {
     return cone_error_set(error, CONE_UNSUPPORTED, "compression %d is not supported", compression);
   }
-  int packed = compression == COMPRESSION_NONE && !TIFFIsTiled(tiff) &&
+  int packed = compression == COMPRESSION_NONE && !TIFFIsTiled(tiff) && blocks.samples == 1 &&
                short_tag(tiff, TIFFTAG_FILLORDER, FILLORDER_MSB2LSB) == FILLORDER_MSB2LSB;
   const uint64_t start = TIFFGetStrileOffset(tiff, 0);
   const uint32_t count = TIFFIsTiled(tiff) ? TIFFNumberOfTiles(tiff) : TIFFNumberOfStrips(tiff);
@@ -333,24 +360,31 @@ static cone_status open_tiff(cone_io_image_file *file, cone_error *error) {
 }
 
 /* Decodes the block whose first pixel is (left, top), and copies what `region` has of it. */
-static cone_status read_block(const tiff_reader *reader, const tiff_blocks *blocks, int64_t left,
-                              int64_t top, int64_t pixel_bytes, char *block,
+static cone_status read_block(const tiff_reader *reader, const cone_io_image_file *file,
+                              const tiff_blocks *blocks, int64_t left, int64_t top, char *block,
                               const cone_region *region, char *pixels, cone_error *error) {
   TIFF *tiff = reader->tiff;
-  const tmsize_t decoded =
-      TIFFIsTiled(tiff)
-          ? TIFFReadEncodedTile(tiff, TIFFComputeTile(tiff, left, top, 0, 0), block, blocks->bytes)
-          : TIFFReadEncodedStrip(tiff, TIFFComputeStrip(tiff, top, 0), block, blocks->bytes);
+  const int64_t bytes = cone_pixel_size(file->type), plane_bytes = blocks->bytes / blocks->planes;
+  const int64_t pixel_step = bytes * blocks->samples / blocks->planes;
   const int64_t first = cone_max(left, region->first[0]);
   const int64_t end = cone_min(left + blocks->width, region->first[0] + region->size[0]);
   const int64_t bottom = cone_min(top + blocks->height, region->first[1] + region->size[1]);
-  if (decoded < (bottom - top) * blocks->width * pixel_bytes) {
-    return damaged(reader, error);
+  for (int plane = 0; plane < blocks->planes; ++plane) {
+    char *to = block + plane * plane_bytes;
+    const tmsize_t decoded =
+        TIFFIsTiled(tiff)
+            ? TIFFReadEncodedTile(tiff, TIFFComputeTile(tiff, left, top, 0, plane), to, plane_bytes)
+            : TIFFReadEncodedStrip(tiff, TIFFComputeStrip(tiff, top, plane), to, plane_bytes);
+    if (decoded < (bottom - top) * blocks->width * pixel_step) {
+      return damaged(reader, error);
+    }
   }
   for (int64_t row = cone_max(top, region->first[1]); row < bottom; ++row) {
     const int64_t to = (row - region->first[1]) * region->size[0] + first - region->first[0];
     const int64_t from = (row - top) * blocks->width + first - left;
-    memcpy(pixels + to * pixel_bytes, block + from * pixel_bytes, (end - first) * pixel_bytes);
+    const cone_io_samples samples = {block + from * pixel_step, blocks->samples,
+                                     blocks->planes > 1 ? plane_bytes : bytes, pixel_step};
+    CONE_TRY(cone_io_take_channel(file, &samples, end - first, pixels + to * bytes, error));
   }
   return CONE_OK;
 }
@@ -359,6 +393,9 @@ static cone_status read_blocks(const tiff_reader *reader, const cone_io_image_fi
                                const cone_region *region, void *pixels, cone_error *error) {
   tiff_blocks blocks = {0};
   CONE_TRY(find_blocks(reader, file, &blocks, error));
+  if (is_jpeg_in_colour(reader->tiff)) {
+    (void)TIFFSetField(reader->tiff, TIFFTAG_JPEGCOLORMODE, JPEGCOLORMODE_RGB);
+  }
   char *block = cone_hal_allocate(&file->allocator, blocks.bytes, error);
   cone_status status = block ? CONE_OK : CONE_OUT_OF_MEMORY;
   const int64_t *first = region->first, *size = region->size;
@@ -366,8 +403,7 @@ static cone_status read_blocks(const tiff_reader *reader, const cone_io_image_fi
        top += blocks.height) {
     for (int64_t left = first[0] - first[0] % blocks.width;
          status == CONE_OK && left < first[0] + size[0]; left += blocks.width) {
-      status = read_block(reader, &blocks, left, top, cone_pixel_size(file->type), block, region,
-                          pixels, error);
+      status = read_block(reader, file, &blocks, left, top, block, region, pixels, error);
     }
   }
   cone_hal_release(&file->allocator, block);

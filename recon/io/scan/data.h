@@ -6,6 +6,7 @@
 #include "conebeam/geometry.h"
 #include "conebeam/image.h"
 #include "recon/io/files/file_list.h"
+#include "recon/io/readers/reading.h"
 #include "recon/io/readers/stack.h"
 
 CONE_BEGIN_DECLARATIONS
@@ -32,6 +33,7 @@ typedef struct cone_io_scan {
   int centre_known;   /* zero if the metadata give no offset of the rotation axis */
   cone_io_turntable_settings turntable;
   cone_io_file_list metadata_files; /* inputs besides stack.files */
+  cone_io_reading reading;          /* of its views, flats and darks */
   cone_logger logger;
   int is_inverted;          /* nonzero if its TIFF files store the brightest reading as 0 */
   cone_allocator allocator; /* zero is malloc */

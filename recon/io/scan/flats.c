@@ -66,7 +66,8 @@ cone_status cone_io_average_flats(const cone_io_scan *scan, cone_io_flat_kind ki
 
 cone_status cone_io_open_flats(const cone_io_scan *scan, char *const *paths, int64_t count,
                                cone_io_stack *frames, cone_error *error) {
-  CONE_TRY(cone_io_stack_open((const char *const *)paths, count, &scan->allocator, frames, error));
+  CONE_TRY(cone_io_stack_open_as((const char *const *)paths, count, &scan->reading,
+                                 &scan->allocator, frames, error));
   return scan->is_inverted && frames->white_level > 0 ? cone_io_stack_invert(frames, error)
                                                       : CONE_OK;
 }
@@ -139,8 +140,8 @@ cone_status cone_io_scan_load_flats(cone_io_scan *scan, cone_io_flat_kind kind,
   }
   cone_io_stack frames;
   cone_status status = kind == CONE_IO_DEFECTS
-                           ? cone_io_stack_open((const char *const *)files->paths, files->count,
-                                                &scan->allocator, &frames, error)
+                           ? cone_io_stack_open_as((const char *const *)files->paths, files->count,
+                                                   &scan->reading, &scan->allocator, &frames, error)
                            : cone_io_open_flats(scan, files->paths, files->count, &frames, error);
   if (status == CONE_OK) {
     status = cone_io_scan_set_flats(scan, kind, &frames, error);

@@ -32,6 +32,7 @@ static cone_io_folder_options get_folder_options(const cone_scan *scan) {
       .vectors_path = given->vectors.text,
       .geometry_path = given->geometry.text,
       .pattern = cone_options_pattern(given),
+      .reading = cone_options_reading(given),
       .ignored = given->ignore.text,
       .levels_given = {given->i0.value > 0, given->idark.given},
       .measures_levels = given->i0.given && given->i0.value == 0,
@@ -71,7 +72,8 @@ static cone_status open_listed(cone_scan *scan, const cone_io_file_list *list, c
     CONE_TRY(cone_io_check_not_input(given->output.text, paths, list->count, error));
   }
   cone_io_stack *stack = &scan->data.stack;
-  CONE_TRY(cone_io_stack_open(paths, list->count, &scan->data.allocator, stack, error));
+  CONE_TRY(cone_io_stack_open_as(paths, list->count, &scan->data.reading, &scan->data.allocator,
+                                 stack, error));
   cone_log(&scan->host.logger, CONE_LOG_INFO,
            "projections: %lld views of %lld x %lld %s, from %s%s%s", (long long)stack->view_count,
            (long long)stack->detector.size[0], (long long)stack->detector.size[1],
@@ -93,6 +95,7 @@ static cone_status open_named_geometry(cone_scan *scan, cone_error *error) {
   cone_io_scan *data = &scan->data;
   *data = (cone_io_scan){.format = "RTK",
                          .centre_known = 1,
+                         .reading = cone_options_reading(scan->options),
                          .logger = scan->host.logger,
                          .allocator = scan->host.lent.allocator};
   cone_default_corrections(&data->corrections);
@@ -116,6 +119,7 @@ static cone_status open_live(cone_scan *scan, cone_error *error) {
   const cone_io_live_request request = {.user = scan,
                                         .list = list_views_so_far,
                                         .host = &scan->host,
+                                        .reading = cone_options_reading(scan->options),
                                         .quiet_seconds = scan->options->watch_quiet.value,
                                         .timeout_seconds = scan->options->watch_timeout.value};
   cone_io_scan *data = &scan->data;

@@ -14,6 +14,7 @@
 #include "hal/base.h"
 #include "recon/io/files/files.h"
 #include "recon/io/flats/blocks.h"
+#include "recon/io/readers/image_file.h"
 #include "recon/io/scan/flats.h"
 #include "recon/io/scanners/series.h"
 
@@ -148,9 +149,27 @@ static cone_status keep_own(const search *work, const cone_io_file_list *entries
   return CONE_OK;
 }
 
+/* Flats may be of a secondary format only if it is that of the views. */
+static cone_status list_images(const search *work, const char *folder, int depth,
+                               cone_io_file_list *images, cone_error *error) {
+  CONE_TRY(cone_io_list(folder, CONE_IO_ALL_IMAGES, depth, images, error));
+  const cone_io_image_format *own = cone_io_image_format_of(work->sample);
+  int64_t kept = 0;
+  for (int64_t k = 0; k < images->count; ++k) {
+    char *path = images->paths[k];
+    if (cone_io_is_secondary(path) && cone_io_image_format_of(path) != own) {
+      free(path);
+    } else {
+      images->paths[kept++] = path;
+    }
+  }
+  images->count = kept;
+  return CONE_OK;
+}
+
 static cone_status search_series(const search *work, const char *folder, cone_error *error) {
   cone_io_file_list images = {0}, own = {0};
-  cone_status status = cone_io_list(folder, CONE_IO_IMAGES, 0, &images, error);
+  cone_status status = list_images(work, folder, 0, &images, error);
   if (status == CONE_OK) {
     status = keep_own(work, &images, &own, error);
   }
@@ -165,9 +184,10 @@ static cone_status search_series(const search *work, const char *folder, cone_er
 }
 
 /* A folder of flats may hold only folders, such as "before" and "after". */
-static cone_status list_frames(const char *folder, cone_io_file_list *images, cone_error *error) {
-  CONE_TRY(cone_io_list(folder, CONE_IO_IMAGES, 0, images, error));
-  return images->count > 0 ? CONE_OK : cone_io_list(folder, CONE_IO_IMAGES, 1, images, error);
+static cone_status list_frames(const search *work, const char *folder, cone_io_file_list *images,
+                               cone_error *error) {
+  CONE_TRY(list_images(work, folder, 0, images, error));
+  return images->count > 0 ? CONE_OK : list_images(work, folder, 1, images, error);
 }
 
 static int holds_views(const search *work, const char *folder) {
@@ -191,7 +211,7 @@ static cone_status search_within(const search *work, const cone_io_file_list *su
   for (int64_t k = 0; status == CONE_OK && k < named.count; ++k) {
     cone_io_file_list images = {0};
     if (!holds_views(work, named.paths[k]) &&
-        (status = list_frames(named.paths[k], &images, error)) == CONE_OK) {
+        (status = list_frames(work, named.paths[k], &images, error)) == CONE_OK) {
       status = take_named(work, named.paths[k], images.paths, images.count, error);
     }
     cone_io_file_list_free(&images);
@@ -216,7 +236,7 @@ static cone_status search_beside(const search *work, const char *folder,
     cone_io_file_list images = {0};
     if (cone_io_names_flats(sibling, work->kind, work->sample) && strcmp(sibling, folder) != 0 &&
         cone_io_names_only_flats(sibling, work->sample) &&
-        list_frames(sibling, &images, NULL) == CONE_OK && images.count > 0) {
+        list_frames(work, sibling, &images, NULL) == CONE_OK && images.count > 0) {
       const int is_sure =
           cone_io_has_word(cone_io_span_of(cone_io_base_name(folder)), VIEW_FOLDER_WORDS) ||
           cone_io_only_view_folder(siblings);
@@ -240,7 +260,7 @@ static void look_into_unnamed(const search *work, const cone_io_file_list *folde
     const char *folder = folders->paths[k];
     cone_io_file_list images = {0};
     if (!cone_io_names_no_view(folder, work->sample) && !holds_views(work, folder) &&
-        cone_io_list(folder, CONE_IO_IMAGES, 0, &images, NULL) == CONE_OK && images.count > 0 &&
+        list_images(work, folder, 0, &images, NULL) == CONE_OK && images.count > 0 &&
         compare(work, images.paths, images.count).is_typical) {
       warn_of_unused(work, folder, "its name does not say so");
     }

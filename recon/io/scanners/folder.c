@@ -147,8 +147,9 @@ static cone_status finish(cone_io_description *description, cone_error *error) {
                             description->folder);
     }
     const int64_t count = description->options->growing ? 1 : description->views.count;
-    CONE_TRY(cone_io_stack_open((const char *const *)description->views.paths, count,
-                                &description->scan->allocator, stack, error));
+    CONE_TRY(cone_io_stack_open_as((const char *const *)description->views.paths, count,
+                                   &description->scan->reading, &description->scan->allocator,
+                                   stack, error));
   }
   CONE_TRY(check_size(description, error));
   if (!description->options->are_line_integrals) {
@@ -160,7 +161,8 @@ static cone_status finish(cone_io_description *description, cone_error *error) {
 
 cone_status cone_io_folder_open(const char *path, const cone_io_folder_options *options,
                                 cone_io_scan *scan, cone_error *error) {
-  *scan = (cone_io_scan){.allocator = options->allocator, .logger = options->logger};
+  *scan = (cone_io_scan){
+      .reading = options->reading, .allocator = options->allocator, .logger = options->logger};
   cone_io_description description = {.options = options, .scan = scan, .logger = &options->logger};
   cone_status status = read_description(&description, path, error);
   if (status == CONE_OK) {

@@ -32,8 +32,9 @@ typedef struct cone_io_folder_options {
   const char *vectors_path;
   const char *geometry_path;    /* RTK's XML, for a centred detector with the folder's pitch */
   cone_io_file_pattern pattern; /* its regexp picks the views */
-  const char *ignored;          /* metadata to pass over and not refuse, separated by commas */
-  int open_beam_given;          /* nonzero: the caller sets it, so look for neither flats nor air */
+  cone_io_reading reading;
+  const char *ignored; /* metadata to pass over and not refuse, separated by commas */
+  int open_beam_given; /* nonzero: the caller sets it, so look for neither flats nor air */
   int dark_given;
   int are_line_integrals;
   int levels_given[2]; /* for the flats and the darks: nonzero if a number replaces them */

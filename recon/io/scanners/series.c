@@ -16,6 +16,9 @@
 /* Fewer files than this are no numbered series, but may be stacks of views. */
 enum { SHORTEST_SERIES = 4 };
 
+/* Fewer images of a secondary format than this may well be photographs of the sample. */
+enum { FEWEST_SECONDARY_VIEWS = 16 };
+
 static const char *const VIEW_FOLDERS[] = {"projections", "proj", "projs", "scan0", NULL};
 
 /* Files that follow each other in a sorted list. */
@@ -24,25 +27,33 @@ typedef struct series {
   int rank;
 } series;
 
-static int64_t count_frames(const char *path) {
+static int64_t count_frames(const char *path, const cone_io_reading *reading) {
   cone_io_image_file file;
-  const int64_t frames =
-      cone_io_image_file_open(path, NULL, &file, NULL) == CONE_OK ? file.grid.size[2] : 0;
+  const int64_t frames = cone_io_image_file_open_as(path, reading, NULL, &file, NULL) == CONE_OK
+                             ? file.grid.size[2]
+                             : 0;
   cone_io_image_file_close(&file);
   return frames;
 }
 
 /* Ranks a series by the signs that it holds the views. Each sign outweighs all that follow it. */
-static series rank_series(const cone_io_file_list *images, int64_t first, int64_t planned) {
+static series rank_series(const cone_io_description *description, const cone_io_file_list *images,
+                          int64_t first) {
+  const cone_io_reading *reading = &description->options->reading;
   const char *path = images->paths[first];
   series run = {.first = first, .files = cone_io_series_length(images, first)};
   const int numbered = run.files >= SHORTEST_SERIES;
   run.views = numbered ? run.files : 0;
   for (int64_t k = 0; !numbered && k < run.files; ++k) {
-    run.views += count_frames(images->paths[first + k]);
+    run.views += count_frames(images->paths[first + k], reading);
   }
-  const int signs[] = {run.views >= SHORTEST_SERIES, !cone_io_names_no_view(path, ""),
-                       run.views == planned, numbered,
+  const int is_raw = cone_io_image_format_of(path) == &cone_io_raw_format;
+  const int signs[] = {run.views >= SHORTEST_SERIES,
+                       !cone_io_names_no_view(path, ""),
+                       is_raw == (reading->raw_size[0] > 0),
+                       !cone_io_is_secondary(path),
+                       run.views == description->planned,
+                       numbered,
                        cone_io_span_contains(cone_io_span_of(cone_io_base_name(path)), "proj")};
   for (size_t k = 0; k < sizeof signs / sizeof *signs; ++k) {
     run.rank = 2 * run.rank + signs[k];
@@ -79,14 +90,15 @@ static cone_status take_main_series(cone_io_description *description, cone_io_fi
   series best = {.rank = -1};
   series second = best;
   for (int64_t first = 0; first < images->count;) {
-    const series run = rank_series(images, first, description->planned);
+    const series run = rank_series(description, images, first);
     second = beats(run, best) ? best : beats(run, second) ? run : second;
     best = beats(run, best) ? run : best;
     first += run.files;
   }
   const char *path = images->paths[best.first];
   if (description->options->growing && best.views < SHORTEST_SERIES) {
-    if (cone_io_names_no_view(path, "")) {
+    if (cone_io_names_no_view(path, "") ||
+        (cone_io_is_secondary(path) && description->planned >= SHORTEST_SERIES)) {
       return CONE_OK;
     }
   } else if (second.rank == best.rank && 2 * second.views > best.views &&
@@ -95,6 +107,15 @@ static cone_status take_main_series(cone_io_description *description, cone_io_fi
                           "the views could be the images named like %s or those like %s; pick "
                           "them with `regexp`",
                           cone_io_base_name(path), cone_io_base_name(images->paths[second.first]));
+  }
+  if (best.files < SHORTEST_SERIES && best.views != description->planned &&
+      second.files >= FEWEST_SECONDARY_VIEWS && second.views != best.views &&
+      cone_io_is_secondary(images->paths[second.first])) {
+    cone_warn(description->logger, "files-left-out",
+              "the views are taken from %s, and not from the %lld images named like %s; `regexp` "
+              "picks others",
+              cone_io_base_name(path), (long long)second.files,
+              cone_io_base_name(images->paths[second.first]));
   }
   warn_of_strays(description, images, best);
   for (int64_t k = 0; k < best.files; ++k) {
@@ -122,27 +143,28 @@ static cone_status take_prefixed(cone_io_description *description, const cone_io
   return CONE_OK;
 }
 
-/* Whether the folder has an image that is not named as a flat, a dark or the like. */
-static int may_hold_views(const char *folder) {
+/* 2 if the folder has an image that is not named as a flat, a dark or the like. 1 if all such are
+ * of secondary formats, and are enough for a scan. Otherwise 0. */
+static int rank_folder(const char *folder) {
   cone_io_file_list images = {0};
-  int found = 0;
-  (void)cone_io_list(folder, CONE_IO_IMAGES, 0, &images, NULL);
-  for (int64_t k = 0; !found && k < images.count; ++k) {
-    found = !cone_io_names_no_view(images.paths[k], "");
+  int64_t primary = 0, secondary = 0;
+  (void)cone_io_list(folder, CONE_IO_ALL_IMAGES, 0, &images, NULL);
+  for (int64_t k = 0; !primary && k < images.count; ++k) {
+    *(cone_io_is_secondary(images.paths[k]) ? &secondary : &primary) +=
+        !cone_io_names_no_view(images.paths[k], "");
   }
   cone_io_file_list_free(&images);
-  return found;
+  return primary ? 2 : secondary >= FEWEST_SECONDARY_VIEWS;
 }
 
 const char *cone_io_only_view_folder(const cone_io_file_list *folders) {
   const char *found = NULL;
-  for (int64_t k = 0; k < folders->count; ++k) {
-    if (!cone_io_names_no_view(folders->paths[k], "") && may_hold_views(folders->paths[k])) {
-      if (found) {
-        return NULL;
-      }
-      found = folders->paths[k];
-    }
+  int best = 0;
+  for (int64_t k = 0; k < folders->count && (found || best < 2); ++k) {
+    const char *folder = folders->paths[k];
+    const int rank = cone_io_names_no_view(folder, "") ? 0 : rank_folder(folder);
+    found = rank > best ? folder : rank == best ? NULL : found;
+    best = (int)cone_max(best, rank);
   }
   return found;
 }
@@ -159,11 +181,9 @@ static const char *view_folder(const cone_io_description *description,
       }
     }
   }
-  const char *only =
-      hints->numbered || subfolders->count == 0 || may_hold_views(description->folder)
-          ? NULL
-          : cone_io_only_view_folder(subfolders);
-  return only ? only : description->folder;
+  const int own = hints->numbered || subfolders->count == 0 ? 2 : rank_folder(description->folder);
+  const char *only = own == 2 ? NULL : cone_io_only_view_folder(subfolders);
+  return only && rank_folder(only) > own ? only : description->folder;
 }
 
 static cone_status search(cone_io_description *description, const char *folder, const char *prefix,
@@ -174,7 +194,7 @@ static cone_status search(cone_io_description *description, const char *folder, 
                                error);
   }
   cone_io_file_list images = {0};
-  cone_status status = cone_io_list(folder, CONE_IO_IMAGES, 0, &images, error);
+  cone_status status = cone_io_list(folder, CONE_IO_ALL_IMAGES, 0, &images, error);
   if (status == CONE_OK && prefix) {
     status = take_prefixed(description, &images, prefix, error);
   }
