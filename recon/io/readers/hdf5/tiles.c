@@ -1,6 +1,6 @@
 #define _POSIX_C_SOURCE 200809L
 
-#include "recon/io/readers/hdf5_tiles.h"
+#include "recon/io/readers/hdf5/tiles.h"
 
 #include <pthread.h>
 #include <stdlib.h>

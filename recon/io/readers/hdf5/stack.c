@@ -8,8 +8,8 @@
 
 #include "hal/base.h"
 #include "recon/io/files/files.h"
-#include "recon/io/readers/hdf5_file.h"
-#include "recon/io/readers/hdf5_tiles.h"
+#include "recon/io/readers/hdf5/file.h"
+#include "recon/io/readers/hdf5/tiles.h"
 #include "recon/io/readers/image_file.h"
 
 #ifndef H5_HAVE_THREADSAFE

@@ -1,4 +1,4 @@
-#include "recon/io/readers/hdf5_file.h"
+#include "recon/io/readers/hdf5/file.h"
 
 #include <math.h>
 #include <stdio.h>
