@@ -135,13 +135,6 @@ static cone_status choose_field(cone_acquisition *acquisition, const edges *foun
   return CONE_OK;
 }
 
-static double height_of_levelled_row(const cone_acquisition *acquisition,
-                                     const cone_aligned_view *view, int32_t row) {
-  const cone_pose pose = cone_orbit_pose(acquisition, &view->pose);
-  return cone_height_at_axis(cone_pose_point(&pose, view->level_column, row),
-                             cone_ray(acquisition, &pose, view->level_column, row));
-}
-
 /* The first and last rows, carried to the isocentre, in the views where they reach least far. */
 static void find_ends(cone_acquisition *acquisition) {
   acquisition->bottom = -INFINITY;
@@ -149,12 +142,8 @@ static void find_ends(cone_acquisition *acquisition) {
   for (int64_t k = 0; k < acquisition->view_count; ++k) {
     const cone_aligned_view *view = &acquisition->views[k];
     const double shrink = cone_shrink(acquisition, view);
-    double first = view->source_y + shrink * (view->y[0] - view->source_y);
-    double last = first + shrink * view->y[2] * (acquisition->rows - 1);
-    if (view->level_slope != 0) {
-      first = height_of_levelled_row(acquisition, view, 0);
-      last = height_of_levelled_row(acquisition, view, acquisition->rows - 1);
-    }
+    const double first = view->source_y + shrink * (view->y[0] - view->source_y);
+    const double last = first + shrink * view->y[2] * (acquisition->rows - 1);
     const double tolerance = END_TOLERANCE * shrink * fabs(view->y[2]);
     const double per_radius = acquisition->beam == CONE_BEAM_CONE ? 1 / view->sid : 0;
     if (fmin(first, last) - tolerance > acquisition->bottom) {
