@@ -6,6 +6,7 @@
 
 #include "hal/base.h"
 #include "hal/correct.h"
+#include "hal/cpu/rows.h"
 #include "hal/os/memory.h"
 
 enum { FARTHEST_REPAIR = 64, MOST_FLATS = 4096 };
@@ -278,11 +279,6 @@ cone_status cone_corrector_read(const cone_corrector *corrector, const cone_sour
   hal_view described = {0};
   cone_corrector_describe(corrector, view, 0, &described);
   const hal_frame frame = {&corrector->hal, &raw, &described, 0};
-  for (int32_t j = rows.first; j < rows.first + rows.count; ++j) {
-    for (int32_t i = 0; i < corrector->hal.columns; ++i) {
-      int events = 0;
-      *line_integrals++ = cone_hal_correct(&frame, i, j, &events);
-    }
-  }
+  cone_hal_cpu_correct_rows(&frame, rows, line_integrals);
   return CONE_OK;
 }

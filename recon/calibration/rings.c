@@ -24,7 +24,10 @@
 /* A strong stripe is this many times the usual difference between neighbours. */
 #define STRONG_RATIO 6.0
 
-enum { BAND_ROWS = 32, USUAL_PIXELS = 17 };
+/* In fewer views, one sharp edge that passes a pixel gives it such a variance. */
+enum { LEAST_VIEWS = 48 };
+
+enum { BAND_ROWS = 8, USUAL_PIXELS = 17 };
 
 typedef enum pixel_kind {
   STEADY = 0,
@@ -35,20 +38,15 @@ typedef enum pixel_kind {
 
 static const cone_ring_settings defaults = {.struct_size = sizeof defaults, .window = 9};
 
-/* Welford's running mean and sum of squared deviations. */
-typedef struct moments {
-  float mean, squares;
-} moments;
-
 typedef struct estimate {
   const cone_view_pass *pass;
   const cone_view_batch *batch;
-  double *sums;        /* of all views */
-  moments *prominence; /* of how far a pixel stands out */
-  int64_t reach;       /* of the median, to each side */
-  double axis;         /* its column */
-  double *lines;       /* two rows for each worker */
-  uint8_t *kinds;      /* a row of pixel_kind for each worker */
+  double *sums;           /* of all views */
+  float *means, *squares; /* of how far a pixel stands out */
+  int64_t reach;          /* of the median, to each side */
+  double axis;            /* its column */
+  double *lines;          /* two rows for each worker */
+  uint8_t *kinds;         /* a row of pixel_kind for each worker */
   float *rings;
   uint8_t *erratic;
 } estimate;
@@ -68,25 +66,37 @@ static int64_t reach_at(const estimate *e, int64_t column) {
 /* How far a pixel lies outside the range of the two that are `reach` away. An edge gives 0. */
 static float prominence_of(const float *pixel, int64_t reach) {
   const float left = pixel[-reach], right = pixel[reach];
-  const float low = left < right ? left : right, high = left < right ? right : left;
-  return *pixel - (*pixel < low ? low : *pixel > high ? high : *pixel);
+  const float low = left < right ? left : right, high = left > right ? left : right;
+  const float raised = *pixel > low ? *pixel : low;
+  return *pixel - (raised < high ? raised : high);
 }
 
+/* Adds `count` pixels of one view, which all have the same reach. `share` is one over the number of
+ * views so far. Welford's method keeps the means and the sums of squared deviations. */
+static void add_pixels(const float *restrict pixels, int64_t count, int64_t reach, float share,
+                       float *restrict means, float *restrict squares, double *restrict sums) {
+  for (int64_t k = 0; k < count; ++k) {
+    const float value = prominence_of(pixels + k, reach);
+    const float deviation = value - means[k];
+    means[k] += share * deviation;
+    squares[k] += deviation * (value - means[k]);
+    sums[k] += pixels[k];
+  }
+}
+
+/* A row's sums stay in the cache while the views of the batch are added to them. */
 static void add_band(void *user, int64_t band, int32_t worker) {
   (void)worker;
   const estimate *e = user;
   const int64_t columns = e->pass->columns, rows = e->pass->rows;
-  for (int64_t view = 0; view < e->batch->count; ++view) {
-    const float share = 1 / (float)(e->batch->first + view + 1);
-    for (int64_t row = band * BAND_ROWS; row < cone_min((band + 1) * BAND_ROWS, rows); ++row) {
-      const float *pixels = e->batch->pixels + (view * rows + row) * columns;
-      for (int64_t column = 0; column < columns; ++column) {
-        moments *m = &e->prominence[row * columns + column];
-        const float value = prominence_of(pixels + column, reach_at(e, column));
-        const float deviation = value - m->mean;
-        m->mean += share * deviation;
-        m->squares += deviation * (value - m->mean);
-        e->sums[row * columns + column] += pixels[column];
+  for (int64_t row = band * BAND_ROWS; row < cone_min((band + 1) * BAND_ROWS, rows); ++row) {
+    for (int64_t view = 0; view < e->batch->count; ++view) {
+      const float share = 1 / (float)(e->batch->first + view + 1);
+      for (int64_t column = 0, count; column < columns; column += count) {
+        const int64_t reach = reach_at(e, column), at = row * columns + column;
+        count = reach == e->reach ? columns - 2 * reach : 1;
+        add_pixels(e->batch->pixels + view * rows * columns + at, count, reach, share,
+                   e->means + at, e->squares + at, e->sums + at);
       }
     }
   }
@@ -139,7 +149,8 @@ static pixel_kind classify(const estimate *e, const double *variances, int64_t c
   const int64_t mirror = llround(2 * e->axis) - column;
   const int is_mirrored =
       largest(variances, columns, mirror - near, mirror + near) > NEARBY_SHARE * own;
-  return e->erratic && !is_mirrored ? ERRATIC : SPARED;
+  const int has_views = cone_geometry_view_count(e->pass->setup.geometry) >= LEAST_VIEWS;
+  return e->erratic && !is_mirrored && has_views ? ERRATIC : SPARED;
 }
 
 /* Replaces each run of pixels that are not steady by the line between its neighbours. */
@@ -172,7 +183,7 @@ static void map_row(void *user, int64_t row, int32_t worker) {
   double *variances = e->lines + 2 * columns * worker, *bridged = variances + columns;
   uint8_t *kinds = e->kinds + columns * worker;
   for (int64_t column = 0; column < columns; ++column) {
-    variances[column] = e->prominence[row * columns + column].squares / views;
+    variances[column] = e->squares[row * columns + column] / views;
     bridged[column] = sums[column];
   }
   for (int64_t column = 0; column < columns; ++column) {
@@ -208,7 +219,8 @@ static cone_status make_map(cone_view_pass *pass, const cone_ring_settings *sett
       .rings = rings,
       .erratic = settings->erratic};
   if (!(e.sums = cone_view_pass_allocate(pass, pixels, sizeof *e.sums, error)) ||
-      !(e.prominence = cone_view_pass_allocate(pass, pixels, sizeof *e.prominence, error)) ||
+      !(e.means = cone_view_pass_allocate(pass, pixels, sizeof *e.means, error)) ||
+      !(e.squares = cone_view_pass_allocate(pass, pixels, sizeof *e.squares, error)) ||
       !(e.lines = cone_view_pass_allocate(pass, 2 * lines, sizeof *e.lines, error)) ||
       !(e.kinds = cone_view_pass_allocate(pass, lines, sizeof *e.kinds, error))) {
     return CONE_OUT_OF_MEMORY;

@@ -7,7 +7,7 @@
 #include "hal/base.h"
 
 /* Readings are sampled in runs, so that a large view costs no more than a small one. */
-enum { RUN_LENGTH = 256, MOST_RUNS = 256 };
+enum { RUN_LENGTH = 256, MOST_RUNS = 64 };
 
 /* Rounding to whole counts bends a smooth signal by up to this much. */
 #define ROUNDING_BEND 2
@@ -19,7 +19,7 @@ enum { RUN_LENGTH = 256, MOST_RUNS = 256 };
 /* A box is never empty. Of a tall one, this many rows are enough. */
 static float box_mean(const float *pixels, int64_t columns, int64_t left, int64_t right,
                       int64_t top, int64_t bottom) {
-  enum { MOST_ROWS = 32 };
+  enum { MOST_ROWS = 16 };
 
   right = cone_max(right, left + 1);
   bottom = cone_max(bottom, top + 1);

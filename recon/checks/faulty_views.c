@@ -6,6 +6,7 @@
 #include <math.h>
 
 #include "hal/base.h"
+#include "recon/base/vector.h"
 #include "recon/checks/content.h"
 
 #define OPAQUE 2.0         /* a line integral above the usual peak that leaves no signal */
@@ -16,6 +17,8 @@
 #define MASS_DEVIATIONS 9  /* and in median deviations */
 #define VOID_SHARE 0.02    /* more than usual of a view that is 0 shows an unwritten part */
 #define LARGE_VOID 0.2     /* and this much does so by itself */
+#define LEAST_TURN 1e-6    /* radians; less is a second exposure at one angle */
+#define WIDEST_TURN 0.2    /* beyond this, views are too unlike for their steps to be compared */
 #define STALLED_STEP 0.4   /* of the steps at both ends of a stall */
 
 static double contrast(const cone_digest *view) {
@@ -24,7 +27,8 @@ static double contrast(const cone_digest *view) {
 
 int cone_view_is_useless(const cone_digest *view, const cone_digest *typical) {
   return contrast(view) < LOST_CONTRAST * contrast(typical) ||
-         view->mean > typical->peak + SURE_CHANGE;
+         view->mean > typical->peak + SURE_CHANGE ||
+         (view->peak > 2 * typical->peak + SURE_CHANGE && view->mean > 1.5 * typical->mean);
 }
 
 static void mark(const cone_content *content, int64_t place, int fault) {
@@ -150,15 +154,14 @@ static void find_jumps(const cone_content *content, const usual *norm) {
   }
 }
 
-static int has_moved(const cone_content *content, int64_t place) {
-  double before[12], after[12];
-  cone_geometry_get_matrix(content->geometry, content->views[place - 1], NULL, before, NULL);
-  cone_geometry_get_matrix(content->geometry, content->views[place], NULL, after, NULL);
-  int differs = 0;
-  for (int k = 0; k < 12; ++k) {
-    differs |= fabs(after[k] - before[k]) > 1e-6 * (1 + fabs(before[k]));
-  }
-  return differs;
+/* How far the geometry turns from the view before, as the chord between two unit vectors. */
+static double turn(const cone_content *content, int64_t place) {
+  const cone_detector pixel = cone_detector_centred(1, 1, 1, 1);
+  cone_view_vectors before = {0}, after = {0};
+  cone_geometry_get_vectors(content->geometry, content->views[place - 1], &pixel, &before, NULL);
+  cone_geometry_get_vectors(content->geometry, content->views[place], &pixel, &after, NULL);
+  return cone_length(cone_minus(cone_unit(cone_vector_load(after.source)),
+                                cone_unit(cone_vector_load(before.source))));
 }
 
 static int are_copies(const cone_content *content, int64_t one, int64_t other) {
@@ -179,7 +182,7 @@ static void find_copies(const cone_content *content) {
   for (int64_t place = 1; place < content->count && 4 * copies < 3 * content->count; ++place) {
     const int is_mirror =
         are_copies(content, place - 2, place + 1) && !are_copies(content, place, place + 1);
-    if (are_copies(content, place - 1, place) && !is_mirror && has_moved(content, place)) {
+    if (are_copies(content, place - 1, place) && !is_mirror && turn(content, place) > LEAST_TURN) {
       mark(content, place, CONE_VIEW_REPEATED);
     }
   }
@@ -211,7 +214,8 @@ static void find_stalls(const cone_content *content) {
     double most = 0;
     int64_t end = first;
     for (; end < content->count && step_size(content, end) < STALLED_STEP * before &&
-           has_moved(content, end);
+           turn(content, end) > 0.8 * turn(content, first - 1) + LEAST_TURN &&
+           turn(content, end) < WIDEST_TURN;
          ++end) {
       most = fmax(most, step_size(content, end));
     }

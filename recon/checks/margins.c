@@ -17,7 +17,7 @@
 #define FLICKER_SHARE 0.02 /* by which it may vary unremarked, as a root mean square */
 #define HARMFUL_SHARE 0.1  /* and without a warning, since the changes mostly cancel */
 #define OVERHANG_SHARE 0.1 /* of the object, at the end of a row in all views */
-#define SWING_SHARE 0.25   /* or in some; foam that holds a sample stays below this */
+#define SWING_SHARE 0.3    /* or in some; foam that holds a sample stays below this */
 #define RISE_SHARE 0.02    /* inwards from there */
 #define STEADY_SHARE 0.04  /* by which one place in the air may vary, besides the noise */
 #define SLOPE_SHARE 0.003  /* between the two outer bands of air */

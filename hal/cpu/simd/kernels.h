@@ -27,6 +27,9 @@ static inline int64_t cone_hal_cpu_row_pitch(int32_t columns) {
 typedef struct cpu_kernels {
   int32_t lanes;
 
+  /* cone_hal_correct for row j, if no outliers are to be removed. */
+  void (*correct_row)(const hal_frame *frame, int32_t j, float *row);
+
   /* Step 1 of the filter stage for row j, into exactly the raw columns of `row`. `redundancy` is
    * the view's own, or NULL. Adds to `counts`. */
   void (*weight_row)(const hal_frame *frame, int32_t j, const float *redundancy, float *scratch,

@@ -14,6 +14,7 @@
 #include "hal/cpu/simd/rows_template.h"
 
 static const cpu_kernels kernels = {.lanes = LANES,
+                                    .correct_row = correct_row,
                                     .weight_row = weight_row,
                                     .smooth_row = smooth_row,
                                     .convolve_rows = convolve_rows,

@@ -96,21 +96,27 @@ static TARGET __attribute__((noinline)) floats redo_lanes(const hal_frame *frame
   return values;
 }
 
+/* As cone_hal_finite, from (i, j) on. */
+INLINE floats finite_values(const hal_frame *frame, int32_t i, int32_t j, hal_counts *counts) {
+  const hal_corrections *c = frame->corrections;
+  const int32_t count = c->columns - i;
+  const int64_t pixel = (int64_t)j * c->columns + i;
+  floats values = load_readings(frame, i, j, count);
+  ints unusual = unusable(values);
+  if (c->logarithm) {
+    values = line_integrals(frame, pixel, count, values, &unusual);
+  }
+  if (c->repairs) {
+    unusual |= defective(c->repairs + pixel, count);
+  }
+  return any(unusual) ? redo_lanes(frame, i, j, values, unusual, counts) : values;
+}
+
 /* cone_hal_finite for a row, with its first and last pixels repeated beyond its ends. */
 static TARGET void finite_row(const hal_frame *frame, int32_t j, float *row, hal_counts *counts) {
   const hal_corrections *c = frame->corrections;
   for (int32_t i = 0; i < c->columns; i += LANES) {
-    const int32_t count = c->columns - i;
-    const int64_t pixel = (int64_t)j * c->columns + i;
-    floats values = load_readings(frame, i, j, count);
-    ints unusual = unusable(values);
-    if (c->logarithm) {
-      values = line_integrals(frame, pixel, count, values, &unusual);
-    }
-    if (c->repairs) {
-      unusual |= defective(c->repairs + pixel, count);
-    }
-    store(row + i, any(unusual) ? redo_lanes(frame, i, j, values, unusual, counts) : values);
+    store(row + i, finite_values(frame, i, j, counts));
   }
   row[-1] = row[0];
   row[c->columns] = row[c->columns - 1];
@@ -153,6 +159,19 @@ INLINE floats harden(const hal_frame *frame, int32_t i, int32_t j, floats values
         failed[lane] && cone_hal_usable(cone_hal_repaired(frame, i + lane, j, &(int){0}));
   }
   return choose(failed, splat(0), sum);
+}
+
+static TARGET void correct_row(const hal_frame *frame, int32_t j, float *row) {
+  const hal_corrections *c = frame->corrections;
+  hal_counts ignored = {0, 0};
+  for (int32_t i = 0; i < c->columns; i += LANES) {
+    floats values = finite_values(frame, i, j, &ignored);
+    if (c->rings) {
+      values -= load_some(c->rings + (int64_t)j * c->columns + i, c->columns - i);
+    }
+    store_some(row + i, c->columns - i,
+               c->polynomial_terms ? harden(frame, i, j, values, &ignored) : values);
+  }
 }
 
 /* As cone_hal_view_weight. */
