@@ -150,6 +150,7 @@ cone_status cone_job_prepare(cone_job *job, cone_error *error) {
   cone_io_host *host = job->host;
   CONE_TRY(
       cone_io_agree(host, cone_io_is_first(host) ? check_outputs(job, error) : CONE_OK, error));
+  cone_scan_start_devices(job->scan);
   CONE_TRY(cone_scan_prepare(job->scan, error));
   job->output.grid = job->scan->grid;
   job->load_seconds = cone_hal_now() - job->start_time;

@@ -68,10 +68,12 @@ static cone_status take_over(cone_journal *journal, const cone_fingerprint *olde
   if (json_unpack(file, "{s:s, s:s, s:s}", "job", &job, "boot", &boot, "slices", &slices) != 0) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT, "%s is damaged", journal->path);
   }
-  if ((strcmp(job, journal->job.text) != 0 && strcmp(job, older->text) != 0) ||
-      (int64_t)strlen(slices) != journal->slice_count) {
+  if (strcmp(job, journal->job.text) != 0 && strcmp(job, older->text) != 0) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT,
                           "the inputs or the settings are not those of the unfinished run");
+  }
+  if ((int64_t)strlen(slices) != journal->slice_count) {
+    return CONE_OK; /* a later release gives this job another grid */
   }
   const int is_same_boot = boot[0] && strcmp(boot, journal->boot) == 0;
   for (int64_t slice = 0; slice < journal->slice_count; slice++) {

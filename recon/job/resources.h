@@ -4,8 +4,6 @@
 
 #include "recon/io/scan/scan.h"
 
-#define CONE_MAX_WORKERS CONE_MAX_SETTING_VALUES
-
 typedef struct cone_resources {
   int worker_count;
   cone_fdk_settings settings[CONE_MAX_WORKERS];

@@ -131,6 +131,7 @@ static cone_status make_volume(cone_job *job, cone_error *error) {
     if (gpu_failed) {
       hardware = CONE_HARDWARE_CPU;
       cone_open_devices_close(job->workers.devices);
+      cone_open_devices_close(cone_scan_wait_for_devices(job->scan));
     }
   }
 }
@@ -205,16 +206,16 @@ static void close_writer(cone_job *job, cone_status status, cone_error *error) {
 }
 
 static cone_status run_once(cone_job *job, cone_error *error) {
-  cone_open_devices devices = {0};
+  cone_open_devices *devices = cone_scan_wait_for_devices(job->scan);
   job->workers = (cone_workers){.scan = job->scan,
-                                .devices = job->batch_devices ? job->batch_devices : &devices};
+                                .devices = job->batch_devices ? job->batch_devices : devices};
   job->worker_reports = json_array();
   const cone_status status = reconstruct(job, error);
   close_writer(job, status, error);
   cone_shared_preview_destroy(job->preview);
   cone_journal_destroy(job->journal);
   json_decref(job->worker_reports);
-  cone_open_devices_close(&devices);
+  cone_open_devices_close(devices);
   job->preview = NULL;
   job->journal = NULL;
   job->has_destination = 0;

@@ -3,7 +3,7 @@
 #define RECON_JOB_WORKERS_H
 
 #include "conebeam/fdk.h"
-#include "recon/job/open_devices.h"
+#include "recon/io/host/open_devices.h"
 #include "recon/job/resources.h"
 #include "recon/job/shared_preview.h"
 

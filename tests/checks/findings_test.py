@@ -2,6 +2,7 @@
 
 import json
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -178,3 +179,35 @@ def test_printed_json_cannot_act_on_a_terminal(scene, tmp_path):
     printed = conebeam("info", folder, scene.flags(tmp_path), "--json").stdout
     assert all(character == "\n" or " " <= character <= "~" for character in printed)
     assert json.loads(printed)["projections"]["first_file"] == str(folder / "views.tif")
+
+
+def test_views_that_are_decoded_are_read_once_if_they_fit(scene, tmp_path):
+    """The volume is the same either way. /proc counts the bytes that a finished child has read."""
+    scene.write(tmp_path / "scan")
+    for number, view in enumerate(tifffile.imread(tmp_path / "scan" / "views.tif")):
+        large = np.kron(view, np.ones((4, 4), np.uint16))
+        tifffile.imwrite(tmp_path / "scan" / f"view_{number:03d}.tif", large)
+    for name in ("views.tif", "flat.tif", "dark.tif"):
+        (tmp_path / "scan" / name).unlink()
+    size = sum(path.stat().st_size for path in (tmp_path / "scan").iterdir())
+    scene.stated |= {"pixel": 0.5, "bin": 4, "i0": 31000, "slab-slices": 2, "rings": ""}
+    volumes, passes = [], []
+    for memory in ("1G", "200M"):
+        before = bytes_read()
+        conebeam(
+            "fdk",
+            tmp_path / "scan",
+            scene.flags(tmp_path),
+            "--memory",
+            memory,
+            "-o",
+            tmp_path / "v.mha",
+        )
+        passes.append((bytes_read() - before) / size)
+        volumes.append(read_mha(tmp_path / "v.mha"))
+    assert np.array_equal(*volumes)
+    assert passes[0] < passes[1] - 2
+
+
+def bytes_read():
+    return int(Path("/proc/self/io").read_text().split()[1])

@@ -40,7 +40,8 @@ int64_t cone_io_scan_bytes(const cone_io_scan *scan) {
   const int64_t images = (corrections->flats ? corrections->flat_count : 0) +
                          (corrections->dark != NULL) + (corrections->rings != NULL);
   const int64_t pixel_bytes = images * (int64_t)sizeof(float) + (corrections->defects != NULL);
-  return pixel_bytes * scan->stack.detector.size[0] * scan->stack.detector.size[1];
+  return pixel_bytes * scan->stack.detector.size[0] * scan->stack.detector.size[1] +
+         scan->cache_bytes;
 }
 
 void cone_io_scan_drop_flats(cone_io_scan *scan) {

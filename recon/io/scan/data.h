@@ -36,6 +36,7 @@ typedef struct cone_io_scan {
   cone_io_reading reading;          /* of its views, flats and darks */
   cone_logger logger;
   int is_inverted;          /* nonzero if its TIFF files store the brightest reading as 0 */
+  int64_t cache_bytes;      /* that the stack keeps of its views, at most */
   cone_allocator allocator; /* zero is malloc */
 } cone_io_scan;
 

@@ -1,9 +1,9 @@
 /* The files that a scan reads. Nothing that is written may replace them, and they may not change.
  */
 #include <stdlib.h>
-#include <string.h>
 
 #include "hal/base.h"
+#include "recon/io/files/file_order.h"
 #include "recon/io/files/files.h"
 #include "recon/io/scan/scan.h"
 
@@ -55,17 +55,6 @@ cone_status cone_scan_check_output(const cone_scan *scan, const char *path, cone
   return cone_io_check_writable(path, error);
 }
 
-static int differ_in_digits_alone(const char *one, const char *other) {
-  static const char digits[] = "0123456789";
-  for (;; ++one, ++other) {
-    one += strspn(one, digits);
-    other += strspn(other, digits);
-    if (*one != *other || !*one) {
-      return *one == *other;
-    }
-  }
-}
-
 /* How many files are named like the last view. It grows while a scanner is at work. A pattern may
  * choose among such files, and then says for itself which are the views. */
 static int64_t count_series(const cone_scan *scan) {
@@ -80,7 +69,7 @@ static int64_t count_series(const cone_scan *scan) {
   int64_t count = 0;
   (void)cone_io_list(folder, CONE_IO_FILES, 0, &files, NULL);
   for (int64_t index = 0; index < files.count; index++) {
-    count += differ_in_digits_alone(cone_io_base_name(files.paths[index]), cone_io_base_name(last));
+    count += cone_io_same_series(cone_io_base_name(files.paths[index]), cone_io_base_name(last));
   }
   cone_io_file_list_free(&files);
   return count;

@@ -25,6 +25,7 @@ static cone_status take_steps(cone_scan *scan, int is_preparing, cone_error *err
     CONE_TRY(cone_scan_bin(scan, error));
     CONE_TRY(cone_scan_check_view_count(scan, error));
     CONE_TRY(cone_scan_skip_views(scan, error));
+    CONE_TRY(cone_scan_cache_views(scan, error));
     CONE_TRY(cone_scan_stamp_inputs(scan, error));
     return cone_scan_cover_field(scan, error);
   }

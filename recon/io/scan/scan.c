@@ -39,6 +39,13 @@ static cone_status open_scan(cone_scan *scan, const char *path, const cone_optio
   if (scan->options->memory.given && !scan->host.lent.allocator.allocate) {
     scan->host.lent.allocator = cone_io_mapped_allocator();
   }
+  /* An output that names a volume shows that a job will follow. */
+  const cone_grid voxel = cone_grid_centred(1, 1, 1, 1);
+  const cone_io_output output = cone_options_output(scan->options, &voxel);
+  cone_io_output_plan plan;
+  if (output.path && cone_io_output_get_plan(&output, &plan, NULL) == CONE_OK) {
+    cone_scan_start_devices(scan);
+  }
   return cone_scan_start(scan, error);
 }
 
@@ -73,6 +80,7 @@ void cone_scan_drop(cone_scan *scan) {
 
 void cone_scan_close(cone_scan *scan) {
   if (scan) {
+    cone_open_devices_close(cone_scan_wait_for_devices(scan));
     cone_scan_drop(scan);
     cone_options_destroy(scan->options);
     cone_io_host_close(&scan->host);

@@ -3,18 +3,28 @@
 #define RECON_IO_SCAN_SCAN_H
 
 #include "conebeam/io/scan.h"
+#include "hal/os/pool.h"
 #include "recon/calibration/view_observer.h"
 #include "recon/calibration/view_pass.h"
 #include "recon/io/host/host.h"
+#include "recon/io/host/open_devices.h"
 #include "recon/io/live/arrivals.h"
 #include "recon/io/live/live_scan.h"
 #include "recon/io/options/options.h"
 #include "recon/io/scan/data.h"
 
+/* The devices that are being opened for a job. */
+typedef struct cone_early_start {
+  hal_pool *thread;   /* while it may be at work */
+  cone_setting named; /* the indices of `device` */
+  cone_open_devices devices;
+} cone_early_start;
+
 struct cone_scan {
   cone_io_host host;
   char *folder; /* or NULL if the settings name the files */
   cone_options *options;
+  cone_early_start early_start;
 
   /* From opening */
   cone_io_scan data;
@@ -40,7 +50,12 @@ struct cone_scan {
 
 typedef cone_status cone_scan_step(cone_scan *scan, cone_error *error);
 
+/* early_start.c. The caller of the second closes the devices when it has no more use for them. */
+void cone_scan_start_devices(cone_scan *scan);
+cone_open_devices *cone_scan_wait_for_devices(cone_scan *scan);
+
 /* views.c */
+cone_scan_step cone_scan_cache_views;
 cone_scan_step cone_scan_open_views;
 cone_scan_step cone_scan_check_view_count;
 

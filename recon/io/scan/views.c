@@ -2,12 +2,14 @@
  */
 #include "conebeam/io/files.h"
 #include "hal/base.h"
+#include "hal/os/system.h"
 #include "recon/base/log.h"
 #include "recon/io/files/files.h"
 #include "recon/io/flats/polarity.h"
 #include "recon/io/readers/file_stack.h"
 #include "recon/io/scan/scan.h"
 #include "recon/io/scanners/folder.h"
+#include "recon/io/wrappers/view_cache.h"
 
 static cone_io_optional optional(const cone_setting *setting) {
   return (cone_io_optional){setting->value, setting->given};
@@ -139,6 +141,26 @@ cone_status cone_scan_open_views(cone_scan *scan, cone_error *error) {
   return scan->options->watch.given ? open_live(scan, error)
          : scan->folder             ? open_folder(scan, error)
                                     : open_named_views(scan, error);
+}
+
+/* Views that are decoded or reworked as they are read are kept, if that leaves enough of the
+ * budget. The system's own cache serves plain files as fast, and costs no first touch of memory. */
+cone_status cone_scan_cache_views(cone_scan *scan, cone_error *error) {
+  enum { LEAST_LEFT = 256 << 20 };
+
+  const cone_options *given = scan->options;
+  cone_io_stack *stack = &scan->data.stack;
+  const int is_costly =
+      stack->whole_views || given->bin.value > 1 || given->binning.given || given->radius.given;
+  const int64_t bytes = cone_io_view_cache_bytes(stack);
+  const int64_t budget = given->memory.given
+                             ? (int64_t)given->memory.value
+                             : cone_hal_free_memory() / 2 / scan->host.ranks.node_count;
+  if (!is_costly || scan->live || bytes > cone_min(budget / 2, budget - LEAST_LEFT)) {
+    return CONE_OK;
+  }
+  scan->data.cache_bytes = bytes;
+  return cone_io_stack_cache(stack, error);
 }
 
 cone_status cone_scan_check_view_count(cone_scan *scan, cone_error *error) {

@@ -1,4 +1,4 @@
-#include "recon/job/open_devices.h"
+#include "recon/io/host/open_devices.h"
 
 #include "hal/base.h"
 

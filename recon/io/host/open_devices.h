@@ -1,10 +1,12 @@
 /* Devices that stay open from one filter to the next, since opening one takes a good part of a
  * second. One thread at a time may use a set. */
-#ifndef RECON_JOB_OPEN_DEVICES_H
-#define RECON_JOB_OPEN_DEVICES_H
+#ifndef RECON_IO_HOST_OPEN_DEVICES_H
+#define RECON_IO_HOST_OPEN_DEVICES_H
 
 #include "conebeam/fdk.h"
-#include "recon/job/resources.h"
+#include "recon/io/options/options.h"
+
+#define CONE_MAX_WORKERS CONE_MAX_SETTING_VALUES
 
 /* A zeroed set is empty. */
 typedef struct cone_open_devices {
