@@ -18,6 +18,7 @@
 #include "conebeam/export.h"
 #include "conebeam/host.h"
 #include "conebeam/status.h"
+#include "hal/hierarchy.h"
 #include "hal/work.h"
 
 CONE_BEGIN_DECLARATIONS
@@ -26,6 +27,7 @@ typedef struct hal_backend hal_backend;
 typedef struct hal_fence hal_fence; /* a point in a queue */
 typedef struct hal_filter hal_filter;
 typedef struct hal_backprojector hal_backprojector;
+typedef struct hal_hierarchical hal_hierarchical;
 
 typedef struct hal_options {
   int32_t index;            /* of a CUDA device, or CONE_DEVICE_AUTO for the best one that works */
@@ -88,6 +90,22 @@ typedef struct hal_backproject_stage {
                       const hal_slab *slab, cone_error *error);
 } hal_backproject_stage;
 
+/* Backprojects by the method of hierarchy.h. `advise` and `needs` are pure host functions. */
+typedef struct hal_hierarchical_stage {
+  /* Fails with CONE_UNSUPPORTED if a forced kernel or the precision is not to be had. */
+  cone_status (*advise)(const hal_device *device, const hal_hierarchical_setup *setup,
+                        hal_advice *advice, cone_error *error);
+  hal_needs (*needs)(const hal_device *device, const hal_hierarchical_setup *setup);
+  cone_status (*create)(hal_device *device, const hal_hierarchical_setup *setup,
+                        hal_hierarchical **stage, cone_error *error);
+  void (*destroy)(hal_hierarchical *stage); /* accepts NULL */
+  /* Takes a batch, which is in the device's memory. */
+  cone_status (*rectify)(hal_hierarchical *stage, const hal_filtered_batch *batch,
+                         cone_error *error);
+  /* Adds the batch that it holds to the slab. A batch may be added to several slabs in turn. */
+  cone_status (*run)(hal_hierarchical *stage, const hal_slab *slab, cone_error *error);
+} hal_hierarchical_stage;
+
 /* Lists a back end's devices without opening one, as the functions of conebeam/device.h do. */
 typedef struct hal_device_list {
   cone_status (*count)(int32_t *count, cone_error *error);
@@ -135,6 +153,7 @@ struct hal_backend {
 
   const hal_filter_stage *filter;
   const hal_backproject_stage *backproject;
+  const hal_hierarchical_stage *hierarchical;
 };
 
 extern const hal_backend cone_hal_cpu;

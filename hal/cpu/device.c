@@ -133,4 +133,5 @@ const hal_backend cone_hal_cpu = {
     .drain = drain,
     .filter = &cone_hal_cpu_filter,
     .backproject = &cone_hal_cpu_backproject,
+    .hierarchical = &cone_hal_cpu_hierarchical,
 };

@@ -43,6 +43,10 @@ typedef struct cone_fdk_report {
   double backprojection_seconds;
   double write_seconds;
   double total_seconds;
+
+  /* Since 0.2.0 */
+  cone_method method; /* never auto */
+  int32_t block_side; /* of the hierarchical method, in voxels; else 0 */
 } cone_fdk_report;
 
 #endif

@@ -39,6 +39,18 @@ typedef enum cone_window {
   CONE_WINDOW_HANN = 4
 } cone_window;
 
+/* How a volume is made. Later releases may add methods, with the next numbers. */
+typedef enum cone_method {
+  CONE_METHOD_DIRECT = 0, /* FDK, with every view added to every voxel */
+  /* Hierarchical where its conditions hold and it is faster, else direct. The choice follows from
+   * the geometry, the grid and the settings, and not from the machine. */
+  CONE_METHOD_AUTO = 1,
+  /* FDK through a few coarse views for each block of voxels: as sharp, and faster for large jobs,
+   * but with other noise. docs/hierarchical.md has its conditions; outside them, cone_fdk_create
+   * fails with CONE_UNSUPPORTED. */
+  CONE_METHOD_HIERARCHICAL = 2
+} cone_method;
+
 typedef struct cone_fdk_settings {
   size_t struct_size; /* set by cone_fdk_default_settings */
 
@@ -82,7 +94,7 @@ typedef struct cone_fdk_settings {
   /* Nonzero: weight the views as RTK does, also where that gives wrong values; docs/geometry.md
    * lists the differences. Default 0. */
   int32_t rtk_weights;
-  int32_t reserved; /* 0 */
+  cone_method method; /* default direct */
   /* Default NULL. The filter does not copy it, so it must outlive the filter. */
   cone_cache *cache;
 } cone_fdk_settings;

@@ -191,6 +191,10 @@ static cone_status set_up(cone_fdk *fdk, int allocate, cone_error *error) {
                                   .short_scan = problem->acquisition.short_scan,
                                   .displaced_detector = problem->acquisition.wide_side != 0,
                                   .slab_axis = problem->volume.axes[2]};
+  if (problem->hierarchy) {
+    fdk->report.method = CONE_METHOD_HIERARCHICAL;
+    fdk->report.block_side = problem->hierarchy->hal.side;
+  }
   if (allocate && problem->settings.streaming) {
     fdk->has_frame =
         cone_hal_allocate(&fdk->allocator, (size_t)problem->acquisition.view_count, error);

@@ -6,6 +6,7 @@
 #include "hal/correct.h"
 #include "hal/os/memory.h"
 #include "recon/base/image.h"
+#include "recon/base/log.h"
 #include "recon/geometry/redundancy.h"
 #include "recon/geometry/weights.h"
 
@@ -70,14 +71,18 @@ static void describe_rows(cone_problem *problem) {
   problem->pivots[1] = problem->columns - 1 - mirrored;
 }
 
+static void to_voxel(const cone_grid *grid, cone_vector point, double voxel[3]) {
+  const cone_basis dual = cone_dual(
+      &(cone_basis){cone_grid_step(grid, 0), cone_grid_step(grid, 1), cone_grid_step(grid, 2)});
+  cone_vector_store(cone_into(&dual, cone_minus(point, cone_vector_load(grid->origin))), voxel);
+}
+
 static cone_status refuse_source_inside(const cone_problem *problem, const cone_aligned_view *view,
                                         int64_t index, cone_error *error) {
   const cone_grid *grid = &problem->grid;
-  const cone_basis dual = cone_dual(
-      &(cone_basis){cone_grid_step(grid, 0), cone_grid_step(grid, 1), cone_grid_step(grid, 2)});
   const cone_vector source = view->pose.source;
   double voxel[3];
-  cone_vector_store(cone_into(&dual, cone_minus(source, cone_vector_load(grid->origin))), voxel);
+  to_voxel(grid, source, voxel);
   int inside = problem->acquisition.beam == CONE_BEAM_CONE;
   for (int axis = 0; axis < 3; ++axis) {
     inside &= voxel[axis] >= -0.5 && voxel[axis] <= (double)grid->size[axis] - 0.5;
@@ -126,6 +131,50 @@ static cone_status describe_view(const cone_problem *problem, const cone_aligned
   return CONE_OK;
 }
 
+static cone_status open_hierarchy(cone_problem *problem, cone_error *error) {
+  if (problem->settings.streaming) {
+    return cone_error_set(error, CONE_UNSUPPORTED, "it takes no pushed frames");
+  }
+  cone_direct_job job = {.views = problem->views,
+                         .view_count = (int32_t)problem->acquisition.view_count,
+                         .columns = problem->columns,
+                         .rows = problem->acquisition.rows};
+  double centre[3];
+  to_voxel(&problem->grid, problem->acquisition.frame.centre, centre);
+  for (int k = 0; k < 3; ++k) {
+    job.size[k] = problem->volume.size[k];
+    job.centre[k] = centre[problem->volume.axes[k]];
+  }
+  return cone_hierarchy_create(&job, &problem->settings.allocator, &problem->hierarchy, error);
+}
+
+/* Auto looks at no device and no budget, so that all parts of one volume are made alike. */
+static cone_status choose_method(cone_problem *problem, cone_error *error) {
+  const cone_fdk_settings *settings = &problem->settings;
+  const int forced = settings->method == CONE_METHOD_HIERARCHICAL;
+  if (!forced && (settings->method == CONE_METHOD_DIRECT || settings->kernel ||
+                  settings->precision == CONE_PRECISION_SINGLE)) {
+    return CONE_OK;
+  }
+  cone_error reason;
+  const cone_status status = open_hierarchy(problem, &reason);
+  if (status == CONE_UNSUPPORTED && !forced) {
+    cone_log(&settings->logger, CONE_LOG_INFO, "the method is direct, not hierarchical: %s",
+             reason.message);
+    return CONE_OK;
+  }
+  if (status != CONE_OK) {
+    return cone_error_set(error, status, "`method` cannot be hierarchical: %s", reason.message);
+  }
+  if (!forced && !cone_hierarchy_pays(problem->hierarchy)) {
+    cone_log(&settings->logger, CONE_LOG_INFO,
+             "the method is direct: the job is too small for hierarchical to be faster");
+    cone_hal_release(&settings->allocator, problem->hierarchy);
+    problem->hierarchy = NULL;
+  }
+  return CONE_OK;
+}
+
 cone_status cone_problem_open(cone_problem *problem, const cone_geometry *geometry,
                               const cone_detector *detector, const cone_grid *grid,
                               const cone_fdk_settings *settings, cone_error *error) {
@@ -152,12 +201,14 @@ cone_status cone_problem_open(cone_problem *problem, const cone_geometry *geomet
   for (int64_t k = 0; k < acquisition->view_count; ++k) {
     CONE_TRY(describe_view(problem, &acquisition->views[k], k, 0, &problem->views[k], error));
   }
-  return CONE_OK;
+  return choose_method(problem, error);
 }
 
 void cone_problem_close(cone_problem *problem) {
   cone_hal_release(&problem->settings.allocator, problem->views);
   problem->views = NULL;
+  cone_hal_release(&problem->settings.allocator, problem->hierarchy);
+  problem->hierarchy = NULL;
   cone_ramp_close(&problem->ramp);
   cone_corrector_close(&problem->corrector);
   cone_acquisition_close(&problem->acquisition);
@@ -167,7 +218,9 @@ int64_t cone_problem_bytes(const cone_problem *problem) {
   const int64_t per_view = sizeof(hal_view) + sizeof(cone_aligned_view) + 1;
   /* The taps, and the transforms that made them. */
   const int64_t per_pixel = 20 * sizeof(double);
-  return problem->acquisition.view_count * per_view + problem->corrector.bytes +
+  const int64_t hierarchy =
+      problem->hierarchy ? cone_hierarchy_bytes(problem->hierarchy->job.view_count) : 0;
+  return problem->acquisition.view_count * per_view + hierarchy + problem->corrector.bytes +
          (problem->columns + problem->acquisition.rows) * per_pixel;
 }
 

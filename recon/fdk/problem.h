@@ -8,6 +8,7 @@
 #include "recon/engine/slabs.h"
 #include "recon/fdk/ramp.h"
 #include "recon/geometry/acquisition.h"
+#include "recon/hierarchical/hierarchy.h"
 
 typedef struct cone_problem {
   cone_fdk_settings settings; /* its pointers are valid only during create */
@@ -24,7 +25,8 @@ typedef struct cone_problem {
   double gain;      /* from attenuation to the volume's unit */
   float background; /* no attenuation, in that unit */
   hal_field field;
-  hal_view *views; /* as planned */
+  hal_view *views;           /* as planned */
+  cone_hierarchy *hierarchy; /* NULL if the method is direct */
 } cone_problem;
 
 /* `settings` have been through cone_settings_take. On failure the problem must still be closed. */

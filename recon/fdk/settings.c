@@ -47,6 +47,7 @@ static cone_status check(const cone_fdk_settings *s, cone_error *error) {
       {"device", s->device, s->device >= CONE_DEVICE_AUTO, "an index from 0"},
       {"precision", s->precision, (unsigned)s->precision <= CONE_PRECISION_SINGLE,
        "a cone_precision"},
+      {"method", s->method, (unsigned)s->method <= CONE_METHOD_HIERARCHICAL, "a cone_method"},
       {"number of slices in a slab", (double)s->slab_slices, s->slab_slices >= 0, "0 or positive"},
       {"number of views in a batch", (double)s->batch_views, s->batch_views >= 0, "0 or positive"},
       {"number of threads", s->threads, s->threads >= 0 && s->threads <= MOST_THREADS, "0 to 1024"},

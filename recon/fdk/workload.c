@@ -4,7 +4,7 @@
 #include "recon/geometry/redundancy.h"
 
 enum {
-  PLAIN_HOST, /* a filtered batch, where the stages are on different back ends */
+  PLAIN_HOST, /* a filtered batch, for another back end or for the hierarchical stage */
   PLAIN_DEVICE,
   COUNTS,
   HOST_COUNTS,
@@ -35,6 +35,10 @@ static const hal_backproject_stage *backproject_stage(const cone_plan *plan) {
   return plan->devices[CONE_VOLUME_STAGE]->backend->backproject;
 }
 
+static const hal_hierarchical_stage *hierarchical_stage(const cone_plan *plan) {
+  return plan->devices[CONE_VOLUME_STAGE]->backend->hierarchical;
+}
+
 /* Its pointers to device memory are still to be set. */
 static hal_filter_setup filter_setup(const cone_plan *plan, const cone_problem *problem) {
   return (hal_filter_setup){.corrections = problem->corrector.hal,
@@ -52,7 +56,7 @@ static hal_filter_setup filter_setup(const cone_plan *plan, const cone_problem *
 
 static hal_backprojector_setup backprojector_setup(const cone_plan *plan,
                                                    const cone_problem *problem) {
-  return (hal_backprojector_setup){
+  hal_backprojector_setup setup = {
       .columns = problem->columns,
       .rows = problem->acquisition.rows,
       .size = {problem->volume.size[0], problem->volume.size[1], problem->volume.size[2]},
@@ -62,16 +66,62 @@ static hal_backprojector_setup backprojector_setup(const cone_plan *plan,
       .view_count = (int32_t)problem->acquisition.view_count,
       .max_views = plan->batch_views,
       .max_rows = plan->band_rows};
+  if (problem->hierarchy) {
+    setup.kernel = NULL;
+    setup.view_count = setup.max_views = setup.max_rows = 1;
+  }
+  return setup;
+}
+
+/* The plan's own advice is the hierarchical stage's, if there is one. */
+static hal_advice backprojector_advice(const cone_plan *plan, const cone_problem *problem) {
+  hal_advice advice = plan->advice;
+  if (problem->hierarchy) {
+    const hal_backprojector_setup setup = backprojector_setup(plan, problem);
+    (void)backproject_stage(plan)->advise(plan->devices[CONE_VOLUME_STAGE], &setup, &advice, NULL);
+  }
+  return advice;
+}
+
+static hal_hierarchical_setup hierarchical_setup(const cone_plan *plan,
+                                                 const cone_problem *problem) {
+  const cone_hierarchy *hierarchy = problem->hierarchy;
+  hal_hierarchical_setup setup = {
+      .hierarchy = &hierarchy->hal,
+      .filters = &hierarchy->filters,
+      .views = hierarchy->views,
+      .view_count = hierarchy->job.view_count,
+      .columns = problem->columns,
+      .size = {problem->volume.size[0], problem->volume.size[1], problem->volume.size[2]},
+      .precision = problem->settings.precision,
+      .kernel = problem->settings.kernel,
+      .max_views = plan->batch_views,
+      .max_slices = plan->slab_slices};
+  for (int32_t slab = 0; slab < plan->slab_count; ++slab) {
+    const hal_range slices = cone_slab_slices(&problem->volume, plan->slab_slices, slab);
+    setup.max_rows =
+        (int32_t)cone_max(setup.max_rows, cone_hierarchy_rectified_rows(hierarchy, slices).count);
+  }
+  return setup;
 }
 
 static cone_status advise(const void *self, const cone_plan *plan, hal_advice *advice,
                           cone_error *error) {
-  const hal_backprojector_setup setup = backprojector_setup(plan, problem_of(self));
-  return backproject_stage(plan)->advise(plan->devices[CONE_VOLUME_STAGE], &setup, advice, error);
+  const cone_problem *problem = problem_of(self);
+  const hal_device *device = plan->devices[CONE_VOLUME_STAGE];
+  if (problem->hierarchy) {
+    const hal_hierarchical_setup setup = hierarchical_setup(plan, problem);
+    return hierarchical_stage(plan)->advise(device, &setup, advice, error);
+  }
+  const hal_backprojector_setup setup = backprojector_setup(plan, problem);
+  return backproject_stage(plan)->advise(device, &setup, advice, error);
 }
 
 static hal_range band(const void *self, hal_range slices) {
   const cone_problem *problem = problem_of(self);
+  if (problem->hierarchy) {
+    return cone_hierarchy_band(problem->hierarchy, slices);
+  }
   return cone_problem_reach(problem, problem->views, problem->acquisition.view_count, slices, 1);
 }
 
@@ -86,7 +136,7 @@ static void list_buffers(const void *self, const cone_plan *plan,
   const int64_t image = filters_remotely ? word * c->columns * c->rows : 0;
   const int64_t plain = word * plan->batch_views * plan->band_rows * problem->columns;
   b[PLAIN_HOST] = (cone_buffer){gpu, HAL_STAGING, mixed, plain};
-  b[PLAIN_DEVICE] = (cone_buffer){gpu, HAL_DEVICE, mixed, plain};
+  b[PLAIN_DEVICE] = (cone_buffer){gpu, HAL_DEVICE, mixed || problem->hierarchy, plain};
   b[COUNTS] = (cone_buffer){CONE_VIEW_STAGE, HAL_DEVICE, 1, sizeof(hal_counts)};
   b[HOST_COUNTS] = (cone_buffer){CONE_VIEW_STAGE, HAL_STAGING, 1, sizeof(hal_counts)};
   b[REDUNDANCY] =
@@ -103,10 +153,16 @@ static hal_needs needs(const void *self, const cone_plan *plan) {
   const hal_filter_setup filter = filter_setup(plan, problem);
   const hal_backprojector_setup backprojector = backprojector_setup(plan, problem);
   const hal_needs first = filter_stage(plan)->needs(plan->devices[CONE_VIEW_STAGE], &filter);
-  const hal_needs second = backproject_stage(plan)->needs(plan->devices[CONE_VOLUME_STAGE],
-                                                          &backprojector, &plan->advice);
-  return (hal_needs){cone_problem_bytes(problem) + first.host + second.host,
-                     first.device + second.device};
+  const hal_device *device = plan->devices[CONE_VOLUME_STAGE];
+  const hal_advice advice = backprojector_advice(plan, problem);
+  const hal_needs second = backproject_stage(plan)->needs(device, &backprojector, &advice);
+  hal_needs third = {0, 0};
+  if (problem->hierarchy) {
+    const hal_hierarchical_setup setup = hierarchical_setup(plan, problem);
+    third = hierarchical_stage(plan)->needs(device, &setup);
+  }
+  return (hal_needs){cone_problem_bytes(problem) + first.host + second.host + third.host,
+                     first.device + second.device + third.device};
 }
 
 /* Computes one view's row of the redundancy table, and sends it through a reader's upload slot. */
@@ -170,8 +226,14 @@ static cone_status open_stages(void *self, cone_pipeline *pipeline, cone_stage *
   CONE_TRY(create_filter(fdk, pipeline, error));
   *blamed = CONE_VOLUME_STAGE;
   const hal_backprojector_setup setup = backprojector_setup(&pipeline->plan, fdk->problem);
-  CONE_TRY(CONE_ON(pipeline, CONE_VOLUME_STAGE, backproject->create, &setup, &pipeline->plan.advice,
+  const hal_advice advice = backprojector_advice(&pipeline->plan, fdk->problem);
+  CONE_TRY(CONE_ON(pipeline, CONE_VOLUME_STAGE, backproject->create, &setup, &advice,
                    &fdk->backprojector, error));
+  if (fdk->problem->hierarchy) {
+    const hal_hierarchical_setup hierarchical = hierarchical_setup(&pipeline->plan, fdk->problem);
+    CONE_TRY(CONE_ON(pipeline, CONE_VOLUME_STAGE, hierarchical->create, &hierarchical,
+                     &fdk->hierarchical, error));
+  }
   return CONE_ON(pipeline, CONE_VOLUME_STAGE, drain, error);
 }
 
@@ -179,6 +241,8 @@ static void close_stages(void *self, cone_pipeline *pipeline) {
   cone_fdk_workload *fdk = self;
   filter_stage(&pipeline->plan)->destroy(fdk->filter);
   backproject_stage(&pipeline->plan)->destroy(fdk->backprojector);
+  hierarchical_stage(&pipeline->plan)->destroy(fdk->hierarchical);
+  fdk->hierarchical = NULL;
   fdk->filter = NULL;
   fdk->backprojector = NULL;
 }
@@ -204,11 +268,20 @@ hal_counts cone_fdk_workload_counts(const cone_pipeline *pipeline) {
 
 static cone_status filter(void *self, cone_pipeline *pipeline, const cone_item *item,
                           const hal_raw *raw, cone_error *error) {
-  const cone_fdk_workload *fdk = self;
+  cone_fdk_workload *fdk = self;
+  const cone_hierarchy *hierarchy = fdk->problem->hierarchy;
   const cone_plan *plan = &pipeline->plan;
   const hal_batch batch = cone_compute_views(pipeline, item, CONE_VIEW_STAGE);
+  float *plain = buffer(pipeline, PLAIN_DEVICE);
+  if (hierarchy) {
+    fdk->filtered = (hal_filtered_batch){plain,
+                                         {item->first_view, item->view_count},
+                                         item->band,
+                                         cone_hierarchy_rectified_rows(hierarchy, item->slices)};
+  }
   if (plan->devices[CONE_VIEW_STAGE] == plan->devices[CONE_VOLUME_STAGE]) {
-    return filter_stage(plan)->run(fdk->filter, &batch, raw, fdk->backprojector, NULL, error);
+    return filter_stage(plan)->run(fdk->filter, &batch, raw, hierarchy ? NULL : fdk->backprojector,
+                                   plain, error);
   }
   /* Stages on different back ends exchange plain float32, one batch at a time. */
   const int downloads = cone_stage_is_remote(pipeline, CONE_VIEW_STAGE);
@@ -220,14 +293,27 @@ static cone_status filter(void *self, cone_pipeline *pipeline, const cone_item *
                    downloads ? HAL_TO_HOST : HAL_TO_DEVICE, to, from,
                    (size_t)pixels * sizeof(float), error));
   CONE_TRY(CONE_ON(pipeline, pipeline->gpu, drain, error));
+  if (hierarchy) {
+    fdk->filtered.plain = to;
+    return CONE_OK;
+  }
   const hal_batch filtered = cone_compute_views(pipeline, item, CONE_VOLUME_STAGE);
   return backproject_stage(plan)->load(fdk->backprojector, &filtered, to, error);
 }
 
 static cone_status backproject(void *self, cone_pipeline *pipeline, const hal_batch *batch,
                                const hal_slab *slab, cone_error *error) {
-  const cone_fdk_workload *fdk = self;
-  return backproject_stage(&pipeline->plan)->run(fdk->backprojector, batch, slab, error);
+  cone_fdk_workload *fdk = self;
+  if (!fdk->hierarchical) {
+    return backproject_stage(&pipeline->plan)->run(fdk->backprojector, batch, slab, error);
+  }
+  /* Rectifying waits until here, so that its time counts as backprojection. */
+  if (fdk->filtered.plain) {
+    CONE_TRY(
+        hierarchical_stage(&pipeline->plan)->rectify(fdk->hierarchical, &fdk->filtered, error));
+    fdk->filtered.plain = NULL;
+  }
+  return hierarchical_stage(&pipeline->plan)->run(fdk->hierarchical, slab, error);
 }
 
 static cone_status mask(void *self, cone_pipeline *pipeline, const hal_slab *slab, int empty,

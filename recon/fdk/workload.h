@@ -9,7 +9,9 @@ typedef struct cone_fdk_workload {
   cone_workload base;
   const cone_problem *problem;
   hal_filter *filter;
-  hal_backprojector *backprojector;
+  hal_backprojector *backprojector; /* with the hierarchical method, it only masks */
+  hal_hierarchical *hierarchical;
+  hal_filtered_batch filtered; /* waits for that stage, unless `plain` is NULL */
 } cone_fdk_workload;
 
 /* Allocates nothing. The workload must not move afterwards, and the problem must outlive it. */

@@ -32,6 +32,10 @@ void cone_log_plan(const cone_logger *log, const cone_fdk_report *report) {
            cone_option_word("hardware", report->filtering).text,
            cone_option_word("hardware", report->backprojection).text, report->kernel,
            cone_option_word("precision", report->precision).text, report->threads);
+  if (report->method == CONE_METHOD_HIERARCHICAL) {
+    cone_log(log, CONE_LOG_INFO, "method: hierarchical, in blocks of %d x %d columns",
+             report->block_side, report->block_side);
+  }
   cone_log(log, CONE_LOG_INFO,
            "slabs: %lld of %lld slices, each from at most %lld rows; %.0f MiB of memory",
            (long long)report->slab_count, (long long)report->slab_slices,
@@ -64,7 +68,8 @@ json_t *cone_report_worker(const cone_worker *worker, int rank) {
       cone_option_word("precision", report->precision).text, "threads", report->threads, "fallback",
       text_or_null(report->fallback));
   json_object_update_new(
-      where, json_pack("{s:o, s:I, s:I, s:I, s:o, s:o}", "plan", plan, "slabs_made",
+      where, json_pack("{s:s, s:o, s:I, s:I, s:I, s:o, s:o}", "method",
+                       cone_option_word("method", report->method).text, "plan", plan, "slabs_made",
                        (json_int_t)worker->slabs_made, "replaced_pixels",
                        (json_int_t)report->replaced_pixels, "clamped_pixels",
                        (json_int_t)report->clamped_pixels, "seconds", seconds, "error",
@@ -175,16 +180,17 @@ json_t *cone_report_corrections(const cone_corrections *corrections) {
 
 static json_t *report_settings(const cone_job *job) {
   const cone_fdk_settings *settings = &job->scan->settings;
-  return json_pack("{s:s, s:f, s:f, s:f, s:f, s:b, s:b, s:f, s:b, s:s, s:s, s:I, s:o}", "window",
-                   cone_option_word("window", settings->window).text, "cutoff", settings->cutoff,
-                   "axial_hann", settings->axial_hann, "padding", settings->padding,
-                   "short_scan_gap", settings->short_scan_gap * DEGREES, "displaced_detector",
-                   settings->displaced_detector, "rtk_weights", settings->rtk_weights, "water",
-                   settings->water, "mask_field_of_view", settings->mask_field_of_view, "hardware",
-                   cone_option_word("hardware", settings->hardware).text, "precision",
-                   cone_option_word("precision", settings->precision).text, "memory",
-                   (json_int_t)job->output.memory, "corrections",
-                   cone_report_corrections(&job->scan->data.corrections));
+  return json_pack(
+      "{s:s, s:f, s:f, s:f, s:f, s:b, s:b, s:f, s:b, s:s, s:s, s:s, s:I, s:o}", "window",
+      cone_option_word("window", settings->window).text, "cutoff", settings->cutoff, "axial_hann",
+      settings->axial_hann, "padding", settings->padding, "short_scan_gap",
+      settings->short_scan_gap * DEGREES, "displaced_detector", settings->displaced_detector,
+      "rtk_weights", settings->rtk_weights, "water", settings->water, "mask_field_of_view",
+      settings->mask_field_of_view, "method", cone_option_word("method", settings->method).text,
+      "hardware", cone_option_word("hardware", settings->hardware).text, "precision",
+      cone_option_word("precision", settings->precision).text, "memory",
+      (json_int_t)job->output.memory, "corrections",
+      cone_report_corrections(&job->scan->data.corrections));
 }
 
 static json_t *report_output(const cone_job *job) {

@@ -16,6 +16,7 @@ enum { SAMPLE_SIDE = 32, SAMPLE_SIZE = SAMPLE_SIDE * SAMPLE_SIDE, SAMPLED_SLICES
 /* Relative to the norm of the samples. Each is a few times what separates the CPU from a GPU. */
 #define MIXED_TOLERANCE 2e-3
 #define SINGLE_TOLERANCE 2e-4
+#define HIERARCHICAL_TOLERANCE 5e-3
 
 #define HOUNSFIELD_OF_AIR (-1000)
 
@@ -34,19 +35,28 @@ static cone_status get_sample_settings(const cone_job *job, cone_fdk_settings *s
                                 job->plan.write_memory, &resources, error));
   *settings = resources.settings[0];
   settings->threads = (int32_t)cone_min(settings->threads, resources.readers);
+  /* Auto takes a forced kernel to mean the direct method. */
+  if (job->scan->settings.kernel && settings->method == CONE_METHOD_AUTO) {
+    settings->method = CONE_METHOD_DIRECT;
+  }
   settings->kernel = NULL;
   settings->logger = (cone_logger){0};
   return CONE_OK;
 }
 
-static cone_status find_slab_axis(cone_job *job, const cone_fdk_settings *settings,
-                                  cone_error *error) {
+/* Finds the slab axis, and settles the method, which auto chooses by the whole grid. */
+static cone_status plan_samples(cone_job *job, cone_fdk_settings *settings, cone_error *error) {
   const cone_io_scan *data = &job->scan->data;
-  cone_grid voxel = job->output.grid;
-  voxel.size[0] = voxel.size[1] = voxel.size[2] = 1;
+  cone_grid grid = job->output.grid;
+  if (settings->method == CONE_METHOD_DIRECT) {
+    grid.size[0] = grid.size[1] = grid.size[2] = 1;
+  } else {
+    settings->slab_slices = 1;
+  }
   cone_fdk_report plan;
-  CONE_TRY(cone_fdk_plan(data->geometry, &data->stack.detector, &voxel, settings, &plan, error));
+  CONE_TRY(cone_fdk_plan(data->geometry, &data->stack.detector, &grid, settings, &plan, error));
   job->output.slab_axis = plan.slab_axis;
+  settings->method = plan.method;
   return CONE_OK;
 }
 
@@ -70,12 +80,55 @@ typedef struct sample {
   int64_t first[3], step[3]; /* within the slice */
   cone_grid grid;
   float voxels[SAMPLE_SIZE];
+  int64_t wanted; /* the slice's number, until a filter has asked for it */
 } sample;
 
+static int64_t count_voxels(const sample *taken) {
+  return taken->grid.size[0] * taken->grid.size[1] * taken->grid.size[2];
+}
+
+/* Where voxel `index` of the sample is among those of `region`, or -1 if it is outside. */
+static int64_t place_in(const sample *taken, int64_t index, const cone_region *region) {
+  int64_t place = 0, stride = 1;
+  for (int axis = 0; axis < 3; axis++) {
+    const int64_t at = taken->slice.first[axis] + taken->first[axis] - region->first[axis] +
+                       index % taken->grid.size[axis] * taken->step[axis];
+    if (at < 0 || at >= region->size[axis]) {
+      return -1;
+    }
+    place += at * stride;
+    index /= taken->grid.size[axis];
+    stride *= region->size[axis];
+  }
+  return place;
+}
+
+static int64_t ask_for_slice(void *user) {
+  sample *taken = user;
+  const int64_t slab = taken->wanted;
+  taken->wanted = -1;
+  return slab;
+}
+
+static cone_status pick_voxels(void *user, const cone_region *region, const float *voxels,
+                               cone_error *error) {
+  (void)error;
+  sample *taken = user;
+  for (int64_t index = 0; index < count_voxels(taken); index++) {
+    const int64_t place = place_in(taken, index, region);
+    if (place >= 0) {
+      taken->voxels[index] = voxels[place];
+    }
+  }
+  return CONE_OK;
+}
+
+/* The direct method computes the sample's voxels alone. The hierarchical one lays its blocks over
+ * the whole grid, so it makes the whole slice, as a slab. */
 static cone_status compute_sample(const cone_job *job, const cone_fdk_settings *settings,
                                   int64_t slice, sample *out, cone_error *error) {
   const cone_io_scan *data = &job->scan->data;
-  *out = (sample){.slice = region_of_slice(job, slice), .grid = job->output.grid};
+  *out = (sample){.slice = region_of_slice(job, slice), .grid = job->output.grid, .wanted = slice};
   cone_grid *grid = &out->grid;
   for (int index = 0; index < 3; index++) {
     const int64_t size = out->slice.size[index];
@@ -90,17 +143,18 @@ static cone_status compute_sample(const cone_job *job, const cone_fdk_settings *
   }
   const cone_image image =
       cone_image_packed(out->voxels, CONE_FLOAT32, grid->size[0], grid->size[1], grid->size[2]);
-  const cone_sink sink = cone_image_sink(&image);
+  cone_sink sink = cone_image_sink(&image);
+  if (settings->method == CONE_METHOD_HIERARCHICAL) {
+    sink = (cone_sink){
+        .struct_size = sizeof sink, .user = out, .write = pick_voxels, .next_slab = ask_for_slice};
+  }
   cone_fdk *filter;
   CONE_TRY(cone_io_check_cancel(job->host, error));
-  CONE_TRY(cone_fdk_create(data->geometry, &data->stack.detector, grid, settings, &filter, error));
+  CONE_TRY(cone_fdk_create(data->geometry, &data->stack.detector,
+                           sink.next_slab ? &job->output.grid : grid, settings, &filter, error));
   const cone_status status = cone_fdk_run(filter, &data->stack.source, &sink, error);
   cone_fdk_destroy(filter);
   return status;
-}
-
-static int64_t count_voxels(const sample *taken) {
-  return taken->grid.size[0] * taken->grid.size[1] * taken->grid.size[2];
 }
 
 static double squared_norm(const cone_job *job, const sample *taken) {
@@ -120,13 +174,8 @@ static double squared_difference(const cone_job *job, sample *taken, float *stor
   cone_io_writer_as_stored(job->writer, taken->voxels, count_voxels(taken));
   double sum = 0;
   for (int64_t index = 0; index < count_voxels(taken); index++) {
-    int64_t rest = index, place = 0, stride = 1;
-    for (int axis = 0; axis < 3; axis++) {
-      place += (taken->first[axis] + rest % taken->grid.size[axis] * taken->step[axis]) * stride;
-      rest /= taken->grid.size[axis];
-      stride *= taken->slice.size[axis];
-    }
-    const double difference = (double)stored[place] - taken->voxels[index];
+    const double difference =
+        (double)stored[place_in(taken, index, &taken->slice)] - taken->voxels[index];
     sum += difference * difference;
   }
   return sum;
@@ -145,8 +194,9 @@ static int64_t find_finished(const cone_job *job, int64_t place) {
  * volume's central slice gives a least scale. */
 static cone_status compare_samples(const cone_job *job, const cone_fdk_settings *settings,
                                    float *stored, int *agrees, cone_error *error) {
-  const double tolerance =
-      settings->precision == CONE_PRECISION_SINGLE ? SINGLE_TOLERANCE : MIXED_TOLERANCE;
+  const double tolerance = settings->precision == CONE_PRECISION_SINGLE   ? SINGLE_TOLERANCE
+                           : settings->method == CONE_METHOD_HIERARCHICAL ? HIERARCHICAL_TOLERANCE
+                                                                          : MIXED_TOLERANCE;
   sample taken;
   CONE_TRY(compute_sample(job, settings, cone_job_slice_count(job) / 2, &taken, error));
   const double central = squared_norm(job, &taken);
@@ -198,7 +248,7 @@ cone_status cone_job_resume(cone_job *job, cone_error *error) {
   }
   cone_fdk_settings settings;
   CONE_TRY(get_sample_settings(job, &settings, error));
-  CONE_TRY(find_slab_axis(job, &settings, error));
+  CONE_TRY(plan_samples(job, &settings, error));
   cone_error cause;
   const cone_status status = open_unfinished(job, &cause);
   if (status != CONE_OK && !in_batch) {

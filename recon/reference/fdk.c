@@ -7,6 +7,7 @@
 #include "hal/os/memory.h"
 #include "recon/geometry/redundancy.h"
 #include "recon/geometry/weights.h"
+#include "recon/reference/hierarchical.h"
 #include "recon/reference/pixel.h"
 
 struct cone_reference {
@@ -18,6 +19,7 @@ struct cone_reference {
   double *redundancy; /* the weights along a view's middle row */
   double *ramped;     /* a view after the ramp */
   double *filtered;   /* and after the smoothing */
+  double *scratch;    /* for the hierarchical method */
   float *readings;    /* a view as it was read */
   float *plane;       /* what a sink is handed */
 };
@@ -30,9 +32,13 @@ static int64_t pixels_of(const cone_problem *problem) {
   return (int64_t)problem->columns * problem->acquisition.rows;
 }
 
+static int64_t scratch_of(const cone_problem *problem) {
+  return problem->hierarchy ? cone_reference_hierarchical_scratch(problem->hierarchy) : 0;
+}
+
 int64_t cone_reference_bytes(const cone_problem *problem) {
-  const int64_t doubles =
-      voxels_of(problem) + 4 * (int64_t)problem->columns + 2 * pixels_of(problem);
+  const int64_t doubles = voxels_of(problem) + 4 * (int64_t)problem->columns +
+                          2 * pixels_of(problem) + scratch_of(problem);
   const int64_t floats = pixels_of(problem) + problem->grid.size[0] * problem->grid.size[1];
   return (int64_t)sizeof(cone_reference) + doubles * (int64_t)sizeof(double) +
          floats * (int64_t)sizeof(float);
@@ -52,7 +58,8 @@ cone_status cone_reference_create(const cone_problem *problem, const int *cancel
   made->redundancy = made->row + 3 * (int64_t)problem->columns;
   made->ramped = made->redundancy + problem->columns;
   made->filtered = made->ramped + pixels_of(problem);
-  made->readings = (float *)(made->filtered + pixels_of(problem));
+  made->scratch = made->filtered + pixels_of(problem);
+  made->readings = (float *)(made->scratch + scratch_of(problem));
   made->plane = made->readings + pixels_of(problem);
   return CONE_OK;
 }
@@ -194,14 +201,28 @@ static void backproject_slice(cone_reference *reference, const double m[12], int
   }
 }
 
+static cone_status backproject_blocks(cone_reference *reference, int64_t view, hal_range rows,
+                                      cone_error *error) {
+  const cone_hierarchy *hierarchy = reference->problem->hierarchy;
+  cone_reference_rectify(hierarchy, view, reference->filtered, rows, reference->scratch);
+  for (int32_t block = 0; block < hierarchy->hal.blocks[0] * hierarchy->hal.blocks[1]; ++block) {
+    CONE_TRY(check_cancelled(reference, error));
+    cone_reference_add_to_block(hierarchy, view, block, reference->scratch, reference->volume);
+  }
+  return CONE_OK;
+}
+
 cone_status cone_reference_add(cone_reference *reference, const cone_exposure *exposure,
                                const cone_source *source, int64_t source_view, cone_error *error) {
   const cone_problem *problem = reference->problem;
   const cone_corrector *corrector = &problem->corrector;
   /* Only the pixels that the volume touches are filtered, which makes a small sample cheap. */
   const hal_range slices = {0, problem->volume.size[2]};
-  const hal_range columns = cone_problem_reach(problem, &exposure->view, 1, slices, 0);
-  const hal_range rows = cone_problem_reach(problem, &exposure->view, 1, slices, 1);
+  hal_range columns = {0, problem->columns}, rows = {0, problem->acquisition.rows};
+  if (!problem->hierarchy) {
+    columns = cone_problem_reach(problem, &exposure->view, 1, slices, 0);
+    rows = cone_problem_reach(problem, &exposure->view, 1, slices, 1);
+  }
   if (!rows.count) {
     return CONE_OK;
   }
@@ -227,6 +248,9 @@ cone_status cone_reference_add(cone_reference *reference, const cone_exposure *e
              reference->ramped + (int64_t)j * problem->columns);
   }
   smooth(reference, columns, rows);
+  if (problem->hierarchy) {
+    return backproject_blocks(reference, exposure->index, rows, error);
+  }
   for (int32_t z = 0; z < problem->volume.size[2]; ++z) {
     CONE_TRY(check_cancelled(reference, error));
     backproject_slice(reference, exposure->view.matrix, z);

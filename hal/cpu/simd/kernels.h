@@ -9,6 +9,7 @@
 #include <stdint.h>
 
 #include "hal/correct.h"
+#include "hal/cpu/hierarchical/work.h"
 #include "hal/cpu/ramp.h"
 #include "hal/cpu/store.h"
 #include "hal/cpu/tile.h"
@@ -51,6 +52,17 @@ typedef struct cpu_kernels {
 
   /* Adds the tile's sums to the slab. */
   void (*write_tile)(const cpu_tile *tile, const hal_slab *slab);
+
+  /* The hierarchical method; hierarchical_template.h describes these. */
+  void (*resample_window)(const cpu_rectified *view, const float *next, const hal_sight *sight,
+                          const hal_hierarchy_filters *filters, const cpu_windows *windows,
+                          float *scratch, float *window);
+  void (*spread_windows)(const float *windows, const float *const shares[CPU_GROUP], int32_t count,
+                         int64_t size, float *const coarse[HAL_ANGLE_TAPS]);
+  void (*add_coarse_views)(const cpu_block *block, const cpu_windows *windows,
+                           const hal_coarse_view *views, float *const coarse[CPU_GROUP],
+                           int32_t count);
+  void (*write_block)(const cpu_block *block, const int32_t corner[2], const hal_slab *slab);
 } cpu_kernels;
 
 /* Each gives NULL if this processor cannot run them. */

@@ -9,6 +9,7 @@
 #define HAL_CPU_SIMD_KERNELS_TEMPLATE_H
 
 #include "hal/cpu/simd/backproject_template.h"
+#include "hal/cpu/simd/hierarchical_template.h"
 #include "hal/cpu/simd/kernels.h"
 #include "hal/cpu/simd/ramp_template.h"
 #include "hal/cpu/simd/rows_template.h"
@@ -19,6 +20,10 @@ static const cpu_kernels kernels = {.lanes = LANES,
                                     .smooth_row = smooth_row,
                                     .convolve_rows = convolve_rows,
                                     .add_view = add_view,
-                                    .write_tile = write_tile};
+                                    .write_tile = write_tile,
+                                    .resample_window = resample_window,
+                                    .spread_windows = spread_windows,
+                                    .add_coarse_views = add_coarse_views,
+                                    .write_block = write_block};
 
 #endif

@@ -111,6 +111,11 @@ public:
 
   itkBooleanMacro(RTKWeights);
 
+  /* Direct by default; conebeam/settings.h describes the others. */
+  void SetMethod(cone_method method) { Change(m_Settings.method, method); }
+
+  cone_method GetMethod() const { return m_Settings.method; }
+
   /* Tests the geometry and the corrections against the projections first, as conebeam/check.h
    * describes. That is one more pass over them, on the CPU. Off by default. */
   itkSetMacro(CheckScan, bool);

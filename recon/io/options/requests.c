@@ -51,6 +51,7 @@ cone_fdk_settings cone_options_filter(const cone_options *options) {
   settings.rtk_weights = options->rtk_weights.given;
   settings.water = options->hounsfield.value;
   settings.mask_field_of_view = options->fov.given;
+  settings.method = (cone_method)options->method.value;
   settings.hardware = (cone_hardware)options->hardware.value;
   settings.device = (int32_t)cone_item_or(&options->device, 0, CONE_DEVICE_AUTO);
   settings.precision = (cone_precision)options->precision.value;

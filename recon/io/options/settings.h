@@ -143,6 +143,8 @@ SETTING(nodisplaced, SWITCH, VOLUME, NONE, NULL,
         "do not weight a shifted detector as a half-fan scan")
 SETTING(rtk_weights, SWITCH, VOLUME, NONE, NULL,
         "weight the views as RTK does, also where that gives wrong values")
+SETTING(method, CHOICE, VOLUME, CONE_METHOD_DIRECT, "direct|auto|hierarchical",
+        "hierarchical is faster for large jobs; auto takes it where it is (default direct)")
 SETTING(hardware, CHOICE, RUN, CONE_HARDWARE_AUTO, "auto|cpu|cuda|reference",
         "where to compute (default auto: a GPU if there is one)")
 SETTING(precision, CHOICE, VOLUME, CONE_PRECISION_MIXED, "mixed|single",

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "hal/correct.h"
-#include "hal/cuda/filter/rows.cuh"
 #include "hal/cuda/backproject/kernels.h"
+#include "hal/cuda/filter/rows.cuh"
 #include "tests/support/fake_cuda/state.h"
 
 namespace fake_cuda {
@@ -228,6 +228,9 @@ std::function<void()> BindKernel(const std::string &name, const void *parameters
   const auto begins = [&](const char *prefix) { return name.rfind(prefix, 0) == 0; };
   if (begins("cone_backproject_")) {
     return Bind(Backproject, parameters, context);
+  }
+  if (begins("cone_hierarchical_")) {
+    return BindHierarchicalKernel(name, parameters, context);
   }
   if (begins("cone_filter_peak")) {
     return Bind(FilterPeak, parameters, context);

@@ -144,6 +144,8 @@ void *Reach(CUcontext context, const void *pointer, int64_t first, int64_t end, 
 // Copies a kernel's parameters, and returns the work that stands for it.
 std::function<void()> BindKernel(const std::string &name, const void *parameters,
                                  CUcontext context);
+std::function<void()> BindHierarchicalKernel(const std::string &name, const void *parameters,
+                                             CUcontext context);
 
 } // namespace fake_cuda
 

@@ -17,7 +17,7 @@ from ._geometry import Geometry
 from ._grids import Detector, Grid
 from ._host import Host
 from ._native import call, cone_image, fitting, library, text
-from ._settings import Hardware, Precision, Settings, settings_struct
+from ._settings import Hardware, Method, Precision, Settings, settings_struct
 
 if TYPE_CHECKING:
     from typing import Unpack
@@ -51,6 +51,8 @@ class Report:
     backprojection_seconds: float
     write_seconds: float
     total_seconds: float
+    method: Method = "direct"
+    block_side: int = 0
 
 
 class FDK:
@@ -207,6 +209,7 @@ class FDK:
             filtering=get_args(Hardware)[struct.filtering],
             backprojection=get_args(Hardware)[struct.backprojection],
             precision=get_args(Precision)[struct.precision],
+            method=get_args(Method)[struct.method],
             device=struct.device if struct.device >= 0 else None,
             short_scan=bool(struct.short_scan),
             displaced_detector=bool(struct.displaced_detector),

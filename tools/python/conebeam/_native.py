@@ -113,7 +113,7 @@ class cone_fdk_settings(Structure):
         ("logger", cone_logger),
         ("progress", cone_progress),
         ("rtk_weights", c_int32),
-        ("reserved", c_int32),
+        ("method", enum),
         ("cache", address),
     ]
 
@@ -130,6 +130,8 @@ class cone_fdk_report(Structure):
         *_each(c_int64, "missing_frames replaced_pixels clamped_pixels"),
         *_each(c_double, "read_seconds filter_seconds backprojection_seconds"),
         *_each(c_double, "write_seconds total_seconds"),
+        ("method", enum),
+        ("block_side", c_int32),
     ]
 
 

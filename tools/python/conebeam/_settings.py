@@ -17,11 +17,13 @@ from ._native import cone_corrections, cone_fdk_settings, fitting, library
 Window = Literal["ram-lak", "shepp-logan", "cosine", "hamming", "hann"]
 Hardware = Literal["auto", "cpu", "cuda", "reference"]
 Precision = Literal["mixed", "single"]
+Method = Literal["direct", "auto", "hierarchical"]
 
 _CHOICES = {
     "window": get_args(Window),
     "hardware": get_args(Hardware),
     "precision": get_args(Precision),
+    "method": get_args(Method),
 }
 
 
@@ -152,6 +154,7 @@ class Settings(TypedDict, total=False):
     rtk_weights: bool
     water: float
     mask_field_of_view: bool
+    method: Method
     hardware: Hardware
     device: int | None
     precision: Precision
