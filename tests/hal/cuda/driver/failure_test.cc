@@ -79,6 +79,32 @@ TEST_F(Failure, EachDriverCallOfCreateAndDestroyFailedInTurnGivesAStatusOrTheFal
   }
 }
 
+TEST_F(Failure, TheHierarchicalMethodMovesToTheCpuStageByStage) {
+  Scan scan{{3000, 6000}, 4};
+  scan.detector = cone_detector_centred(8, 16, 12, 12);
+  scan.grid = cone_grid_centred(3, 2, 3, 6);
+  Scene scene(CONE_HARDWARE_AUTO, scan);
+  scene.settings.method = CONE_METHOD_HIERARCHICAL;
+  scene.settings.precision = CONE_PRECISION_MIXED;
+  scene.settings.short_scan_gap = 2;
+  scene.settings.threads = 1;
+  const Floats expected = scene.Reference();
+  std::set<std::pair<cone_hardware, cone_hardware>> placements;
+  std::string failed = "some";
+  for (int call = 1; !failed.empty() && !HasFailure(); ++call) {
+    FailCall("any", call);
+    FilterHandle filter = scene.Create();
+    failed = fake_cuda_failed();
+    const cone_fdk_report report = ReportOf(filter.get());
+    if (!failed.empty() && placements.emplace(report.filtering, report.backprojection).second) {
+      EXPECT_TRUE(Agree(scene.Update(filter.get()), expected, 6e-3)) << failed;
+    }
+    filter.reset();
+    ExpectCleanEndAfter(fake_cuda_failed());
+  }
+  EXPECT_EQ(placements.size(), 4);
+}
+
 TEST_F(Failure, EachDriverCallOfARunFailedInTurnGivesAStatusAndLeavesTheFilterUsable) {
   const std::pair<Job, int> cases[] = {{Update, 1}, {Update, 2}, {Push, 2}};
   for (const auto &[job, threads] : cases) {
