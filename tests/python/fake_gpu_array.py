@@ -3,9 +3,10 @@
 import ctypes
 
 import numpy as np
+import pytest
 
 import conebeam
-from conebeam._arrays import _open_capsule
+from conebeam._dlpack import open_capsule
 from tests.python.scene import DETECTOR, GEOMETRY, GRID, PROJECTIONS, error, reconstruct
 
 DEVICE = 1
@@ -28,9 +29,9 @@ class GpuArray:
     def __dlpack_device__(self):
         return DLPACK_CUDA, DEVICE
 
-    def __dlpack__(self, stream):
-        capsule = self.host.__dlpack__()
-        tensor = _open_capsule(capsule, b"dltensor").contents
+    def __dlpack__(self, stream, **options):
+        capsule = self.host.__dlpack__(**options)
+        tensor, _ = open_capsule(capsule)
         tensor.data, tensor.device_type, tensor.device_id = self.pointer, DLPACK_CUDA, DEVICE
         return capsule
 
@@ -48,7 +49,20 @@ def main():
     projections, out = GpuArray(PROJECTIONS), GpuArray(np.zeros(GRID.shape, np.float32))
     settings = {"precision": "single", "kernel": "general"}
     conebeam.fdk(projections, GEOMETRY, GRID, detector=DETECTOR, out=out, **settings)
-    print(error(out.to_host(), reconstruct()))
+    errors = [error(out.to_host(), reconstruct())]
+
+    # As JAX's arrays are: read-only, and of a kind that conebeam cannot allocate.
+    projections.host = np.broadcast_to(PROJECTIONS, PROJECTIONS.shape)
+    volume = conebeam.fdk(projections, GEOMETRY, GRID, detector=DETECTOR, **settings)
+    errors.append(error(volume, reconstruct()))
+    out.host.flags.writeable = False
+    with pytest.raises(conebeam.InvalidArgumentError, match="out is read-only"):
+        conebeam.fdk(projections, GEOMETRY, GRID, detector=DETECTOR, out=out, **settings)
+
+    sinogram = np.ascontiguousarray(PROJECTIONS[:, 24])
+    image = conebeam.fdk(GpuArray(sinogram), GEOMETRY, pixel_size=2, **settings)
+    errors.append(error(image, conebeam.fdk(sinogram, GEOMETRY, pixel_size=2, hardware="cpu")))
+    print(max(errors))
 
 
 if __name__ == "__main__":

@@ -21,8 +21,8 @@ def test_astras_cone_vec_about_z_gives_the_phantom():
     assert geometry.vectors() == pytest.approx(vectors, abs=1e-9)
     volume = conebeam.fdk(PHANTOM.project(geometry), geometry, GRID, hardware="cpu")
     assert error(volume, PHANTOM.draw(GRID)) < 0.15
-    with pytest.raises(conebeam.UnsupportedError, match="geom_2vec"):
-        conebeam.Geometry.from_astra({"type": "cone"})
+    with pytest.raises(conebeam.UnsupportedError, match="'cyl_cone_vec', not one of"):
+        conebeam.Geometry.from_astra({"type": "cyl_cone_vec"})
 
 
 def test_matrices_give_the_same_volume_as_parameters():

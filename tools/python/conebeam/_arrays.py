@@ -1,44 +1,24 @@
-"""Presents NumPy arrays, and GPU arrays that speak DLPack, to the library without copying them."""
+"""Presents NumPy arrays, and any others that speak DLPack, to the library without copying them."""
 
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ._errors import InvalidArgumentError, UnsupportedError
-from ._native import address, cone_image
+from . import _dlpack
+from ._errors import InvalidArgumentError
+from ._native import cone_image
 
 # In the order of cone_pixel_type.
 _PIXEL_TYPES = ("float32", "uint16", "uint8", "int16", "uint32", "int32", "float64")
 _HOST, _CUDA = 0, 1
 
-_DLPACK_GPUS = (2, 13)  # kDLCUDA, kDLCUDAManaged
-_DLPACK_KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
 _DLPACK_DEFAULT_STREAM = 1
-
-
-class _DLTensor(ctypes.Structure):
-    _fields_ = [
-        ("data", address),
-        ("device_type", ctypes.c_int32),
-        ("device_id", ctypes.c_int32),
-        ("ndim", ctypes.c_int32),
-        ("code", ctypes.c_uint8),
-        ("bits", ctypes.c_uint8),
-        ("lanes", ctypes.c_uint16),
-        ("shape", ctypes.POINTER(ctypes.c_int64)),
-        ("strides", ctypes.POINTER(ctypes.c_int64)),
-        ("byte_offset", ctypes.c_uint64),
-    ]
-
-
-_open_capsule = ctypes.PYFUNCTYPE(ctypes.POINTER(_DLTensor), ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
 
 
 def gpu_of(array: object) -> int | None:
@@ -46,7 +26,7 @@ def gpu_of(array: object) -> int | None:
     if not hasattr(array, "__dlpack_device__"):
         return None
     kind, index = array.__dlpack_device__()
-    return int(index) if kind in _DLPACK_GPUS else None
+    return int(index) if kind in _dlpack.GPU_DEVICES else None
 
 
 def _module_of(array: object, name: str, class_name: str) -> Any:
@@ -62,7 +42,7 @@ def _its_device_current(array: Any) -> Any:
 
 
 def empty_volume(shape: tuple[int, ...], like: Any) -> Any:
-    """A float32 array: on the GPU and of the kind of `like` if that is on one, else NumPy's."""
+    """A float32 array: beside `like` if that is PyTorch's or CuPy's on a GPU, else NumPy's."""
     if gpu_of(like) is None:
         return np.empty(shape, np.float32)
     if torch := _module_of(like, "torch", "Tensor"):
@@ -70,11 +50,23 @@ def empty_volume(shape: tuple[int, ...], like: Any) -> Any:
     if cupy := _module_of(like, "cupy", "ndarray"):
         with like.device:
             return cupy.empty(shape, np.float32)
-    raise UnsupportedError(f"cannot allocate a {type(like).__name__} for the volume: pass out=")
+    return np.empty(shape, np.float32)
+
+
+def host_array(array: Any, name: str) -> NDArray[Any]:
+    """As np.asarray, but also for an array or a type that NumPy knows only through DLPack."""
+    if not hasattr(array, "__dlpack__"):
+        return np.asarray(array)
+    if hasattr(array, "__array__") or hasattr(array, "__array_interface__"):
+        with contextlib.suppress(TypeError, ValueError):
+            view = np.asarray(array)
+            if view.dtype.kind != "V" or isinstance(array, np.ndarray):
+                return view
+    return _dlpack.host_array(array, name)
 
 
 def _image(
-    data: int, type_name: str, memory: int, shape: list[int], strides: list[int], name: str
+    data: int, type_name: str, memory: int, shape: Sequence[int], strides: Sequence[int], name: str
 ) -> cone_image:
     if type_name not in _PIXEL_TYPES:
         raise InvalidArgumentError(f"{name}: {type_name} is none of {', '.join(_PIXEL_TYPES)}")
@@ -86,25 +78,21 @@ def _image(
     return cone_image(data, kind, memory, tuple(shape[::-1]), tuple(strides[::-1]))
 
 
-def _gpu_image(array: Any, name: str) -> cone_image:
+def _gpu_image(array: Any, name: str, *, is_output: bool = False) -> cone_image:
     # The producer makes the default stream wait for its own, and the library waits for that.
     with _its_device_current(array):
-        capsule = array.__dlpack__(stream=_DLPACK_DEFAULT_STREAM)
-    tensor = _open_capsule(capsule, b"dltensor").contents
-    shape = tensor.shape[: tensor.ndim]
-    packed = [int(np.prod(shape[axis + 1 :])) for axis in range(tensor.ndim)]
-    steps = tensor.strides[: tensor.ndim] if tensor.strides else packed
-    type_name = f"{_DLPACK_KINDS.get(tensor.code, 'unknown')}{tensor.bits}"
-    strides = [step * tensor.bits // 8 for step in steps]
-    image = _image((tensor.data or 0) + tensor.byte_offset, type_name, _CUDA, shape, strides, name)
-    image.owner = capsule
+        tensor = _dlpack.describe(array, stream=_DLPACK_DEFAULT_STREAM)
+    if is_output and not tensor.is_writable:
+        raise InvalidArgumentError(f"{name} is read-only")
+    image = _image(tensor.data, tensor.type_name, _CUDA, tensor.shape, tensor.strides, name)
+    image.owner, image.dimensions = tensor, len(tensor.shape)
     return image
 
 
 def _host_image(array: Any, name: str) -> cone_image:
     shape, strides = list(array.shape), list(array.strides)
     image = _image(array.ctypes.data, str(array.dtype), _HOST, shape, strides, name)
-    image.owner = array
+    image.owner, image.dimensions = array, array.ndim
     return image
 
 
@@ -112,7 +100,7 @@ def input_image(array: Any, name: str) -> cone_image:
     """A view of the array, which keeps it alive. Only a form that C cannot read is converted."""
     if gpu_of(array) is not None:
         return _gpu_image(array, name)
-    array = np.asarray(array)
+    array = host_array(array, name)
     if array.dtype.kind in "iuf" and not (str(array.dtype) in _PIXEL_TYPES and array.flags.aligned):
         array = array.astype(np.float32)
     return _host_image(array, name)
@@ -121,10 +109,33 @@ def input_image(array: Any, name: str) -> cone_image:
 def output_image(array: Any) -> cone_image:
     """A view through which the library writes into the array."""
     if gpu_of(array) is not None:
-        return _gpu_image(array, "out")
-    view = np.asarray(array)
+        return _gpu_image(array, "out", is_output=True)
+    view = host_array(array, "out")
     if view is not array and view.flags.owndata:
         raise InvalidArgumentError(f"out must be an array, not a {type(array).__name__}")
     if not view.flags.writeable:
         raise InvalidArgumentError("out is read-only")
     return _host_image(view, "out")
+
+
+def place_unit_axis(image: cone_image, axis: int) -> cone_image:
+    """The image of a 2D array has size 1 along axis 2. This moves that side to `axis`."""
+    if image.dimensions == 2:
+        for field in (image.size, image.stride):
+            sides = field[:2]
+            sides.insert(axis, field[2])
+            field[:] = sides
+    return image
+
+
+def projections_image(array: Any, views: int) -> cone_image:
+    """Projections[view, row, column], or a sinogram[view, column] as a detector of one row."""
+    image = input_image(array, "projections")
+    if image.dimensions == 2 and views > 1:
+        if image.size[1] != views:
+            raise InvalidArgumentError(
+                f"projections: a sinogram has the shape (views, columns) with {views} views, "
+                f"not {(image.size[1], image.size[0])}"
+            )
+        place_unit_axis(image, 1)
+    return image

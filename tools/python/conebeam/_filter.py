@@ -9,12 +9,20 @@ from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, get_args
 
 from . import _findings, _native
-from ._arrays import empty_volume, gpu_of, input_image, output_image
+from ._arrays import (
+    empty_volume,
+    gpu_of,
+    input_image,
+    output_image,
+    place_unit_axis,
+    projections_image,
+)
 from ._cache import CACHE
 from ._errors import InvalidArgumentError, InvalidStateError
 from ._findings import Finding
 from ._geometry import Geometry
-from ._grids import Detector, Grid
+from ._grid_choice import GridChoice, choose_grid
+from ._grids import Detector
 from ._host import Host
 from ._native import call, cone_image, fitting, library, text
 from ._settings import Hardware, Method, Precision, Settings, settings_struct
@@ -58,7 +66,7 @@ class Report:
 class FDK:
     """A filter that plans and allocates once, and then reconstructs any number of scans.
 
-    `detector` defaults to the geometry's own, and `grid` to the field of view. One thread may use a
+    `detector` defaults to the geometry's own, and `grid` is as in `fdk`. One thread may use a
     filter at a time. Its memory is freed by `close`, by leaving a `with` block, or with the object.
     """
 
@@ -68,12 +76,13 @@ class FDK:
         self,
         geometry: Geometry,
         detector: Detector | None = None,
-        grid: Grid | None = None,
+        grid: GridChoice = None,
         **settings: Unpack[Settings],
     ) -> None:
         self.geometry = geometry
         self.detector = geometry._own(detector)
-        self.grid = grid or geometry.field_of_view(self.detector)
+        self.grid, self._missing_axis = choose_grid(grid, geometry, self.detector)
+        self._has_default_grid = grid is None
         self._busy = threading.Lock()
         strict, progress = settings.get("strict", False), settings.get("progress") or False
         self._host = host = Host(progress, strict=strict)
@@ -129,20 +138,32 @@ class FDK:
             where = "the CPU" if self._gpu is None else f"GPU {self._gpu}"
             raise InvalidArgumentError(f"{name}: on GPU {gpu}, but the filter runs on {where}")
 
-    def _volume(self, out: Any, like: object = None) -> tuple[Any, cone_image]:
-        out = empty_volume(self.grid.shape, like) if out is None else out
+    def _volume(
+        self, out: Any, like: object = None, *, of_sinogram: bool = False
+    ) -> tuple[Any, cone_image]:
+        size, missing = self.grid.size, self._missing_axis
+        thin = size.index(1) if size.count(1) == 1 else missing
+        if of_sinogram and self._has_default_grid:
+            missing = thin
+        if out is None:
+            shape = tuple(side for axis, side in enumerate(size) if axis != missing)[::-1]
+            out = empty_volume(shape, like)
         self._check_gpu(out, "out")
-        return out, output_image(out)
+        image = output_image(out)
+        return out, image if thin is None else place_unit_axis(image, thin)
 
     def update(self, projections: Any, *, out: Any = None) -> Any:
         """Reconstructs projections[view, row, column] into a float32 volume[z, y, x], in 1/mm.
 
-        The volume is `out`, if given. Otherwise it is a NumPy array, or for projections on a GPU an
-        array of their kind on that GPU. Ctrl-C stops the run and leaves the filter usable.
+        A sinogram[view, column] stands for a detector of one row, and on the default grid gives a
+        2D image. The volume is `out`, if given. Otherwise it is a NumPy array, or for PyTorch's or
+        CuPy's projections on a GPU an array of their kind on that GPU. Ctrl-C stops the run and
+        leaves the filter usable.
         """
         self._check_gpu(projections, "projections")
-        source = input_image(projections, "projections")
-        out, volume = self._volume(out, projections)
+        source = projections_image(projections, len(self.geometry))
+        is_sinogram = source.dimensions == 2 and len(self.geometry) > 1
+        out, volume = self._volume(out, projections, of_sinogram=is_sinogram)
         self._begin_scan(source)
         self._call("cone_fdk_update", source, volume)
         return out
@@ -240,7 +261,7 @@ class _OneCall(FDK):
 def fdk(
     projections: Any,
     geometry: Geometry,
-    grid: Grid | None = None,
+    grid: GridChoice = None,
     *,
     detector: Detector | None = None,
     pixel_size: ArrayLike | None = None,
@@ -250,13 +271,17 @@ def fdk(
     """Reconstructs projections[view, row, column] into a float32 volume[z, y, x], in 1/mm.
 
     RTK's parameters say nothing of pixels: with those, give `pixel_size` for a centred detector,
-    or else `detector`. The grid defaults to geometry.field_of_view(detector). Arrays on a GPU are
-    reconstructed there. See FDK.update for the arrays, and Settings for the other keywords.
+    or else `detector`. Arrays on a GPU are reconstructed there. See FDK.update for the arrays, and
+    Settings for the other keywords.
+
+    `grid` defaults to geometry.field_of_view(detector). It may be a Grid, its arguments as in
+    (512, 0.25), ASTRA's vol_geom, or a size (x, y, z) with the default grid's centre and voxels. A
+    size of two sides, or a 2D vol_geom, gives a 2D image across the rotation axis.
 
     For the next call's sake, the GPU's context and up to 256 MiB of buffers are kept for a second.
     """
     if pixel_size is not None:
-        size = input_image(projections, "projections").size[:2]
+        size = projections_image(projections, len(geometry)).size[:2]
         detector = geometry._own(detector, pixel_size, size)
     gpu = gpu_of(projections) if gpu_of(out) is None else gpu_of(out)
     if gpu is not None and settings.get("device") is None:

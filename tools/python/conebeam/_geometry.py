@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _findings
-from ._errors import InvalidArgumentError, UnsupportedError
+from . import _astra, _findings
+from ._errors import InvalidArgumentError
 from ._findings import Finding
 from ._grids import Detector, Grid
 from ._native import (
@@ -140,16 +140,9 @@ class Geometry:
 
     @classmethod
     def from_astra(cls, geometry: Mapping[str, Any]) -> Geometry:
-        """What astra.create_proj_geom returns for "cone_vec" or "parallel3d_vec"."""
-        kind = geometry.get("type")
-        if kind not in ("cone_vec", "parallel3d_vec"):
-            raise UnsupportedError(f"convert ASTRA's {kind!r} geometry with astra.geom_2vec first")
-        return cls.from_vectors(
-            geometry["Vectors"],
-            columns=geometry["DetectorColCount"],
-            rows=geometry["DetectorRowCount"],
-            parallel=kind == "parallel3d_vec",
-        )
+        """What astra.create_proj_geom returns: a cone, fan or parallel beam, as vectors or not."""
+        vectors, columns, rows, parallel = _astra.views_of(geometry)
+        return cls.from_vectors(vectors, columns=columns, rows=rows, parallel=parallel)
 
     @classmethod
     def from_matrices(cls, matrices: ArrayLike, detector: Detector) -> Geometry:
@@ -229,6 +222,11 @@ class Geometry:
         """The rows of ASTRA's cone_vec, or of its parallel3d_vec."""
         return self._twelve_a_view("cone_geometry_get_vectors", self._own(detector))
 
+    def _orbit(self, detector: Detector) -> cone_orbit:
+        orbit = cone_orbit()
+        call("cone_geometry_get_orbit", self._handle, detector._struct(), orbit)
+        return orbit
+
     def field_of_view(
         self, detector: Detector | None = None, voxel_size: float | None = None
     ) -> Grid:
@@ -236,8 +234,7 @@ class Geometry:
 
         By default a voxel is as large as a pixel scaled to the isocentre.
         """
-        orbit = cone_orbit()
-        call("cone_geometry_get_orbit", self._handle, self._own(detector)._struct(), orbit)
+        orbit = self._orbit(self._own(detector))
         if voxel_size is not None:
             if not 0 < voxel_size < math.inf:
                 raise InvalidArgumentError(

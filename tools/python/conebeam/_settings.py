@@ -9,6 +9,7 @@ from typing import Any, Literal, TypedDict, cast, get_args
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from ._arrays import host_array
 from ._errors import InvalidArgumentError
 from ._host import ProgressChoice
 from ._native import cone_corrections, cone_fdk_settings, fitting, library
@@ -104,29 +105,33 @@ class Corrections:
         struct = cone_corrections()
         library.cone_default_corrections_sized(struct, ctypes.sizeof(struct))
         struct.arrays = []
+        is_one_row = image[0] == 1  # A sinogram's images may lack the axis of rows.
 
         def point(field: str, values: Any, kind: DTypeLike, shape: tuple[int, ...]) -> None:
             if values is None:
                 return
-            array = np.ascontiguousarray(values, dtype=kind)
+            array = np.ascontiguousarray(host_array(values, field), dtype=kind)
+            if is_one_row and shape[-2:] == image and array.ndim == len(shape) - 1:
+                array = np.expand_dims(array, -2)
             if array.shape != shape:
                 raise InvalidArgumentError(f"{field} has the shape {array.shape}, not {shape}")
             struct.arrays.append(array)
             setattr(struct, field, array.ctypes.data)
 
         struct.logarithm = self._takes_logarithm
-        if self.dark is not None and np.ndim(self.dark) == 0:
+        if self.dark is not None and host_array(self.dark, "dark").ndim == 0:
             struct.dark_level = self.dark
         else:
             point("dark", self.dark, np.float32, image)
         levels = self.open_beam
-        if levels is not None and np.ndim(levels) == 0:
+        if levels is not None and host_array(levels, "open_beam").ndim == 0:
             struct.open_beam = levels
             levels = None if self.flats is None else np.full(views, levels)
         point("open_beams", levels, np.float64, (views,))
         if self.flats is not None:
-            flats = np.asarray(self.flats)
-            flats = flats if flats.ndim == 3 else flats[np.newaxis]
+            flats = host_array(self.flats, "flats")
+            is_several = flats.ndim == 3 or (is_one_row and flats.ndim == 2)
+            flats = flats if is_several else flats[np.newaxis]
             struct.flat_count = len(flats)
             point("flats", flats, np.float32, (len(flats), *image))
         if self.flat_level is not None:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _findings, _native
-from ._arrays import gpu_of, input_image
+from ._arrays import gpu_of, host_array, input_image
 from ._errors import InvalidArgumentError, UnsupportedError
 from ._geometry import Geometry
 from ._grids import Detector
@@ -37,8 +37,12 @@ class ViewPass:
     ) -> None:
         if gpu_of(projections) is not None:
             raise UnsupportedError("projections: this runs on the CPU, so copy them to the host")
-        is_indexed = isinstance(getattr(projections, "dtype", None), np.dtype)
-        self.views = projections if is_indexed else np.asarray(projections)
+        is_indexed = isinstance(getattr(projections, "dtype", None), np.dtype) and not hasattr(
+            projections, "__dlpack__"
+        )
+        self.views = projections if is_indexed else host_array(projections, "projections")
+        if len(self.views.shape) == 2:  # a sinogram
+            self.views = host_array(self.views, "projections")[:, np.newaxis]
         shape = tuple(self.views.shape)
         if len(shape) != 3:
             raise InvalidArgumentError(f"projections: expected 3 dimensions, not the shape {shape}")

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from ._arrays import input_image
+from ._arrays import host_array, input_image
 from ._errors import InvalidArgumentError, InvalidStateError, MissingLibraryError
 from ._findings import Finding
 from ._grids import Grid
@@ -38,7 +38,9 @@ class Volume:
     """
 
     def __init__(self, array: ArrayLike | None, grid: Grid) -> None:
-        self._array = None if array is None else np.asarray(array, np.float32)
+        self._array = (
+            None if array is None else np.asarray(host_array(array, "the volume"), np.float32)
+        )
         if self._array is not None and self._array.shape != grid.shape:
             raise InvalidArgumentError(
                 f"the array has the shape {self._array.shape}, but the grid {grid.shape}"
