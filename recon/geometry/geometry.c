@@ -109,8 +109,10 @@ static cone_status check_parameters(const cone_view_parameters *p, int64_t view,
                           "cone and parallel views",
                           view, sdd);
   }
-  /* Two negative distances are RTK's way to describe a detector that is seen from behind. */
-  if (beam == CONE_BEAM_CONE ? !(sid * sdd > 0) : sid < 0) {
+  /* Two negative distances are RTK's way to describe a detector that is seen from behind. In a
+   * parallel beam the first only places the detector along the rays, and RTK gives it either sign.
+   */
+  if (beam == CONE_BEAM_CONE && !(sid * sdd > 0)) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT,
                           "view %" PRId64 ": the source-to-isocentre distance is %g and the "
                           "source-to-detector distance is %g; both must be positive",

@@ -272,15 +272,15 @@ TEST_F(ItkFindings, StrictFailsAtAWarningEveryTime) {
 }
 
 // The getters of rtk::ThreeDCircularProjectionGeometry that FromRTK calls.
-struct RtkGeometry {
+struct RtkGeometry : itk::Object {
   using Values = std::vector<double>;
 
   static Values All(double value) { return Values(kViews, value); }
 
   // clang-format off
   double GetRadiusCylindricalDetector() const { return radius; }
-  Values GetSourceToIsocenterDistances() const { return All(200); }
-  Values GetSourceToDetectorDistances() const { return All(400); }
+  Values GetSourceToIsocenterDistances() const { return All(source); }
+  Values GetSourceToDetectorDistances() const { return All(distance); }
   Values GetGantryAngles() const { return angles; }
   Values GetOutOfPlaneAngles() const { return All(2 * kDegree); }
   Values GetInPlaneAngles() const { return All(3 * kDegree); }
@@ -295,12 +295,14 @@ struct RtkGeometry {
 
   // clang-format on
 
-  double radius = 0;
+  double radius = 0, source = 200, distance = 400;
   Values angles;
 };
 
 TEST_F(ItkFilter, TakesRtksGeometryUnlessItsDetectorIsCurved) {
-  RtkGeometry rtk;
+  const itk::SmartPointer<RtkGeometry> owner = new RtkGeometry;
+  owner->UnRegister();
+  RtkGeometry &rtk = *owner;
   for (const cone_view_parameters &view : views) {
     rtk.angles.push_back(view.gantry_angle);
   }
@@ -308,6 +310,42 @@ TEST_F(ItkFilter, TakesRtksGeometryUnlessItsDetectorIsCurved) {
   EXPECT_THAT(Updated(), IsNearVolume(Expected(), kRounding));
   rtk.radius = 400;
   EXPECT_THROW(conebeam::Geometry::FromRTK(rtk), itk::ExceptionObject);
+}
+
+TEST_F(ItkFilter, FollowsRtksGeometryAsItChanges) {
+  const itk::SmartPointer<RtkGeometry> rtk = new RtkGeometry;
+  rtk->UnRegister();
+  filter->InPlaceOff();
+  filter->SetGeometry(rtk);
+  for (const cone_view_parameters &view : views) {
+    rtk->angles.push_back(view.gantry_angle);
+  }
+  EXPECT_THAT(Updated(), IsNearVolume(Expected(), kRounding));
+
+  rtk->distance = 0; // a parallel beam
+  rtk->Modified();
+  direct = conebeam::Geometry::FromRTK(*rtk);
+  EXPECT_EQ(cone_geometry_beam(direct->GetHandle().get()), CONE_BEAM_PARALLEL);
+  EXPECT_THAT(Updated(), IsNearVolume(Expected(), kRounding));
+  rtk->source = -200; // as RTK makes it from vectors, with no effect on the rays
+  rtk->Modified();
+  EXPECT_THAT(Updated(), IsNearVolume(Expected(), kRounding));
+  filter->SetGeometry(static_cast<const RtkGeometry *>(nullptr));
+  EXPECT_THAT(Failure(), HasSubstr("must both be set"));
+}
+
+TEST(ItkGeometry, KeepsTheRaysOfRtksDetectorBehindTheSource) {
+  const itk::SmartPointer<RtkGeometry> rtk = new RtkGeometry;
+  rtk->UnRegister();
+  rtk->angles = {0.3};
+  rtk->source = -200;
+  double m[12];
+  ASSERT_EQ(cone_geometry_get_matrix(conebeam::Geometry::FromRTK(*rtk)->GetHandle().get(), 0,
+                                     nullptr, m, nullptr),
+            CONE_OK);
+  // RTK takes the isocentre to sx - px - sx sdd / sid, and likewise in y.
+  EXPECT_NEAR(m[3] / m[11], 0.5 - 1 + 0.5 * 2, 1e-9);
+  EXPECT_NEAR(m[7] / m[11], 1.5 + 2 + 1.5 * 2, 1e-9);
 }
 
 TEST_F(ItkFilter, FiresRisingProgressEvents) {

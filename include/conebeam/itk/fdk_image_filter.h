@@ -73,6 +73,14 @@ public:
   itkSetConstObjectMacro(Geometry, Geometry);
   itkGetConstObjectMacro(Geometry, Geometry);
 
+  /* Takes an rtk::ThreeDCircularProjectionGeometry, by a plain or a smart pointer. As in RTK, later
+   * changes to it count. Only the caller needs RTK's headers. */
+  template <typename TPointer,
+            typename = decltype(std::declval<const TPointer &>()->GetGantryAngles())>
+  void SetGeometry(const TPointer &rtk) {
+    SetGeometry(rtk ? Geometry::Follow(&*rtk) : Geometry::Pointer());
+  }
+
   /* Everything that the C API offers. `hardware`, `device` and `progress` are the filter's own and
    * are ignored. What the settings point to must outlive each Update(). */
   void SetSettings(const cone_fdk_settings &settings) {

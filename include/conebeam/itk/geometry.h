@@ -7,8 +7,10 @@
 #ifndef CONEBEAM_ITK_GEOMETRY_H
 #define CONEBEAM_ITK_GEOMETRY_H
 
+#include <algorithm>
 #include <cfloat>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -51,8 +53,8 @@ public:
   /* Adds a view in the C API's form, whose angles are in radians. */
   void AddView(const cone_view_parameters &view,
                const cone_collimation &jaws = {DBL_MAX, DBL_MAX, DBL_MAX, DBL_MAX}) {
-    if (m_Adopted) {
-      itkExceptionMacro(<< "views cannot be added to an adopted geometry");
+    if (m_Adopted || m_Followed) {
+      itkExceptionMacro(<< "views cannot be added to a geometry that is adopted or follows RTK's");
     }
     m_Views.push_back(view);
     m_Jaws.push_back(jaws);
@@ -66,17 +68,30 @@ public:
     }
     Pointer geometry = New();
     for (size_t view = 0; view < rtk.GetGantryAngles().size(); ++view) {
-      geometry->AddView({rtk.GetSourceToIsocenterDistances()[view],
-                         rtk.GetSourceToDetectorDistances()[view],
-                         rtk.GetGantryAngles()[view],
-                         rtk.GetOutOfPlaneAngles()[view],
-                         rtk.GetInPlaneAngles()[view],
-                         {rtk.GetSourceOffsetsX()[view], rtk.GetSourceOffsetsY()[view]},
-                         {rtk.GetProjectionOffsetsX()[view], rtk.GetProjectionOffsetsY()[view]}},
-                        {rtk.GetCollimationUInf()[view], rtk.GetCollimationUSup()[view],
-                         rtk.GetCollimationVInf()[view], rtk.GetCollimationVSup()[view]});
+      geometry->AddView(
+          Facing({rtk.GetSourceToIsocenterDistances()[view],
+                  rtk.GetSourceToDetectorDistances()[view],
+                  rtk.GetGantryAngles()[view],
+                  rtk.GetOutOfPlaneAngles()[view],
+                  rtk.GetInPlaneAngles()[view],
+                  {rtk.GetSourceOffsetsX()[view], rtk.GetSourceOffsetsY()[view]},
+                  {rtk.GetProjectionOffsetsX()[view], rtk.GetProjectionOffsetsY()[view]}}),
+          {rtk.GetCollimationUInf()[view], rtk.GetCollimationUSup()[view],
+           rtk.GetCollimationVInf()[view], rtk.GetCollimationVSup()[view]});
     }
     return geometry;
+  }
+
+  /* Keeps a reference to one, and has the views that it has at any time. */
+  template <typename TRTKGeometry> static Pointer Follow(const TRTKGeometry *rtk) {
+    Pointer geometry = New();
+    geometry->m_Followed = rtk;
+    geometry->m_CopyFollowed = [rtk] { return FromRTK(*rtk)->GetHandle(); };
+    return geometry;
+  }
+
+  itk::ModifiedTimeType GetMTime() const override {
+    return std::max(Superclass::GetMTime(), m_Followed ? m_Followed->GetMTime() : 0);
   }
 
   /* Takes over a geometry that the C API made, such as one from vectors or matrices. */
@@ -91,6 +106,9 @@ public:
   Handle GetHandle() const {
     if (m_Adopted) {
       return m_Adopted;
+    }
+    if (m_Followed) {
+      return m_CopyFollowed();
     }
     cone_geometry *made = nullptr;
     cone_error error;
@@ -107,9 +125,25 @@ protected:
   ~Geometry() override = default;
 
 private:
+  /* From the matrix of a mirrored detector, RTK makes a detector behind the source. The same rays
+   * meet the one in front of it, turned by half a turn. */
+  static cone_view_parameters Facing(cone_view_parameters view) {
+    if (view.source_to_isocentre * view.source_to_detector < 0) {
+      view.source_to_detector = -view.source_to_detector;
+      view.in_plane_angle += itk::Math::pi;
+      for (int axis = 0; axis < 2; ++axis) {
+        view.projection_offset[axis] -= 2 * view.source_offset[axis];
+        view.source_offset[axis] = -view.source_offset[axis];
+      }
+    }
+    return view;
+  }
+
   std::vector<cone_view_parameters> m_Views;
   std::vector<cone_collimation> m_Jaws;
   Handle m_Adopted;
+  itk::Object::ConstPointer m_Followed;
+  std::function<Handle()> m_CopyFollowed;
 };
 
 } // namespace conebeam
