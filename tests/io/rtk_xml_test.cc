@@ -94,8 +94,8 @@ TEST_F(RtkXml, AMatrixIsCheckedOnlyWhereItIsGiven) {
   EXPECT_TRUE(Parse(Document(View("Matrix", "-900.0009 0 0 0  0 -900 0 0  0 0 1 -600") +
                              View("GantryAngle", "10"))))
       << error_.message;
-  EXPECT_FALSE(Parse(Document(View("Matrix", "-900.0011 0 0 0  0 -900 0 0  0 0 1 -600"))));
-  EXPECT_THAT(error_.message, HasSubstr("the Matrix of view 0 has -900.0011 in row 1, column 1"));
+  EXPECT_FALSE(Parse(Document(View("Matrix", "-900.03 0 0 0  0 -900 0 0  0 0 1 -600"))));
+  EXPECT_THAT(error_.message, HasSubstr("the Matrix of view 0 has -900.03 in row 1, column 1"));
 }
 
 TEST_F(RtkXml, AnOpenJawAsRtkRoundsItIsOpen) {

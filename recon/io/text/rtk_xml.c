@@ -20,7 +20,13 @@
 #define ROOT "RTKThreeDCircularGeometry"
 #define DEGREE (CONE_PI / 180)
 #define MATRIX_ENTRIES 12
+
+/* How far an entry of a Matrix may be from what the parameters give: RTK's absolute tolerance, a
+ * share of the entry's scale for parameters printed with six digits, and the entry's own rounding
+ * up to a larger share. */
 #define MATRIX_TOLERANCE 0.001
+#define PARAMETER_ROUNDING 2e-5
+#define MOST_ENTRY_ROUNDING 0.01
 
 #define MAX_FILE_BYTES (INT64_C(1) << 30)
 #define MAX_TAG_BYTES (1 << 20)
@@ -72,6 +78,7 @@ typedef struct xml_reader {
   size_t text_length;
   xml_view current; /* a value holds until the next of its name */
   double matrix[MATRIX_ENTRIES];
+  double matrix_rounding[MATRIX_ENTRIES];
   int has_matrix;
   cone_view_parameters *views;
   cone_collimation *jaws;
@@ -148,6 +155,25 @@ static cone_status read_numbers(xml_reader *reader, const char *name, element_ki
                         reader->text, count == 1 ? "a finite number" : "12 finite numbers");
 }
 
+/* Half a unit of the last digit of each number in the text, which read_numbers has accepted. */
+static void measure_rounding(const char *text, double rounding[MATRIX_ENTRIES]) {
+  for (int entry = 0; entry < MATRIX_ENTRIES; ++entry) {
+    text += strspn(text, " ");
+    const char *point = text + strcspn(text, ".eE "), *end = text + strcspn(text, "eE ");
+    const double decimals = *point == '.' ? (double)(end - point - 1) : 0;
+    const double exponent = *end == 'e' || *end == 'E' ? strtod(end + 1, NULL) : 0;
+    rounding[entry] = pow(10, exponent - decimals) / 2;
+    text += strcspn(text, " ");
+  }
+}
+
+static double tolerance_of(const xml_reader *reader, const double *expected, int entry) {
+  const double *row = expected + (entry - entry % 4);
+  const double scale = fmax(hypot(hypot(row[0], row[1]), row[2]), fabs(expected[entry]));
+  return MATRIX_TOLERANCE + PARAMETER_ROUNDING * scale +
+         fmin(reader->matrix_rounding[entry], MOST_ENTRY_ROUNDING * scale);
+}
+
 static cone_status check_matrix(const xml_reader *reader, cone_error *error) {
   cone_geometry *view = NULL;
   double expected[MATRIX_ENTRIES];
@@ -157,7 +183,7 @@ static cone_status check_matrix(const xml_reader *reader, cone_error *error) {
   const cone_status status = cone_geometry_get_matrix(view, 0, NULL, expected, error);
   cone_geometry_destroy(view);
   for (int entry = 0; status == CONE_OK && entry < MATRIX_ENTRIES; ++entry) {
-    if (fabs(reader->matrix[entry] - expected[entry]) > MATRIX_TOLERANCE) {
+    if (fabs(reader->matrix[entry] - expected[entry]) > tolerance_of(reader, expected, entry)) {
       return cone_error_set(error, CONE_INVALID_ARGUMENT,
                             "the Matrix of view %lld has %.10g in row %d, column %d, where the "
                             "parameters give %.10g",
@@ -200,7 +226,9 @@ static cone_status take_element(xml_reader *reader, const char *name) {
   }
   if (strcasecmp(name, "Matrix") == 0) {
     reader->has_matrix = 1;
-    return read_numbers(reader, name, LENGTH, MATRIX_ENTRIES, reader->matrix);
+    CONE_TRY(read_numbers(reader, name, LENGTH, MATRIX_ENTRIES, reader->matrix));
+    measure_rounding(reader->text, reader->matrix_rounding);
+    return CONE_OK;
   }
   if (strcasecmp(name, "RadiusCylindricalDetector") == 0) {
     CONE_TRY(read_numbers(reader, name, LENGTH, 1, &value));
