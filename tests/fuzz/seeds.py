@@ -95,6 +95,7 @@ def vendor_images():
         {
             "a.his": his + STACK.tobytes(),
             "a.hnd": hnd(10),
+            "a.hnc": hnd(10)[:512] + VIEW.tobytes(),
             "packed.xim": truebeam_frame(10),
             "unpacked.xim": unpacked + VIEW.tobytes() + bytes(8),
         }

@@ -84,7 +84,7 @@ def test_every_flag_is_a_keyword_and_is_in_the_help():
     text = program.conebeam("fdk", "--help").stdout
     flags = set(re.findall(r"^ +(?:-\w, )?--([\w-]+)", text, re.MULTILINE))
     names = {flag.replace("-", "_").replace("center", "centre") for flag in flags}
-    only_for_rtkfdk = {"lowmem", "divisions", "subsetsize"}
+    only_for_rtkfdk = {"config", "lowmem", "divisions", "subsetsize"}
     keywords = set(inspect.signature(conebeam.reconstruct).parameters)
     assert names - keywords - only_for_rtkfdk - {"help", "version"} == set()
     assert "axis_offset=PIXELS" in conebeam.reconstruct.__doc__

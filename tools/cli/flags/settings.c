@@ -1,8 +1,11 @@
+#define _GNU_SOURCE
 #include "tools/cli/flags/settings.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "tools/cli/flags/config_file.h"
 
 #define THREADS_VARIABLE "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS"
 
@@ -26,16 +29,26 @@ cone_status cli_setting(const cli_flag *flag, const char *text, void *field, con
 }
 
 static cone_status refuse(const cli_flag *flag, const char *text, void *field, cone_error *error) {
-  (void)text, (void)field;
-  return cone_error_set(error, CONE_UNSUPPORTED, "%s not supported",
-                        strcmp(flag->name, "component") == 0 ? "vector images are"
-                                                             : "motion compensation is");
+  (void)flag, (void)text, (void)field;
+  return cone_error_set(error, CONE_UNSUPPORTED, "motion compensation is not supported");
+}
+
+static cone_status check_component(const cli_flag *flag, const char *text, void *field,
+                                   cone_error *error) {
+  (void)flag, (void)field;
+  double component;
+  CLI_TRY(cone_text_to_number(text, CONE_NUMBER_INDEX, &component, error));
+  return component == 0 ? CONE_OK
+                        : cone_error_set(error, CONE_UNSUPPORTED,
+                                         "vector images are not supported, so only 0 is");
 }
 
 /* The flags that are no settings, and other spellings of some that are. */
 static const cli_flag program_flags[] = {
     {"verbose", 'v', NULL, cli_switch, offsetof(cli_settings, verbose),
      "say what was read, which kernel ran, and how long each stage took"},
+    {"config", 0, "FILE", cli_text, offsetof(cli_settings, config),
+     "more flags, one a line as in size = 256,256,64; those on the command line win"},
     {"lowmem", 'l', NULL, cli_switch, offsetof(cli_settings, unused.given),
      "has no effect: projections are always read as they are needed"},
     {"divisions", 'd', "N", cli_count, offsetof(cli_settings, unused),
@@ -46,7 +59,7 @@ static const cli_flag program_flags[] = {
     {"no-auto-center", 0, NULL, cli_setting, offsetof(cli_settings, options), NULL},
     {"signal", 0, "FILE", refuse, 0, NULL},
     {"dvf", 0, "FILE", refuse, 0, NULL},
-    {"component", 0, "N", refuse, 0, NULL},
+    {"component", 0, "N", check_component, 0, NULL},
     {0},
 };
 
@@ -95,6 +108,83 @@ static cone_status take_threads_variable(cone_options *options, cone_error *erro
   return threads > 0 ? cone_options_set(options, "threads", variable, error) : CONE_OK;
 }
 
+typedef struct config_target {
+  const cli_usage *usage;
+  const table *flags;
+  cli_settings *settings;
+} config_target;
+
+static cone_status take_config_flag(void *user, const char *name, const char *value,
+                                    cone_error *error) {
+  const config_target *target = user;
+  char *flag = NULL;
+  if (asprintf(&flag, "--%s%s%s", name, value ? "=" : "", value ? value : "") < 0) {
+    return cli_out_of_memory(error);
+  }
+  char *arguments[] = {"", flag, NULL};
+  cli_words words;
+  cone_status status = cli_parse(target->usage, target->flags->sections,
+                                 target->flags->section_count, 2, arguments, &words, error);
+  free(words.words);
+  free(flag);
+  if (status == CONE_OK && target->settings->config) {
+    status = cone_error_set(error, CONE_INVALID_ARGUMENT, "use include to name another file");
+  }
+  return status;
+}
+
+static void add_scan_flags(table *all, cli_settings *settings) {
+  add_settings(all, NULL, settings);
+  all->sections[all->section_count++] = (cli_section){"The program", program_flags, settings};
+}
+
+/* Adds each setting of `more` that `overriding`, which may be NULL, lacks. */
+static cone_status add_options(cone_options *options, const cone_options *more,
+                               const cone_options *overriding, cone_error *error) {
+  for (int32_t index = 0; cone_option_at(index); index++) {
+    const char *name = cone_option_at(index)->name, *text = cone_options_get(more, name);
+    if (text && !(overriding && cone_options_get(overriding, name))) {
+      CLI_TRY(cone_options_add(options, name, text, error));
+    }
+  }
+  return CONE_OK;
+}
+
+/* Takes from the file of --config what the command line, which gave `given`, leaves open. */
+static cone_status take_config(const cli_usage *usage, const cli_settings *given,
+                               cli_settings *settings, cone_error *error) {
+  cli_settings file = {0};
+  CLI_TRY(cone_options_create(NULL, &file.options, error));
+  table all = {0};
+  add_scan_flags(&all, &file);
+  cone_status status =
+      cli_read_config(given->config, take_config_flag, &(config_target){usage, &all, &file}, error);
+  if (status == CONE_OK) {
+    settings->verbose |= file.verbose;
+    status = add_options(settings->options, file.options, given->options, error);
+  }
+  cone_options_destroy(file.options);
+  return status;
+}
+
+static cone_status parse_scan_flags(const cli_usage *usage, table *all, int argc, char **argv,
+                                    cli_settings *settings, cli_words *words, cone_error *error) {
+  cli_settings given = {0};
+  CLI_TRY(cone_options_create(NULL, &given.options, error));
+  add_scan_flags(all, &given);
+  cone_status status =
+      cli_parse(usage, all->sections, all->section_count, argc, argv, words, error);
+  settings->verbose |= given.verbose;
+  if (status == CONE_OK) {
+    status = add_options(settings->options, given.options, NULL, error);
+  }
+  if (status == CONE_OK && given.config && !words->answered) {
+    status = take_config(usage, &given, settings, error);
+  }
+  cone_options_destroy(given.options);
+  return status;
+}
+
 cone_status cli_parse_settings(const cli_usage *usage, const char *group, const cli_section *own,
                                int argc, char **argv, cli_settings *settings, cli_words *words,
                                cone_error *error) {
@@ -102,10 +192,10 @@ cone_status cli_parse_settings(const cli_usage *usage, const char *group, const 
   if (own) {
     all.sections[all.section_count++] = *own;
   }
-  add_settings(&all, group, settings);
-  if (!group) {
-    all.sections[all.section_count++] = (cli_section){"The program", program_flags, settings};
+  if (group) {
+    add_settings(&all, group, settings);
+    return cli_parse(usage, all.sections, all.section_count, argc, argv, words, error);
   }
-  CLI_TRY(cli_parse(usage, all.sections, all.section_count, argc, argv, words, error));
-  return group || words->answered ? CONE_OK : take_threads_variable(settings->options, error);
+  CLI_TRY(parse_scan_flags(usage, &all, argc, argv, settings, words, error));
+  return words->answered ? CONE_OK : take_threads_variable(settings->options, error);
 }

@@ -9,6 +9,7 @@
 typedef struct cli_settings {
   cone_options *options;
   int verbose;
+  const char *config; /* only while the flags are parsed */
   cli_number_field unused;
 } cli_settings;
 
