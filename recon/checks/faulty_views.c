@@ -20,6 +20,8 @@
 #define LEAST_TURN 1e-6    /* radians; less is a second exposure at one angle */
 #define WIDEST_TURN 0.2    /* beyond this, views are too unlike for their steps to be compared */
 #define STALLED_STEP 0.4   /* of the steps at both ends of a stall */
+#define DITHERED_BEND 0.5  /* of a step of the detector, by which the next differs from it */
+#define LEAST_DITHER 1e-6  /* mm; above rounding */
 
 static double contrast(const cone_digest *view) {
   return view->peak - view->least;
@@ -200,6 +202,21 @@ static double step_size(const cone_content *content, int64_t place) {
   return sqrt(sum);
 }
 
+/* Whether the image of the origin jumps at this view, as on a stage that is dithered against rings.
+ * Smooth motion changes its step by a small part of itself. */
+static int is_dithered(const cone_content *content, int64_t place) {
+  double m[3][12], step = 0, bend = 0;
+  for (int k = 0; k < 3; ++k) {
+    cone_geometry_get_matrix(content->geometry, content->views[place - k], NULL, m[k], NULL);
+  }
+  for (int entry = 3; entry < 8; entry += 4) {
+    const double now = m[0][entry] / m[0][11], before = m[1][entry] / m[1][11];
+    step += fabs(now - before);
+    bend += fabs(now - 2 * before + m[2][entry] / m[2][11]);
+  }
+  return bend > DITHERED_BEND * step + LEAST_DITHER;
+}
+
 /* A stage that stands still gives views that differ by noise alone. The steps then drop at once,
  * whereas they shrink gradually about a plane of symmetry. */
 static void find_stalls(const cone_content *content) {
@@ -207,7 +224,8 @@ static void find_stalls(const cone_content *content) {
 
   for (int64_t first = 3; first < content->count; ++first) {
     if (!cone_is_sound_at(content, first - 1) || !cone_is_sound_at(content, first - 2) ||
-        !cone_is_sound_at(content, first - 3)) {
+        !cone_is_sound_at(content, first - 3) || is_dithered(content, first - 1) ||
+        is_dithered(content, first)) {
       continue;
     }
     const double before = fmin(step_size(content, first - 1), step_size(content, first - 2));
