@@ -12,6 +12,7 @@
 #include "recon/io/readers/his_image.h"
 #include "recon/io/readers/stack.h"
 #include "recon/io/readers/varian_image.h"
+#include "recon/io/readers/zeiss/txrm_image.h"
 
 /* rtkfdk reads these by rules of their own. They are known only to be refused by name. */
 static cone_status refuse(cone_io_image_file *file, cone_error *error) {
@@ -27,7 +28,8 @@ static const cone_io_image_format refused_format = {
 static const cone_io_image_format *const formats[] = {
     &cone_io_itk_format,    &cone_io_tiff_format, &cone_io_png_format,   &cone_io_his_format,
     &cone_io_varian_format, &cone_io_hnc_format,  &cone_io_dicom_format, &cone_io_vtk_format,
-    &cone_io_jpeg_format,   &cone_io_bmp_format,  &cone_io_raw_format,   &refused_format,
+    &cone_io_jpeg_format,   &cone_io_bmp_format,  &cone_io_raw_format,   &cone_io_txrm_format,
+    &refused_format,
 };
 
 const cone_io_image_format *cone_io_image_format_of(const char *path) {
