@@ -5,6 +5,7 @@
 #include "hal/base.h"
 #include "recon/base/vector.h"
 #include "recon/io/text/json.h"
+#include "recon/job/joined.h"
 #include "recon/job/report.h"
 #include "recon/job/resources.h"
 
@@ -67,8 +68,11 @@ static cone_status plan_run(facts *all, cone_error *error) {
   cone_resources resources;
   CONE_TRY(cone_share_resources(scan, scan->settings.hardware, budget, all->output.write_memory,
                                 &resources, error));
-  CONE_TRY(cone_fdk_plan(scan->data.geometry, &scan->data.stack.detector, &scan->grid,
-                         &resources.settings[0], &all->plan, error));
+  const cone_joined joined = {.scan = scan, .settings = resources.settings[0]};
+  CONE_TRY(scan->later_count
+               ? cone_joined_plan(&joined, &all->plan, error)
+               : cone_fdk_plan(scan->data.geometry, &scan->data.stack.detector, &scan->grid,
+                               &resources.settings[0], &all->plan, error));
   const int64_t *size = scan->grid.size;
   all->volume_bytes = size[0] * size[1] * size[2] * cone_pixel_size(all->output.type);
   all->host_memory = cone_max(resources.worker_count * all->plan.host_memory +
@@ -104,12 +108,13 @@ static json_t *scan_json(const facts *all) {
   const cone_io_stack *stack = &scan->data.stack;
   /* clang-format off */
   return json_pack(
-      "{si so so s{sI so so ss so so} so so s{so so so so sI} s{ss so sI sI sI sI ss} sO sO}",
+      "{si so so s{sI sI so so ss so so} so so s{so so so so sI} s{ss so sI sI sI sI ss} sO sO}",
       "version", INFO_VERSION,
       "format", cone_json_text(scan->data.format),
       "metadata_files", cone_json_texts((const char *const *)scan->data.metadata_files.paths,
                                        scan->data.metadata_files.count),
       "projections",
+        "parts", (json_int_t)cone_scan_part_count(scan),
         "views", (json_int_t)stack->view_count,
         "size", cone_json_integers(stack->detector.size, 2),
         "spacing", cone_json_reals(stack->detector.spacing, 2),

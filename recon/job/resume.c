@@ -150,6 +150,11 @@ static cone_status compute_sample(const cone_job *job, const cone_fdk_settings *
   }
   cone_fdk *filter;
   CONE_TRY(cone_io_check_cancel(job->host, error));
+  if (job->scan->later_count) {
+    cone_joined joined = {.scan = job->scan, .settings = *settings};
+    joined.settings.method = CONE_METHOD_DIRECT;
+    return cone_joined_fill(&joined, grid, out->voxels, error);
+  }
   CONE_TRY(cone_fdk_create(data->geometry, &data->stack.detector,
                            sink.next_slab ? &job->output.grid : grid, settings, &filter, error));
   const cone_status status = cone_fdk_run(filter, &data->stack.source, &sink, error);

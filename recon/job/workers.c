@@ -33,6 +33,9 @@ static cone_status plan_quietly(const cone_workers *workers, cone_fdk_settings s
   settings.logger = (cone_logger){0};
   const cone_scan *scan = workers->scan;
   cone_open_devices_add(workers->devices, settings.device);
+  if (scan->later_count) {
+    return cone_joined_plan(&(cone_joined){.scan = scan, .settings = settings}, plan, error);
+  }
   return cone_fdk_plan(scan->data.geometry, &scan->data.stack.detector, &scan->grid, &settings,
                        plan, error);
 }
@@ -98,6 +101,11 @@ cone_status cone_workers_create(cone_workers *workers, int64_t slab_slices, cone
     settings.logger = (cone_logger){worker, log_line};
     settings.slab_slices = slab_slices;
     settings.progress = (cone_progress){worker, show_progress};
+    if (scan->later_count) {
+      worker->joined = (cone_joined){.scan = scan, .settings = settings};
+      CONE_TRY(cone_joined_plan(&worker->joined, &worker->report, error));
+      continue;
+    }
     CONE_TRY(cone_fdk_create(scan->data.geometry, &scan->data.stack.detector, &scan->grid,
                              &settings, &worker->fdk, error));
     CONE_TRY(cone_fdk_get_report(worker->fdk, &worker->report, error));
@@ -111,15 +119,20 @@ static void wait_for_slot(sem_t *slots) {
   }
 }
 
-static cone_status read_band(void *user, const cone_region *region, void *pixels,
-                             cone_error *error) {
+static cone_status read_from(void *user, const cone_source *source, const cone_region *region,
+                             void *pixels, cone_error *error) {
   cone_shared_state *shared = ((cone_worker *)user)->shared;
-  const cone_source *source = &shared->workers->scan->data.stack.source;
   CONE_TRY(cone_io_check_cancel(shared->stage.host, error));
   wait_for_slot(&shared->readers);
   const cone_status status = source->read(source->user, region, pixels, error);
   sem_post(&shared->readers);
   return status;
+}
+
+static cone_status read_band(void *user, const cone_region *region, void *pixels,
+                             cone_error *error) {
+  const cone_scan *scan = ((cone_worker *)user)->shared->workers->scan;
+  return read_from(user, &scan->data.stack.source, region, pixels, error);
 }
 
 static cone_status write_piece(void *user, const cone_region *region, const float *voxels,
@@ -192,12 +205,19 @@ static cone_status run_worker(void *user, int64_t index, int32_t thread, cone_er
                           .write = write_piece,
                           .next_slab = next_slab,
                           .slab_done = slab_done};
-  worker->status = worker->is_streaming ? push_views(worker, &sink, &worker->error)
-                                        : cone_fdk_run(worker->fdk, &source, &sink, &worker->error);
+  if (worker->joined.scan) {
+    worker->joined.read = read_from;
+    worker->joined.user = worker;
+    worker->status = cone_joined_run(&worker->joined, &sink, &worker->report, &worker->error);
+  } else {
+    worker->status = worker->is_streaming
+                         ? push_views(worker, &sink, &worker->error)
+                         : cone_fdk_run(worker->fdk, &source, &sink, &worker->error);
+    cone_fdk_get_report(worker->fdk, &worker->report, NULL);
+  }
   if (worker->status != CONE_OK && !cone_cpu_may_take_over(shared->workers, worker->status)) {
     shared->has_failed = 1;
   }
-  cone_fdk_get_report(worker->fdk, &worker->report, NULL);
   return CONE_OK;
 }
 

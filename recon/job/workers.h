@@ -4,6 +4,7 @@
 
 #include "conebeam/fdk.h"
 #include "recon/io/host/open_devices.h"
+#include "recon/job/joined.h"
 #include "recon/job/resources.h"
 #include "recon/job/shared_preview.h"
 
@@ -23,7 +24,8 @@ typedef struct cone_worker {
   cone_error error;
 
   /* Private to workers.c */
-  cone_fdk *fdk;
+  cone_fdk *fdk;      /* NULL for a scan in several parts */
+  cone_joined joined; /* which takes its place there */
   int is_streaming;
   cone_logger logger;
   cone_shared_state *shared; /* NULL until it runs */

@@ -147,13 +147,6 @@ def add_key(section, line):
         ("nikon", "*.xtekct", add_key(b"XTekCT", b"Scattering=4"), "Scattering=4"),
         ("skyscan", "*.log", (rb"ROUND", b"SPIRAL"), "helical"),
         ("skyscan", "*.log", (rb"=CC", b"=left"), 'Rotation Direction is "left"'),
-        ("skyscan", "*.log", add_key(b"Acquisition", b"Number of connected scans=2"), "connected"),
-        (
-            "skyscan",
-            "*.log",
-            add_key(b"Acquisition", b"Number Of Horizontal Offset Positions=2"),
-            "two detector positions",
-        ),
         ("phoenix", "*.pca", (rb"\[CalibValue\]", b"[Trajectory]\nActive=1"), "helical"),
         ("phoenix", "*.pca", (rb"Tilt=0.0", b"Tilt=20"), "Tilt=20"),
         ("phoenix", "*.pcp", (rb"\n40\t.*", b"\n40\tlost"), "plug.pcp: line 42"),
@@ -168,21 +161,6 @@ def test_wrong_or_unsupported_metadata_are_named(copy, name, pattern, change, me
     folder = copy(name)
     edit(folder, pattern, *change)
     assert message in refusal(folder)
-
-
-def test_a_drift_table_is_refused_until_it_is_ignored_by_name(copy):
-    folder = copy("skyscan")
-    (folder / "bone__TS.csv").write_text("0, 0.5, -0.2\n")
-    assert "drift table bone__TS.csv" in refusal(folder)
-    assert "bone__TS.csv" in info(folder, "--ignore", "other,drift")["warnings"][0]
-
-
-def test_one_part_of_connected_scans_is_read_when_named(copy):
-    folder = copy("skyscan")
-    edit(folder, "*.log", *add_key(b"Acquisition", b"Number of connected scans=2"))
-    shutil.copy(folder / "bone_.log", folder / "bone_~01.log")
-    assert "connected scans" in refusal(folder)
-    assert "connected scans" in info(folder / "bone_.log")["warnings"][0]
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ static cone_status check_pairs(const cone_options *o, cone_error *error) {
                                o->pixel.given || o->axis.given || o->axis_offset.given ||
                                o->axis_tilt.given || o->arc.given || o->first_angle.given ||
                                o->angles.given || o->clockwise.given || o->counterclockwise.given ||
-                               o->vectors.given || o->mirror.given || o->ignore.given;
+                               o->vectors.given || o->ignore.given;
 
   const struct {
     int applies;
@@ -33,7 +33,6 @@ static cone_status check_pairs(const cone_options *o, cone_error *error) {
        "`clockwise` cannot be given with `counterclockwise`"},
       {o->angles.given && o->arc.given, "`angles` cannot be given with `arc`"},
       {o->vectors.given && o->geometry.given, "`vectors` cannot be given with `geometry`"},
-      {o->mirror.given && o->geometry.given, "`mirror` cannot be given with `geometry`"},
       {o->arc.given && o->arc.value == 0, "`arc` is 0"},
       {o->flat.given && (o->i0.value > 0 || o->nolineint.given),
        "`flat` cannot be given with `i0`, unless that is 0, or with `nolineint`"},

@@ -19,6 +19,7 @@ void cone_io_scan_close(cone_io_scan *scan) {
   cone_io_scan_release(scan, corrections->rings);
   cone_io_scan_release(scan, corrections->polynomial);
   cone_io_file_list_free(&scan->metadata_files);
+  cone_io_file_list_free(&scan->later_parts);
   *scan = (cone_io_scan){0};
 }
 

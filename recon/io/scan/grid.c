@@ -6,7 +6,7 @@
 #include "recon/base/log.h"
 #include "recon/io/files/files.h"
 #include "recon/io/readers/image_file.h"
-#include "recon/io/scan/scan.h"
+#include "recon/io/scan/parts.h"
 
 #define DEFAULT_SIZE 256
 
@@ -107,8 +107,11 @@ static cone_status place(cone_scan *scan, const cone_orbit *field, cone_error *e
   scan->grid = (cone_grid){0};
   if (scan->folder) {
     const cone_grid_rule rule = is_amended ? CONE_GRID_ALONG_WORLD : CONE_GRID_ALONG_AXIS;
+    cone_orbit whole = *field;
+    whole.field_bottom -= cone_scan_part_span(scan) / 2;
+    whole.field_top += cone_scan_part_span(scan) / 2;
     CONE_TRY(
-        cone_io_blame(scan->folder, cone_default_grid(field, rule, &scan->grid, error), error));
+        cone_io_blame(scan->folder, cone_default_grid(&whole, rule, &scan->grid, error), error));
   }
   if (is_amended || !scan->folder) {
     CONE_TRY(cone_options_amend_grid(given, &scan->grid, error));

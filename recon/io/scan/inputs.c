@@ -5,10 +5,10 @@
 #include "hal/base.h"
 #include "recon/io/files/file_order.h"
 #include "recon/io/files/files.h"
-#include "recon/io/scan/scan.h"
+#include "recon/io/scan/parts.h"
 
-cone_status cone_scan_list_inputs(const cone_scan *scan, cone_io_file_list *inputs,
-                                  cone_error *error) {
+static cone_status list_own_inputs(const cone_scan *scan, cone_io_file_list *inputs,
+                                   cone_error *error) {
   const cone_io_scan *data = &scan->data;
   for (int64_t index = 0; index < data->metadata_files.count; index++) {
     CONE_TRY(cone_io_file_list_add(inputs, data->metadata_files.paths[index], error));
@@ -21,6 +21,14 @@ cone_status cone_scan_list_inputs(const cone_scan *scan, cone_io_file_list *inpu
   }
   for (int64_t index = 0; index < scan->arrived.count; index++) {
     CONE_TRY(cone_io_file_list_add(inputs, scan->arrived.paths[index], error));
+  }
+  return CONE_OK;
+}
+
+cone_status cone_scan_list_inputs(const cone_scan *scan, cone_io_file_list *inputs,
+                                  cone_error *error) {
+  for (int64_t index = 0; index < cone_scan_part_count(scan); index++) {
+    CONE_TRY(list_own_inputs(cone_scan_part(scan, index), inputs, error));
   }
   return CONE_OK;
 }

@@ -6,7 +6,7 @@
  */
 #include "hal/base.h"
 #include "hal/os/system.h"
-#include "recon/io/scan/scan.h"
+#include "recon/io/scan/parts.h"
 
 enum { READING_SHARE = 4 }; /* reading gets at most this part of the memory budget */
 
@@ -18,6 +18,7 @@ static cone_status take_steps(cone_scan *scan, int is_preparing, cone_error *err
     /* Flats come before cropping and binning, which then act on them too. */
     CONE_TRY(cone_scan_load_flats(scan, error));
     CONE_TRY(cone_scan_place_pixels(scan, error));
+    CONE_TRY(cone_scan_mirror(scan, error));
     CONE_TRY(cone_scan_set_levels(scan, error));
     CONE_TRY(cone_scan_resample(scan, error));
     CONE_TRY(cone_scan_remove_scatter(scan, error));
@@ -26,8 +27,9 @@ static cone_status take_steps(cone_scan *scan, int is_preparing, cone_error *err
     CONE_TRY(cone_scan_check_view_count(scan, error));
     CONE_TRY(cone_scan_skip_views(scan, error));
     CONE_TRY(cone_scan_cache_views(scan, error));
+    CONE_TRY(cone_scan_open_parts(scan, error));
     CONE_TRY(cone_scan_stamp_inputs(scan, error));
-    return cone_scan_cover_field(scan, error);
+    return scan->whole ? CONE_OK : cone_scan_cover_field(scan, error);
   }
   CONE_TRY(cone_scan_estimate_open_beams(scan, error));
   /* The checks find the axis too. They come before the rings, whose map takes away some of the
@@ -35,7 +37,8 @@ static cone_status take_steps(cone_scan *scan, int is_preparing, cone_error *err
   CONE_TRY(scan->live ? cone_scan_defer_axis(scan, error) : cone_scan_check_views(scan, error));
   CONE_TRY(cone_scan_map_rings(scan, error));
   CONE_TRY(cone_scan_choose_weights(scan, error));
-  CONE_TRY(cone_scan_follow_field(scan, error));
+  CONE_TRY(cone_scan_prepare_parts(scan, error));
+  CONE_TRY(scan->whole ? CONE_OK : cone_scan_follow_field(scan, error));
   return cone_scan_heed_strict(scan, error);
 }
 

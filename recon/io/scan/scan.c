@@ -65,7 +65,13 @@ cone_status cone_scan_open(const char *path, const cone_options *options, const 
   return status;
 }
 
+/* NOLINTBEGIN(misc-no-recursion): a part has no parts */
 void cone_scan_drop(cone_scan *scan) {
+  while (scan->later_count > 0) {
+    cone_scan_close(scan->later_parts[--scan->later_count]);
+  }
+  free((void *)scan->later_parts);
+  scan->later_parts = NULL;
   cone_io_scan_close(&scan->data);
   cone_io_live_scan_close(scan->live);
   scan->live = NULL;
@@ -88,6 +94,8 @@ void cone_scan_close(cone_scan *scan) {
     free(scan);
   }
 }
+
+/* NOLINTEND(misc-no-recursion) */
 
 void cone_scan_set_filter(cone_scan *scan) {
   cone_fdk_settings *settings = &scan->settings;

@@ -20,6 +20,17 @@ typedef struct cone_early_start {
   cone_open_devices devices;
 } cone_early_start;
 
+/* The heights of the volume, in mm, over which one part of a connected scan fades into the next. */
+typedef struct cone_seam {
+  double height, width;
+} cone_seam;
+
+/* A point p of the whole volume is at R(angle) p + shift in a part's own world. R turns about z. */
+typedef struct cone_part_place {
+  double angle, shift[3];
+  cone_seam seams[2]; /* below and above it; infinitely far at the ends */
+} cone_part_place;
+
 struct cone_scan {
   cone_io_host host;
   char *folder; /* or NULL if the settings name the files */
@@ -36,6 +47,12 @@ struct cone_scan {
   int64_t series_size;        /* the files that are named like the last view */
   cone_io_file_stamp *stamps; /* of each input */
   cone_io_file_list arrived;  /* under `watch`: the views' files, once they are confirmed */
+
+  /* A connected scan; see parts.h */
+  cone_scan **later_parts;
+  int64_t later_count;
+  cone_scan *whole;      /* NULL unless this is one of those. It then has no grid */
+  cone_part_place place; /* from preparing */
 
   /* From preparing */
   enum { CONE_SCAN_OPEN, CONE_SCAN_PREPARED, CONE_SCAN_FAILED } state;
@@ -75,6 +92,9 @@ cone_scan_step cone_scan_resample;
 cone_scan_step cone_scan_remove_scatter;
 cone_scan_step cone_scan_correct_line_integrals;
 cone_scan_step cone_scan_bin;
+
+/* mirror.c */
+cone_scan_step cone_scan_mirror;
 
 /* grid.c */
 cone_scan_step cone_scan_cover_field;

@@ -41,6 +41,7 @@ static cone_io_folder_options get_folder_options(const cone_scan *scan) {
       .open_beam_given = given->i0.value > 0 || given->flat.given || given->nolineint.given,
       .dark_given = given->idark.given || given->dark.given || given->nolineint.given,
       .are_line_integrals = given->nolineint.given,
+      .is_part = scan->whole != NULL,
       .growing = given->watch.given,
       .view_count = (int64_t)given->watch_views.value,
       .allocator = scan->host.lent.allocator,
@@ -156,7 +157,9 @@ cone_status cone_scan_cache_views(cone_scan *scan, cone_error *error) {
   const int64_t budget = given->memory.given
                              ? (int64_t)given->memory.value
                              : cone_hal_free_memory() / 2 / scan->host.ranks.node_count;
-  if (!is_costly || scan->live || bytes > cone_min(budget / 2, budget - LEAST_LEFT)) {
+  const int is_connected = scan->whole || scan->data.later_parts.count > 0;
+  if (!is_costly || scan->live || is_connected ||
+      bytes > cone_min(budget / 2, budget - LEAST_LEFT)) {
     return CONE_OK;
   }
   scan->data.cache_bytes = bytes;

@@ -33,6 +33,17 @@ cone_status cone_io_description_load(cone_io_description *description, const cha
   return CONE_OK;
 }
 
+int cone_io_peek_metadata(const char *path, cone_io_metadata_parser *parse,
+                          cone_io_metadata *metadata) {
+  uint8_t *bytes = NULL;
+  int64_t size = 0;
+  const int is_read =
+      cone_io_load_file(path, CONE_IO_MAX_METADATA_BYTES, NULL, &bytes, &size, NULL) == CONE_OK &&
+      parse((cone_io_span){(const char *)bytes, (int)size}, metadata, NULL) == CONE_OK;
+  free(bytes);
+  return is_read;
+}
+
 static cone_status load_list_text(cone_io_description *description, const char *path,
                                   cone_error *error) {
   free((void *)description->list_text.start);
@@ -109,7 +120,7 @@ cone_status cone_io_description_load_lists(cone_io_description *description, con
              : CONE_OK;
 }
 
-static int is_ignored(const cone_io_description *description, const char *name) {
+int cone_io_description_ignores(const cone_io_description *description, const char *name) {
   for (const char *rest = description->options->ignored; rest && *rest;) {
     const size_t length = strcspn(rest, ",");
     char word[CONE_IO_MAX_METADATA_NAME + 1];
@@ -124,7 +135,7 @@ static int is_ignored(const cone_io_description *description, const char *name) 
 
 cone_status cone_io_description_refuse(const cone_io_description *description, const char *name,
                                        const char *what, cone_error *error) {
-  if (is_ignored(description, name)) {
+  if (cone_io_description_ignores(description, name)) {
     cone_warn(description->logger, "metadata-ignored", "%s: ignoring %s", description->path, what);
     return CONE_OK;
   }

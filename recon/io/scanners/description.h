@@ -36,10 +36,14 @@ typedef struct cone_io_description {
   double pixel_shift[2];  /* moves the detector towards higher columns and rows */
   cone_io_turntable turntable;
   double (*view_shifts)[2]; /* added to the turntable's detector shift in each view, or NULL */
+  int64_t shift_count;      /* how many of those there are, or 0 for one a view */
+  int shifts_are_unsigned;  /* nonzero if the views must settle their signs */
+  double unsigned_offset;   /* pixels between the axis and the middle column, to either side */
   double *angles;           /* or NULL for even steps */
   int64_t listed;           /* how many vectors or angles there are */
   cone_io_span list_text;   /* of the file that they came from last */
   int lists_loaded;
+  int list_is_paired; /* nonzero if the reader has put the user's list in the order of the views */
   double first_angle;
   double angle_step; /* or 0 to spread the views over a turn */
 
@@ -61,7 +65,9 @@ typedef struct cone_io_scanner {
   /* Keys, or "[sections]", that sound like geometry and are none: each between two bars, or NULL */
   const char *harmless;
   const char *geometry_section; /* in which every key counts as geometry, or NULL */
-  const char *if_several; /* what to add to the refusal of a folder with several scans, or NULL */
+  /* Of two files with the same claim: the one to read, or NULL if they are different scans, as they
+   * are without this function. `one` comes first in the folder. */
+  const char *(*pick)(const cone_io_description *description, const char *one, const char *other);
 } cone_io_scanner;
 
 /* For folders with no vendor's metadata. The other readers are declared in folder.c. */
@@ -73,6 +79,11 @@ const char *cone_io_description_file(const cone_io_description *description, con
 /* Loads a text file and counts it among the scan's inputs. The text's start is from malloc. */
 cone_status cone_io_description_load(cone_io_description *description, const char *path,
                                      int64_t limit, cone_io_span *text, cone_error *error);
+
+/* Parses a file that may not be the scan's. Returns 0 if that fails. Free the metadata either way.
+ */
+int cone_io_peek_metadata(const char *path, cone_io_metadata_parser *parse,
+                          cone_io_metadata *metadata);
 
 /* Replaces the description's angles by those in a file. */
 cone_status cone_io_description_load_angles(cone_io_description *description, const char *path,
@@ -90,6 +101,9 @@ cone_status cone_io_description_load_geometry(cone_io_description *description, 
 /* Replaces the description's angles or vectors by the user's, if there are any and it has not yet.
  */
 cone_status cone_io_description_load_lists(cone_io_description *description, cone_error *error);
+
+/* Whether the user has said to ignore `name`. */
+int cone_io_description_ignores(const cone_io_description *description, const char *name);
 
 /* Refuses a scan for something in its metadata that is not applied, unless the user has said to
  * ignore `name`. */

@@ -65,6 +65,7 @@ static cone_status adopt_vectors(cone_io_description *description, int parallel,
       parts[part][0] = -parts[part][0];
     }
   }
+  scan->is_mirrored = description->options->mirror;
   cone_geometry_destroy(scan->geometry);
   return cone_geometry_from_vectors(parallel ? CONE_BEAM_PARALLEL : CONE_BEAM_CONE,
                                     description->vectors, description->listed, size[0], size[1],
@@ -84,9 +85,6 @@ static cone_status follow_list(cone_io_description *description, cone_error *err
   }
   if (!unused && options->parallel && !options->vectors_path) {
     unused = "`parallel`";
-  }
-  if (!unused && options->mirror && !description->vectors) {
-    unused = "`mirror`";
   }
   if (unused) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT,
@@ -259,9 +257,11 @@ static cone_status follow_turntable(cone_io_description *description, cone_error
   if (!(description->vectors = calloc((size_t)description->listed, sizeof *description->vectors))) {
     return cone_io_out_of_memory(error);
   }
+  const int64_t own_views = description->scan->stack.view_count;
   for (int64_t view = 0; view < description->listed; ++view) {
     cone_io_turntable turntable = description->turntable;
-    for (int axis = 0; description->view_shifts && axis < 2; ++axis) {
+    const int64_t shifts = description->shift_count ? description->shift_count : own_views;
+    for (int axis = 0; description->view_shifts && view < shifts && axis < 2; ++axis) {
       turntable.detector_shift[axis] += description->view_shifts[view][axis];
     }
     description->vectors[view] = cone_io_turntable_view(&turntable, description->angles[view]);
@@ -273,7 +273,8 @@ static cone_status follow_turntable(cone_io_description *description, cone_error
 
 cone_status cone_io_description_make_geometry(cone_io_description *description, cone_error *error) {
   CONE_TRY(cone_io_description_load_lists(description, error));
-  if (!description->scan->geometry || description->options->vectors_path) {
+  if ((!description->scan->geometry || description->options->vectors_path) &&
+      !description->list_is_paired) {
     CONE_TRY(cone_io_description_pair_list(description, error));
   }
   const char *path = description->scan->geometry ? NULL : description->options->geometry_path;
@@ -284,6 +285,7 @@ cone_status cone_io_description_make_geometry(cone_io_description *description, 
     return CONE_OK;
   }
   description->scan->turntable = (cone_io_turntable_settings){0};
+  description->scan->is_mirrored = 0;
   CONE_TRY(cone_io_description_load_geometry(description, path, error));
   return check_count(description, cone_geometry_view_count(description->scan->geometry), path,
                      error);

@@ -11,15 +11,18 @@
 #include "recon/io/flats/polarity.h"
 #include "recon/io/readers/file_stack.h"
 #include "recon/io/scanners/description.h"
+#include "recon/io/scanners/shift_signs.h"
 #include "recon/io/scanners/unknown_keys.h"
 
 extern const cone_io_scanner cone_io_nikon, cone_io_skyscan, cone_io_phoenix, cone_io_rx_solutions,
-    cone_io_varian, cone_io_nxtomo, cone_io_data_exchange;
+    cone_io_varian, cone_io_nxtomo, cone_io_data_exchange, cone_io_zeiss, cone_io_elekta,
+    cone_io_dicom;
 
 /* The first that claims a file of the folder reads it. */
 static const cone_io_scanner *const SCANNERS[] = {
     &cone_io_nikon,  &cone_io_skyscan, &cone_io_phoenix,       &cone_io_rx_solutions,
     &cone_io_varian, &cone_io_nxtomo,  &cone_io_data_exchange, &cone_io_rtk_folder,
+    &cone_io_zeiss,  &cone_io_elekta,  &cone_io_dicom,
 };
 
 static void free_description(cone_io_description *description) {
@@ -35,7 +38,8 @@ static void free_description(cone_io_description *description) {
 }
 
 /* Sets *claimed to the scanner's metadata file among `paths`, or to NULL. */
-static cone_status find_claimed(const cone_io_scanner *scanner, const char *const *paths,
+static cone_status find_claimed(const cone_io_description *description,
+                                const cone_io_scanner *scanner, const char *const *paths,
                                 int64_t count, const char **claimed, cone_error *error) {
   const char *rival = NULL;
   int best = 0;
@@ -46,23 +50,24 @@ static cone_status find_claimed(const cone_io_scanner *scanner, const char *cons
       best = rank;
       *claimed = paths[k];
       rival = NULL;
-    } else if (rank && rank == best) {
-      rival = paths[k];
+    } else if (rank && rank == best && !rival) {
+      const char *picked = scanner->pick ? scanner->pick(description, *claimed, paths[k]) : NULL;
+      *claimed = picked ? picked : *claimed;
+      rival = picked ? NULL : paths[k];
     }
   }
   return !rival ? CONE_OK
                 : cone_error_set(error, CONE_UNSUPPORTED,
-                                 "%s and %s are different %s scans%s; give the path of one of them "
+                                 "%s and %s are different %s scans; give the path of one of them "
                                  "in place of the folder",
-                                 *claimed, cone_io_base_name(rival), scanner->name,
-                                 scanner->if_several ? scanner->if_several : "");
+                                 *claimed, cone_io_base_name(rival), scanner->name);
 }
 
 static cone_status recognise(cone_io_description *description, const char *path, int is_folder,
                              const cone_io_scanner **scanner, cone_error *error) {
   const char *const *paths = is_folder ? (const char *const *)description->files.paths : &path;
   for (size_t k = 0; k < sizeof SCANNERS / sizeof(const cone_io_scanner *); ++k) {
-    CONE_TRY(find_claimed(SCANNERS[k], paths, is_folder ? description->files.count : 1,
+    CONE_TRY(find_claimed(description, SCANNERS[k], paths, is_folder ? description->files.count : 1,
                           &description->path, error));
     if (description->path) {
       *scanner = SCANNERS[k];
@@ -155,6 +160,7 @@ static cone_status finish(cone_io_description *description, cone_error *error) {
   if (!description->options->are_line_integrals) {
     CONE_TRY(cone_io_scan_settle_polarity(description->scan, description->options->growing, error));
   }
+  CONE_TRY(cone_io_description_settle_signs(description, error));
   CONE_TRY(cone_io_description_make_geometry(description, error));
   return cone_io_description_make_open_beam(description, error);
 }

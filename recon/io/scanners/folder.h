@@ -43,6 +43,7 @@ typedef struct cone_io_folder_options {
   /* Nonzero: the scan is still being taken. The geometry then has all planned views, and the stack
    * only the first file, which must be there. */
   int growing;
+  int is_part;        /* nonzero: the path is from a scan's later_parts */
   int64_t view_count; /* planned, where nothing else tells */
   cone_logger logger;
   cone_allocator allocator; /* becomes the scan's */
