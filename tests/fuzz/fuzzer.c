@@ -21,9 +21,9 @@ static const struct {
   const char *name;
   fuzz_target *run;
 } TARGETS[] = {
-    {"filter", fuzz_filter},      {"image", fuzz_image},     {"json", fuzz_json},
-    {"list", fuzz_list},          {"rtk_xml", fuzz_rtk_xml}, {"scanner", fuzz_scanner},
-    {"vendor_image", fuzz_image},
+    {"filter", fuzz_filter},       {"image", fuzz_image},        {"json", fuzz_json},
+    {"list", fuzz_list},           {"rtk_xml", fuzz_rtk_xml},    {"scanner", fuzz_scanner},
+    {"vendor_file", fuzz_scanner}, {"vendor_image", fuzz_image},
 };
 
 typedef struct sample {

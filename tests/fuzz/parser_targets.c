@@ -71,8 +71,16 @@ cone_status fuzz_scanner(const fuzz_input *input, cone_error *error) {
   fuzz_require(cone_geometry_view_count(scan.geometry) == scan.stack.view_count,
                "a scan has as many images as views");
   use_geometry(scan.geometry, &scan.stack.detector);
+  const int64_t *size = scan.stack.detector.size;
+  float *pixels = size[0] * size[1] <= MOST_PIXELS_READ
+                      ? malloc(sizeof *pixels * (size_t)(size[0] * size[1]))
+                      : NULL;
+  const cone_status status =
+      pixels ? cone_io_stack_read_view(&scan.stack, scan.stack.view_count - 1, pixels, error)
+             : CONE_OK;
+  free(pixels);
   cone_io_scan_close(&scan);
-  return CONE_OK;
+  return status;
 }
 
 static cone_status read_vectors(cone_io_span text, cone_error *error) {

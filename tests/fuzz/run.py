@@ -27,6 +27,8 @@ def fuzz(program, target, folder, *flags):
     command = [program, f"--target={target}", *(f"--file={file}" for file in files), *LIMITS]
     command += [f"-artifact_prefix={folder}/", "-print_final_stats=1", *flags]
     options = {"UBSAN_OPTIONS": "print_stacktrace=1:abort_on_error=1"}
+    if target == "vendor_file":
+        command += ["-max_len=8192"]  # the smallest .txrm
     if target == "image":
         # ITK's readers leak when they fail. Looking after each such input would take most of the
         # time, so other leaks show only at the end.

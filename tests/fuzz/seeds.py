@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import tifffile
 
+from tests.scanners import containers
 from tests.scanners.writers import compress, write_ini, write_series, xim
 
 COLUMNS, ROWS = 8, 6
@@ -206,6 +207,40 @@ def xml_scanners():
     return write(metadata) + [write(frames)[1] for frames in (truebeam, airs, imager)]
 
 
+def vendor_files():
+    """The tables beside a vendor's metadata, and the formats that hold their own geometry."""
+    ini_scanners()
+    shifts = "".join(f"{k}.0, {k / 2}, -1.0\n" for k in range(4))
+    files = {"skyscan/a__TS.csv": "Format,  CSV\nCURVE, Y1, Y2\n" + shifts}
+    rows = "".join(f"{k}\t{angle}\t0.{k}\n" for k, angle in enumerate(ANGLES, 1))
+    files["nikon/_ctdata.txt"] = "Projections\tFrames\n4\t1\nProj\tAngle(deg)\tTime(s)\n" + rows
+    files["nikon/a_01.xtekct"] = Path("nikon/a.xtekct").read_bytes()
+    log = Path("skyscan/a_.log").read_text().replace("Columns=8", "Columns=4")
+    log += "Number Of Horizontal Offset Positions=2\nHorizontal Overlap (pixel)=1\n"
+    log += "Number of connected scans=2\nScanning position=2 mm\nSub-scan post alignment [0]=1\n"
+    for part in ("a~00", "a~01"):
+        write_series(Path("parts"), part + "{:04d}.tif", [VIEW] * 4)
+    write({"parts/a~01.log": log})
+    files |= {"parts/a.log": log, "parts/a~00.log": log}
+    image = {"Angles": ANGLES, "PixelSize": 600.0, "ExpTimes": [1.0, 2.0, 1.0, 1.0]}
+    image |= {"StoRADistance": [-150.0] * 4, "DtoRADistance": [150.0] * 4}
+    values = {f"ImageInfo/{key}": value for key, value in image.items()}
+    values |= {"Alignment/X-Shifts": [0.5] * 4, "ReferenceData/DataType": 5}
+    values |= {"ReferenceData/Image": VIEW}
+    files["zeiss/a.txrm"] = containers.txrm(np.stack([VIEW] * 4), values)
+    write({f"elekta/{k:05d}.1.his": containers.his(VIEW) for k in range(1, 5)})
+    place = {"UCentre": 1.5, "VCentre": 0, "Inactive": False}
+    frames = [{"Seq": k, "GantryAngle": a} | place for k, a in enumerate(ANGLES, 1)]
+    files["elekta/_Frames.xml"] = containers.frames_xml(frames)
+    arm = {"DistanceSourceToPatient": 150, "DistanceSourceToDetector": 300}
+    arm |= {"ImagerPixelSpacing": [1, 1], "PositionerPrimaryAngle": 0}
+    run = containers.dicom(np.stack([VIEW] * 4), PositionerPrimaryAngleIncrement=ANGLES, **arm)
+    linac = {"RadiationMachineSAD": 150, "RTImageSID": 300, "RTImagePosition": [-3.5, 2.5]}
+    linac |= {"ImagePlanePixelSpacing": [1, 1], "XRayImageReceptorTranslation": [1, 0, -150]}
+    views = {f"rt/{a}.dcm": containers.dicom(VIEW, GantryAngle=a, **linac) for a in ANGLES}
+    return [*write(files | {"c_arm/run.dcm": run}), write(views)[0]]
+
+
 def json_files():
     journal = {"version": 1, "job": "0123456789abcdef", "boot": "", "slices": "ddwwff--"}
     jobs = [{"scan": "scans/a/"}, {"scan": "."}, {"output": "é.mha", "arguments": ["--rings"]}]
@@ -246,5 +281,6 @@ TARGETS = {
     "list": lists,
     "rtk_xml": rtk_xml,
     "scanner": lambda: ini_scanners() + xml_scanners(),
+    "vendor_file": vendor_files,
     "vendor_image": vendor_images,
 }
