@@ -3,6 +3,7 @@
 #include "recon/job/report.h"
 
 #include <limits.h>
+#include <math.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -111,6 +112,13 @@ void cone_job_log_result(const cone_job *job) {
     cone_log(log, CONE_LOG_NOTICE, "0 and 65535 stand for %.7g and %.7g %s", job->range[0],
              job->range[1], get_unit(job));
   }
+  const double axis_along_z = fabs(job->output.grid.direction[6 + job->output.slab_axis]);
+  if (strcmp(job->plan.format, "dicom") == 0 && !job->scan->options->patient_position.given &&
+      axis_along_z < sqrt(0.5)) {
+    cone_log(log, CONE_LOG_NOTICE,
+             "DICOM viewers take z for the patient's long axis, and this scan turns about another; "
+             "`patient_position` HFS makes them agree");
+  }
   cone_log(log, CONE_LOG_INFO,
            "reading %.3f s, filtering %.3f s, backprojection %.3f s, writing %.3f s",
            sum_workers(job, "seconds", "read"), sum_workers(job, "seconds", "filter"),
@@ -198,9 +206,9 @@ static json_t *report_output(const cone_job *job) {
   return json_pack(
       "{s:o, s:s, s:s, s:s, s:o, s:o, s:o, s:o, s:o, s:s}", "path", text_or_null(job->plan.path),
       "format", job->plan.format, "type", cone_io_type_name(job->plan.type), "unit", get_unit(job),
-      "range", job->plan.type == CONE_UINT16 ? cone_json_reals(job->range, 2) : json_null(), "size",
-      cone_json_integers(grid->size, 3), "spacing", cone_json_reals(grid->spacing, 3), "origin",
-      cone_json_reals(grid->origin, 3), "direction", cone_json_reals(grid->direction, 9),
+      "range", job->plan.type != CONE_FLOAT32 ? cone_json_reals(job->range, 2) : json_null(),
+      "size", cone_json_integers(grid->size, 3), "spacing", cone_json_reals(grid->spacing, 3),
+      "origin", cone_json_reals(grid->origin, 3), "direction", cone_json_reals(grid->direction, 9),
       "fingerprint", job->plan.path[0] ? cone_fingerprint_output(&job->plan).text : "");
 }
 

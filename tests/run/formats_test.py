@@ -61,6 +61,9 @@ def test_tifffile_opens_pages_of_sixteen_bits_with_their_range(write, expected, 
     with tifffile.TiffFile(tmp_path / "volume.tif") as tiff:
         assert_tiff_is_placed(tiff)
         levels, described = tiff.asarray(), tiff.imagej_metadata
+        assert (tiff.series[0].axes, described["images"], described["slices"]) == ("ZYX", 5, 5)
+        assert np.array_equal([page.asarray() for page in tiff.pages], levels)
+    assert described["conebeam_version"] == 1
     assert levels.dtype == np.uint16
     values = described["c0"] + described["c1"] * levels
     assert np.abs(values - expected.clip(0.001, 0.006)).max() <= 0.51 * 0.005 / 65535
@@ -68,7 +71,8 @@ def test_tifffile_opens_pages_of_sixteen_bits_with_their_range(write, expected, 
 
 def test_pydicom_opens_a_series(write, expected, tmp_path, monkeypatch):
     monkeypatch.setattr(pydicom.config.settings, "reading_validation_mode", pydicom.config.RAISE)
-    assert "0 and 65535 stand for" in write(tmp_path / "series", "--format", "dicom").stderr
+    said = write(tmp_path / "series", "--format", "dicom").stderr
+    assert "0 and 65535 stand for" in said and "--patient-position HFS" in said
     slices = [pydicom.dcmread(file) for file in sorted((tmp_path / "series").iterdir())]
     assert len({image.SOPInstanceUID for image in slices}) == len(expected)
     assert len({(image.SeriesInstanceUID, image.FrameOfReferenceUID) for image in slices}) == 1
@@ -80,10 +84,82 @@ def test_pydicom_opens_a_series(write, expected, tmp_path, monkeypatch):
         assert np.allclose(
             image.ImagePositionPatient, ORIGIN + number * SPACING[2] * DIRECTION[:, 2]
         )
-        values = pydicom.pixels.apply_modality_lut(image.pixel_array, image)
-        assert np.abs(values - expected[number]).max() <= 0.51 * np.ptp(expected) / 65535
+        rescaled = pydicom.pixels.apply_modality_lut(image.pixel_array, image)
+        unit = float(image.RescaleType.removesuffix("/mm"))
+        (real,) = image.RealWorldValueMappingSequence
+        mapped = real.RealWorldValueIntercept + real.RealWorldValueSlope * image.pixel_array
+        for values in (unit * rescaled, mapped):
+            assert np.abs(values - expected[number]).max() <= 0.51 * np.ptp(expected) / 65535
+        assert 0.1 < image.RescaleSlope <= 1  # since viewers cut rescaled values to integers
+        window = image.WindowCenter + np.array([-0.5, 0.5]) * image.WindowWidth
+        assert np.allclose(unit * window, [expected.min(), expected.max()])
+        assert "Laterality" in image
     stated = read_report(tmp_path / "series")["output"]["range"]
     assert np.allclose(stated, [expected.min(), expected.max()])
+
+
+@pytest.mark.parametrize(
+    ("position", "axes"),
+    [
+        ("none", [[1, 0, 0], [0, 1, 0], [0, 0, 1]]),
+        ("HFS", [[1, 0, 0], [0, 0, -1], [0, 1, 0]]),
+        ("HFP", [[-1, 0, 0], [0, 0, 1], [0, 1, 0]]),
+        ("FFS", [[-1, 0, 0], [0, 0, -1], [0, -1, 0]]),
+        ("FFP", [[1, 0, 0], [0, 0, 1], [0, -1, 0]]),
+    ],
+)
+def test_dicom_on_rtks_grid_is_not_axial_and_takes_a_patients_axes(scan, tmp_path, position, axes):
+    """In IEC 61217, y points into the gantry and z up."""
+    conebeam(scan.command(), "--patient-position", position, "-o", tmp_path / "v.dcm")
+    image = pydicom.dcmread(tmp_path / "v.dcm/slice_0002.dcm")
+    origin = np.array(read_report(tmp_path / "v.dcm")["output"]["origin"])
+    assert image.ImageType[2] == "REFORMATTED"
+    assert image.PatientPosition == position.replace("none", "")
+    assert np.allclose(image.ImageOrientationPatient, np.transpose(axes)[:2].ravel())
+    assert np.allclose(image.ImagePositionPatient, axes @ (origin + [0, 0, 18]))
+
+
+def test_dicom_slices_across_the_rotation_axis_are_axial(scan, tmp_path):
+    flags = ["--direction", "1,0,0,0,0,1,0,-1,0", "--patient-position", "HFS"]
+    assert "long axis" not in conebeam(scan.command(), flags, "-o", tmp_path / "v.dcm").stderr
+    image = pydicom.dcmread(tmp_path / "v.dcm/slice_0002.dcm")
+    assert image.ImageType[2] == "AXIAL" and image.ImageOrientationPatient == [1, 0, 0, 0, 1, 0]
+
+
+def test_hounsfield_units_are_int16_in_tiff_dicom_and_zarr(write, tmp_path):
+    units = ["--hounsfield", 0.005]
+    write(tmp_path / "v.mha", *units)
+    expected = np.floor(read_mha(tmp_path / "v.mha").astype(float) + 0.5)
+    assert expected.min() < -500 < 0 < expected.max()
+    for name, kind in [("v.tif", "uint16"), ("v.zarr", "int16"), ("v.dcm", "float32")]:
+        write(tmp_path / name, *units, "--type", kind)
+        assert read_report(tmp_path / name)["output"]["type"] == "int16"
+    with tifffile.TiffFile(tmp_path / "v.tif") as tiff:
+        assert np.array_equal(tiff.asarray(), expected)
+        assert tiff.imagej_metadata["conebeam_version"] == 2 and "c0" not in tiff.imagej_metadata
+    group = zarr.open_group(tmp_path / "v.zarr", mode="r")
+    assert np.array_equal(group["0"][:], expected) and group.attrs["conebeam"]["version"] == 2
+    means = expected[:4, :6, :132].reshape(2, 2, 3, 2, 66, 2).mean((1, 3, 5))
+    assert np.abs(group["1"][:2, :3, :66] - means).max() <= 0.5
+    image = pydicom.dcmread(tmp_path / "v.dcm/slice_0003.dcm")
+    assert np.array_equal(image.pixel_array, expected[3])
+    assert (image.RescaleSlope, image.RescaleIntercept, image.RescaleType) == (1, 0, "HU")
+    assert (image.WindowCenter, image.WindowWidth) == (500, 3000)
+
+
+def test_vtk_has_structured_points_of_big_endian_floats(write, expected, tmp_path):
+    write(tmp_path / "v.vtk")
+    header, pixels = (tmp_path / "v.vtk").read_bytes().split(b"LOOKUP_TABLE default\n", 1)
+    assert header.decode().splitlines()[2:] == [
+        "BINARY",
+        "DATASET STRUCTURED_POINTS",
+        "DIMENSIONS 133 7 5",
+        "SPACING 1.5 9 12",
+        "ORIGIN -55 -80 20",
+        "POINT_DATA 4655",
+        "SCALARS scalars float 1",
+    ]
+    assert pixels == expected.astype(">f4").tobytes()
 
 
 def test_zarr_opens_every_level(write, expected, tmp_path):
@@ -140,7 +216,8 @@ def test_the_report_replaces_no_other_file(scan, tmp_path):
         (["-o", "v.mha", "--memory", "-1G"], 2, "'-1G' is not a size"),
         (["-o", "v.mha", "--device", "1,1"], 2, "device 1 twice"),
         (["-o", "v.mha", "--memory", "1K"], 1, "budget"),
-        (["-o", "v.nhdr", "--memory", "20K"], 1, "cannot be written in pieces"),
+        (["-o", "v.mha", "--type", "int16"], 2, "with --hounsfield"),
+        (["-o", "v.mha", "--patient-position", "HFS"], 2, "for DICOM alone"),
         (["-o", "v.mha", "--report", "v.mha"], 1, "over the volume"),
         (["-o", "v.mha", "--report", "missing/r.json"], 1, "missing/r.json"),
     ],

@@ -13,6 +13,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <sys/resource.h>
+#include <tiffio.h>
 #include <unistd.h>
 #include <zlib.h>
 
@@ -127,8 +128,8 @@ std::string Contents(const std::string &folder) {
   return bytes;
 }
 
-const char *const kEveryFormat[] = {"v.mha", "v.mhd", "v.nrrd", "v.nhdr", "v.nii",      "v.nii.gz",
-                                    "v.tif", "v/",    "v.dcm",  "v.zarr", "v/s%02d.png"};
+const char *const kEveryFormat[] = {"v.mha", "v.mhd", "v.nrrd", "v.nhdr", "v.nii",       "v.nii.gz",
+                                    "v.tif", "v/",    "v.dcm",  "v.zarr", "v/s%02d.png", "v.vtk"};
 
 TEST_F(Writer, ValuesSpacingAndOrientationSurvive) {
   for (const char *name : {"v.mha", "v.MHD", "v.nrrd", "w.nhdr", "v.nii", "v.nii.gz"}) {
@@ -173,11 +174,12 @@ TEST_F(Writer, WhatIsStoredReadsBackInEveryFormat) {
   SetSize(131, 130, 4);
   const cone_region box = {{120, 2, 1}, {11, 127, 2}};
   for (const std::string name : kEveryFormat) {
-    for (int variant = 0; variant < 4; variant++) {
+    for (int variant = 0; variant < 5; variant++) {
       SCOPED_TRACE(name + " " + std::to_string(variant));
       Name(name);
       output.type = variant == 0 ? CONE_FLOAT32 : CONE_UINT16;
-      output.range[1] = variant == 1 ? 0 : 20000; // clips
+      output.range[1] = variant == 1 || variant == 4 ? 0 : 20000; // clips
+      output.hounsfield = variant == 4;
       output.slab_axis = variant == 3 ? 1 : 2;
       cone_io_writer *writer = Open(CONE_IO_WRITER_NEW);
       WriteSlab(writer, 0, output.grid.size[output.slab_axis]);
@@ -191,7 +193,7 @@ TEST_F(Writer, WhatIsStoredReadsBackInEveryFormat) {
       std::vector<float> found(expected.size());
       EXPECT_EQ(cone_io_writer_read_back(writer, &box, found.data(), &error), CONE_OK)
           << error.message;
-      EXPECT_NEAR(found[0], expected[0], 0.16);
+      EXPECT_NEAR(found[0], expected[0], output.hounsfield ? 0.5 : 0.16);
       cone_io_writer_as_stored(writer, expected.data(), static_cast<int64_t>(expected.size()));
       EXPECT_TRUE(found == expected);
 
@@ -311,6 +313,68 @@ TEST_F(Writer, SixteenBitsSpanTheStatedRangeAndClipTheRest) {
   EXPECT_THAT(ReadBack<uint16_t>(folder + "/v/0.png"), ElementsAre(0, 0, 32768, 65535, 65535, 0));
 }
 
+TEST_F(Writer, HounsfieldUnitsOfSixteenBitsAreSignedAndNeedNoScale) {
+  SetSize(3, 1, 2);
+  voxels = {-1e5, -1000.4, -0.6, 40, 1e5, NAN};
+  output.type = CONE_UINT16;
+  output.hounsfield = 1;
+  for (const char *name : {"v.mha", "v.mhd", "v.nrrd", "w.nhdr", "v.nii", "v.nii.gz", "v.tif"}) {
+    ASSERT_EQ(WriteWhole(name), CONE_OK) << error.message;
+    EXPECT_THAT(ReadBack<int16_t>(path), ElementsAre(-32768, -1000, -1, 40, 32767, -32768)) << name;
+    EXPECT_EQ(header.type, CONE_INT16) << name;
+  }
+}
+
+// The file is sparse, and only its tags are written.
+TEST_F(Writer, ATiffOfOverFourGigabytesIsBigAndHasEveryPage) {
+  Name("v.tif");
+  output.slab_axis = 2;
+  output.grid = cone_grid_centred(1024, 1024, 1025, 0.5);
+  if (cone_io_output_check(&output, &error) != CONE_OK) {
+    GTEST_SKIP() << error.message;
+  }
+  cone_io_writer *writer = Open(CONE_IO_WRITER_NEW);
+  const cone_sink sink = cone_io_writer_sink(writer);
+  const cone_region last = {{1023, 1023, 1024}, {1, 1, 1}};
+  const float value = 7;
+  EXPECT_EQ(sink.write(sink.user, &last, &value, &error), CONE_OK) << error.message;
+  EXPECT_EQ(cone_io_writer_commit(writer, nullptr, &error), CONE_OK) << error.message;
+  cone_io_writer_close(writer);
+  TIFF *file = TIFFOpen(path.c_str(), "r");
+  ASSERT_NE(file, nullptr);
+  std::vector<float> row(1024);
+  float resolution = 0;
+  EXPECT_TRUE(TIFFIsBigTIFF(file) && TIFFSetDirectory(file, 1024) && TIFFLastDirectory(file));
+  EXPECT_EQ(TIFFGetField(file, TIFFTAG_YRESOLUTION, &resolution), 1);
+  for (uint32_t line = 768; line < 1024; line++) {
+    EXPECT_EQ(TIFFReadScanline(file, row.data(), line), 1);
+  }
+  TIFFClose(file);
+  std::filesystem::remove(path);
+  EXPECT_EQ(resolution, 20);
+  EXPECT_EQ(row.back(), value);
+}
+
+// That release wrote fewer attributes.
+TEST_F(Writer, ResumedDicomSlicesOfTheFirstReleaseGetTheHeadOfTheOthers) {
+  Name("v.dcm");
+  output.slab_axis = 2;
+  output.range[1] = 100;
+  cone_io_writer *writer = Open(CONE_IO_WRITER_NEW);
+  WriteSlab(writer, 0, 5);
+  cone_io_writer_suspend(writer);
+  const std::string unfinished = path + ".partial/new/v.dcm/slice_0001.dcm";
+  const std::string bytes = ReadFile(unfinished);
+  WriteFile(unfinished, bytes.substr(0, bytes.find("(\0P\020DS", 0, 6)) +
+                            bytes.substr(bytes.rfind("\340\177\020")));
+  ASSERT_LT(ReadFile(unfinished).size(), bytes.size());
+  writer = Open(CONE_IO_WRITER_RESUME);
+  EXPECT_TRUE(cone_io_writer_holds(writer, 0, 5));
+  EXPECT_EQ(cone_io_writer_commit(writer, nullptr, &error), CONE_OK) << error.message;
+  cone_io_writer_close(writer);
+  EXPECT_EQ(ReadFile(path + "/slice_0001.dcm"), bytes);
+}
+
 TEST_F(Writer, WithNoRangeSixteenBitsSpanTheFiniteValues) {
   SetSize(2, 1, 2);
   voxels = {INFINITY, -1, 0, 4};
@@ -376,16 +440,14 @@ TEST_F(Writer, RefusesBeforeTheWorkAndLeavesNothing) {
   }
 }
 
-TEST_F(Writer, RefusesAVolumeThatIsTooLargeForTheDiskTheMemoryOrTheFormat) {
+TEST_F(Writer, RefusesAVolumeThatIsTooLargeForTheDiskOrTheFormat) {
   output.grid = cone_grid_centred(65536, 65536, 65536, 1);
-  output.memory = int64_t{1} << 30;
 
   const struct {
     const char *name, *cause;
   } cases[] = {{"v.mha", "too little disk space"},
                {"v.zarr", "too little disk space"},
-               {"v.nhdr", "cannot be written in pieces"},
-               {"v.nhdr", ".mha, .mhd, .nrrd, .nii, .nii.gz, .tif, .tiff, .dcm, .zarr, FOLDER/"},
+               {"v.nhdr", "too little disk space"},
                {"v.nii", "takes 1 to 32767"}};
 
   for (const auto &[name, cause] : cases) {
@@ -405,8 +467,7 @@ TEST_F(Writer, AWriteThatFailsAtTheLastMomentIsAnErrorInEveryFormat) {
   rlimit before{};
   ASSERT_EQ(getrlimit(RLIMIT_FSIZE, &before), 0);
   const rlimit tiny = {40, before.rlim_max};
-  for (const char *name : {"v.mha", "v.mhd", "v.nrrd", "v.nhdr", "v.nii", "v.nii.gz", "v.tif", "v/",
-                           "v.dcm", "v.zarr", "v/%d.png"}) {
+  for (const char *name : kEveryFormat) {
     setrlimit(RLIMIT_FSIZE, &tiny);
     const cone_status status = WriteWhole(name);
     setrlimit(RLIMIT_FSIZE, &before);

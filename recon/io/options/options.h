@@ -32,7 +32,7 @@ struct cone_options {
 /* The words of `axis` and `type`. */
 enum { CONE_AXIS_VERTICAL, CONE_AXIS_HORIZONTAL };
 
-enum { CONE_TYPE_FLOAT32, CONE_TYPE_UINT16 };
+enum { CONE_TYPE_FLOAT32, CONE_TYPE_UINT16, CONE_TYPE_INT16 };
 
 static inline double cone_item_or(const cone_setting *setting, int index, double otherwise) {
   return index < setting->count ? setting->values[index] : otherwise;

@@ -81,12 +81,16 @@ cone_io_reading cone_options_reading(const cone_options *options) {
 }
 
 cone_io_output cone_options_output(const cone_options *options, const cone_grid *grid) {
+  static const cone_pixel_type types[] = {[CONE_TYPE_FLOAT32] = CONE_FLOAT32,
+                                          [CONE_TYPE_UINT16] = CONE_UINT16,
+                                          [CONE_TYPE_INT16] = CONE_INT16};
   return (cone_io_output){.path = options->output.text,
                           .format = options->format.text,
                           .grid = *grid,
-                          .type =
-                              options->type.value == CONE_TYPE_UINT16 ? CONE_UINT16 : CONE_FLOAT32,
+                          .type = types[(int)options->type.value],
                           .range = {options->range.values[0], options->range.values[1]},
                           .hounsfield = options->hounsfield.given,
+                          .patient_position =
+                              (cone_io_patient_position)options->patient_position.value,
                           .memory = (int64_t)options->memory.value};
 }

@@ -196,10 +196,12 @@ SETTING(resume, SWITCH, RUN, NONE, NULL, "go on from the last slab that the same
 #define GROUP "Storing the volume"
 SETTING(format, TEXT, VOLUME, NONE, "NAME",
         "tiff-stack, png-stack, dicom or zarr, for a folder whose name does not tell")
-SETTING(type, CHOICE, VOLUME, 0, "float32|uint16",
-        "of the voxels (default: float32; DICOM and PNG are uint16)")
+SETTING(type, CHOICE, VOLUME, 0, "float32|uint16|int16",
+        "of the voxels (default: float32; DICOM and PNG have 16 bits, and Hounsfield units a sign)")
 SETTING(range, LIST(FINITE, 2, 2), VOLUME, NONE, "LOW,HIGH",
         "write uint16, with these values as 0 and 65535 (default: the extremes)")
+SETTING(patient_position, CHOICE, VOLUME, CONE_IO_NO_PATIENT, "none|HFS|HFP|FFS|FFP",
+        "give DICOM the axes of a patient who lay head or feet first, supine or prone")
 SETTING(report, PATH, RUN, NONE, "FILE",
         "where the JSON report goes (default: the output's name and .json)")
 #undef GROUP

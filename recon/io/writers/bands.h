@@ -14,12 +14,21 @@ struct cone_io_bands {
   const float *voxels;   /* its packed values, or NULL to read them from `staged` */
   const cone_io_target *staged;
   float *values;
-  uint16_t *levels;
+  void *pixels;
 };
 
-/* level = round((value - intercept) / slope), within 0 to 65535; NaN becomes 0. */
+/* pixel = round((value - intercept) / slope), within the range of the type. NaN becomes the lowest.
+ */
 void cone_io_quantise(const cone_io_target *target, const float *values, int64_t count,
-                      uint16_t *levels);
+                      uint16_t *pixels);
+
+/* Reverses the bytes of each of `count` pixels. `to` may be `from`. */
+void cone_io_swap_bytes(const cone_io_target *target, const void *from, int64_t count, void *to);
+
+/* Whether the target's pixels are other than the values as they come. */
+static inline int cone_io_converts(const cone_io_target *target) {
+  return target->type != CONE_FLOAT32 || target->is_big_endian;
+}
 
 /* Widens `extremes`, the least and the greatest value so far, to the finite ones of `values`. */
 void cone_io_widen_extremes(const float *values, int64_t count, float extremes[2]);
@@ -38,6 +47,10 @@ typedef cone_status cone_io_band_taker(void *user, const cone_region *band, cons
 /* Calls `take` with each band of the rectangle, from the first row on. */
 cone_status cone_io_for_each_band(const cone_io_bands *bands, cone_io_band_taker *take, void *user,
                                   cone_error *error);
+
+/* Writes all bands in a row into an existing file, from `offset` on. */
+cone_status cone_io_write_bands(const cone_io_bands *bands, const char *path, int64_t offset,
+                                cone_error *error);
 
 CONE_END_DECLARATIONS
 

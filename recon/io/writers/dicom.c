@@ -3,6 +3,7 @@
  * through a file. */
 #define _GNU_SOURCE
 
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/random.h>
@@ -10,6 +11,7 @@
 
 #include "conebeam/version.h"
 #include "hal/base.h"
+#include "hal/os/memory.h"
 #include "recon/io/files/disk.h"
 #include "recon/io/writers/bands.h"
 #include "recon/io/writers/format.h"
@@ -17,7 +19,12 @@
 #define CT_IMAGE_STORAGE "1.2.840.10008.5.1.4.1.1.2"
 #define EXPLICIT_LITTLE_ENDIAN "1.2.840.10008.1.2.1"
 #define PIXEL_DATA 0x7fe00010
+#define ITEM 0xfffee000
 #define IMPLEMENTATION_UID "2.25.143786093412570128846253318903276401817"
+
+#define LARGEST_RESCALED 1e9 /* fits a 32-bit integer */
+#define HOUNSFIELD_OF_AIR (-1000)
+#define HOUNSFIELD_WIDTH 3000 /* of the window, from air to dense bone */
 
 /* A decimal string has at most 16 characters. */
 #define DECIMAL "%.9g"
@@ -66,7 +73,7 @@ static void put_head(elements *out, uint32_t tag, const char *representation, ui
   const uint16_t halves[] = {tag >> 16, tag & 0xffff};
   put(out, halves, sizeof halves);
   put(out, representation, 2);
-  const int is_long = representation[0] == 'O';
+  const int is_long = representation[0] == 'O' || strcmp(representation, "SQ") == 0;
   put(out, &(uint16_t){is_long ? 0 : length}, sizeof(uint16_t));
   if (is_long) {
     put(out, &length, sizeof length);
@@ -91,6 +98,19 @@ static void put_decimal(elements *out, uint32_t tag, double value) {
   put_text(out, tag, "DS", digits);
 }
 
+static void put_double(elements *out, uint32_t tag, double value) {
+  put_head(out, tag, "FD", sizeof value);
+  put(out, &value, sizeof value);
+}
+
+/* A sequence of one item. */
+static void put_sequence(elements *out, uint32_t tag, const elements *item) {
+  const uint16_t item_head[] = {ITEM >> 16, ITEM & 0xffff, item->size, 0};
+  put_head(out, tag, "SQ", sizeof item_head + item->size);
+  put(out, item_head, sizeof item_head);
+  put(out, item->bytes, item->size);
+}
+
 static void put_file_meta(elements *out, const char *instance) {
   elements group = {0};
   put_head(&group, 0x00020001, "OB", 2); /* FileMetaInformationVersion */
@@ -109,25 +129,32 @@ static void put_file_meta(elements *out, const char *instance) {
 /* Attributes that must be present but that a reconstruction cannot know are left empty. */
 static void put_study(elements *out, const cone_io_target *target, const identity *series,
                       const char *instance) {
-  put_text(out, 0x00080008, "CS", "DERIVED\\SECONDARY\\AXIAL"); /* ImageType */
-  put_text(out, 0x00080016, "UI", CT_IMAGE_STORAGE);            /* SOPClassUID */
-  put_text(out, 0x00080018, "UI", instance);                    /* SOPInstanceUID */
-  put_text(out, 0x00080020, "DA", series->date);                /* StudyDate */
-  put_text(out, 0x00080030, "TM", series->time);                /* StudyTime */
-  put_text(out, 0x00080050, "SH", "");                          /* AccessionNumber */
-  put_text(out, 0x00080060, "CS", "CT");                        /* Modality */
-  put_text(out, 0x00080070, "LO", "");                          /* Manufacturer */
-  put_text(out, 0x00080090, "PN", "");                          /* ReferringPhysicianName */
-  put_text(out, 0x0008103e, "LO", "FDK reconstruction");        /* SeriesDescription */
-  put_text(out, 0x00100010, "PN", "");                          /* PatientName */
-  put_text(out, 0x00100020, "LO", "");                          /* PatientID */
-  put_text(out, 0x00100030, "DA", "");                          /* PatientBirthDate */
-  put_text(out, 0x00100040, "CS", "");                          /* PatientSex */
-  put_decimal(out, 0x00180050, target->grid.spacing[2]);        /* SliceThickness */
-  put_text(out, 0x00180060, "DS", "");                          /* KVP */
-  put_decimal(out, 0x00180088, target->grid.spacing[2]);        /* SpacingBetweenSlices */
-  put_text(out, 0x00181020, "LO", "conebeam " CONE_VERSION);    /* SoftwareVersions */
-  put_text(out, 0x00185100, "CS", "");                          /* PatientPosition */
+  static const char *const positions[] = {[CONE_IO_NO_PATIENT] = "",
+                                          [CONE_IO_HFS] = "HFS",
+                                          [CONE_IO_HFP] = "HFP",
+                                          [CONE_IO_FFS] = "FFS",
+                                          [CONE_IO_FFP] = "FFP"};
+  const char *type =
+      target->slab_axis == 2 ? "DERIVED\\SECONDARY\\AXIAL" : "DERIVED\\SECONDARY\\REFORMATTED";
+  put_text(out, 0x00080008, "CS", type);                                /* ImageType */
+  put_text(out, 0x00080016, "UI", CT_IMAGE_STORAGE);                    /* SOPClassUID */
+  put_text(out, 0x00080018, "UI", instance);                            /* SOPInstanceUID */
+  put_text(out, 0x00080020, "DA", series->date);                        /* StudyDate */
+  put_text(out, 0x00080030, "TM", series->time);                        /* StudyTime */
+  put_text(out, 0x00080050, "SH", "");                                  /* AccessionNumber */
+  put_text(out, 0x00080060, "CS", "CT");                                /* Modality */
+  put_text(out, 0x00080070, "LO", "");                                  /* Manufacturer */
+  put_text(out, 0x00080090, "PN", "");                                  /* ReferringPhysicianName */
+  put_text(out, 0x0008103e, "LO", "FDK reconstruction");                /* SeriesDescription */
+  put_text(out, 0x00100010, "PN", "");                                  /* PatientName */
+  put_text(out, 0x00100020, "LO", "");                                  /* PatientID */
+  put_text(out, 0x00100030, "DA", "");                                  /* PatientBirthDate */
+  put_text(out, 0x00100040, "CS", "");                                  /* PatientSex */
+  put_decimal(out, 0x00180050, target->grid.spacing[2]);                /* SliceThickness */
+  put_text(out, 0x00180060, "DS", "");                                  /* KVP */
+  put_decimal(out, 0x00180088, target->grid.spacing[2]);                /* SpacingBetweenSlices */
+  put_text(out, 0x00181020, "LO", "conebeam " CONE_VERSION);            /* SoftwareVersions */
+  put_text(out, 0x00185100, "CS", positions[target->patient_position]); /* PatientPosition */
   put_text(out, 0x0020000d, "UI", get_uid(series, STUDY_UID).value);
   put_text(out, 0x0020000e, "UI", get_uid(series, SERIES_UID).value);
   put_text(out, 0x00200010, "SH", "1"); /* StudyID */
@@ -148,6 +175,7 @@ static void put_plane(elements *out, const cone_grid *grid, const identity *seri
                 direction[6], direction[1], direction[4], direction[7]);
   put_text(out, 0x00200037, "DS", value); /* ImageOrientationPatient */
   put_text(out, 0x00200052, "UI", get_uid(series, FRAME_UID).value);
+  put_text(out, 0x00200060, "CS", ""); /* Laterality */
   put_text(out, 0x00201040, "LO", ""); /* PositionReferenceIndicator */
 }
 
@@ -155,19 +183,85 @@ static void put_image(elements *out, const cone_io_target *target) {
   const cone_grid *grid = &target->grid;
   char spacing[TEXT_SIZE];
   cone_io_print(spacing, sizeof spacing, DECIMAL "\\" DECIMAL, grid->spacing[1], grid->spacing[0]);
-  put_short(out, 0x00280002, 1);                   /* SamplesPerPixel */
-  put_text(out, 0x00280004, "CS", "MONOCHROME2");  /* PhotometricInterpretation */
-  put_short(out, 0x00280010, grid->size[1]);       /* Rows */
-  put_short(out, 0x00280011, grid->size[0]);       /* Columns */
-  put_text(out, 0x00280030, "DS", spacing);        /* PixelSpacing: between rows, then columns */
-  put_short(out, 0x00280100, 16);                  /* BitsAllocated */
-  put_short(out, 0x00280101, 16);                  /* BitsStored */
-  put_short(out, 0x00280102, 15);                  /* HighBit */
-  put_short(out, 0x00280103, 0);                   /* PixelRepresentation: unsigned */
-  put_decimal(out, 0x00281052, target->intercept); /* RescaleIntercept */
-  put_decimal(out, 0x00281053, target->slope);     /* RescaleSlope */
-  put_text(out, 0x00281054, "LO", target->hounsfield ? "HU" : "US"); /* RescaleType */
-  put_head(out, PIXEL_DATA, "OW", cone_io_slice_bytes(target));
+  put_short(out, 0x00280002, 1);                  /* SamplesPerPixel */
+  put_text(out, 0x00280004, "CS", "MONOCHROME2"); /* PhotometricInterpretation */
+  put_short(out, 0x00280010, grid->size[1]);      /* Rows */
+  put_short(out, 0x00280011, grid->size[0]);      /* Columns */
+  put_text(out, 0x00280030, "DS", spacing);       /* PixelSpacing: between rows, then columns */
+  put_short(out, 0x00280100, 16);                 /* BitsAllocated */
+  put_short(out, 0x00280101, 16);                 /* BitsStored */
+  put_short(out, 0x00280102, 15);                 /* HighBit */
+  put_short(out, 0x00280103, target->type == CONE_INT16); /* PixelRepresentation */
+}
+
+/* Tells what a pixel stands for in 1/mm, which its rescaled value does not (PS3.3 C.7.6.16.2.11).
+ */
+static void put_real_values(elements *out, const cone_io_target *target) {
+  elements unit = {0}, map = {0};
+  put_text(&unit, 0x00080100, "SH", "/mm");                           /* CodeValue */
+  put_text(&unit, 0x00080102, "SH", "UCUM");                          /* CodingSchemeDesignator */
+  put_text(&unit, 0x00080104, "LO", "per millimeter");                /* CodeMeaning */
+  put_text(&map, 0x00283003, "LO", "Linear attenuation coefficient"); /* LUTExplanation */
+  put_sequence(&map, 0x004008ea, &unit);                              /* MeasurementUnitsCode */
+  put_text(&map, 0x00409210, "SH", "ATTENUATION");                    /* LUTLabel */
+  put_short(&map, 0x00409211, UINT16_MAX);                            /* ...LastValueMapped */
+  put_short(&map, 0x00409216, 0);                                     /* ...FirstValueMapped */
+  put_double(&map, 0x00409224, target->intercept);                    /* RealWorldValueIntercept */
+  put_double(&map, 0x00409225, target->slope);                        /* RealWorldValueSlope */
+  put_sequence(out, 0x00409096, &map);                                /* RealWorldValueMapping */
+}
+
+/* Viewers cut rescaled values down to integers. So attenuation is rescaled to the power of ten of
+ * 1/mm that makes the slope 0.1 to 1, unless the values would then overflow. */
+static int get_exponent(const cone_io_target *target) {
+  const double largest = fabs(target->intercept) + CONE_IO_LEVELS * target->slope;
+  return (int)ceil(log10(fmax(target->slope, largest / LARGEST_RESCALED)));
+}
+
+static void put_scale(elements *out, const cone_io_target *target) {
+  const int exponent = target->hounsfield ? 0 : get_exponent(target);
+  const double unit = pow(10, exponent);
+  const double slope = target->slope / unit, intercept = target->intercept / unit;
+  const int is_signed = target->type == CONE_INT16;
+  const double width = is_signed ? HOUNSFIELD_WIDTH : fmax(CONE_IO_LEVELS * slope, 1);
+  char name[TEXT_SIZE];
+  cone_io_print(name, sizeof name, "1e%d/mm", exponent);
+  put_decimal(out, 0x00281050,
+              (is_signed ? HOUNSFIELD_OF_AIR : intercept) + width / 2); /* WindowCenter */
+  put_decimal(out, 0x00281051, width);                                  /* WindowWidth */
+  put_decimal(out, 0x00281052, intercept);                              /* RescaleIntercept */
+  put_decimal(out, 0x00281053, slope);                                  /* RescaleSlope */
+  put_text(out, 0x00281054, "LO", target->hounsfield ? "HU" : name);    /* RescaleType */
+  if (!target->hounsfield) {
+    put_real_values(out, target);
+  }
+}
+
+/* The grid in the patient's axes: left, posterior, head. One who lies head first and supine has the
+ * head along the rotation axis and the left along x, as in IEC 61217, whose axis is y. */
+static cone_grid get_patient_grid(const cone_io_target *target) {
+  const cone_grid *world = &target->grid;
+  const cone_io_patient_position position = target->patient_position;
+  if (position == CONE_IO_NO_PATIENT) {
+    return *world;
+  }
+  int head = 0;
+  for (int axis = 1; axis < 3; axis++) {
+    const double *along = world->direction + target->slab_axis;
+    head = fabs(along[3L * axis]) > fabs(along[3L * head]) ? axis : head;
+  }
+  const int left = head == 0, axes[3] = {left, 3 - head - left, head};
+  const double supine = position == CONE_IO_HFS || position == CONE_IO_FFS ? 1 : -1;
+  const double head_first = position == CONE_IO_HFS || position == CONE_IO_HFP ? 1 : -1;
+  const double signs[3] = {supine * head_first, head == 1 ? -supine : supine, head_first};
+  cone_grid grid = *world;
+  for (int row = 0; row < 3; row++) {
+    grid.origin[row] = signs[row] * world->origin[axes[row]];
+    for (int index = 0; index < 3; index++) {
+      grid.direction[3 * row + index] = signs[row] * world->direction[3 * axes[row] + index] + 0.0;
+    }
+  }
+  return grid;
 }
 
 static cone_status create(const cone_io_target *target, cone_error *error) {
@@ -184,36 +278,65 @@ static cone_status create(const cone_io_target *target, cone_error *error) {
   return cone_io_create_file(path, &series, sizeof series, sizeof series, error);
 }
 
-typedef struct file_end {
-  const char *path;
-  int64_t offset;
-} file_end;
-
-static cone_status append_band(void *user, const cone_region *band, const void *pixels,
-                               int64_t bytes, cone_error *error) {
-  (void)band;
-  file_end *end = user;
-  end->offset += bytes;
-  return cone_io_write_file_at(end->path, end->offset - bytes, pixels, bytes, error);
+static cone_status get_head(const cone_io_target *target, int64_t slice, elements *head,
+                            cone_error *error) {
+  char path[CONE_IO_PATH_SIZE];
+  identity series;
+  CONE_TRY(cone_io_make_path(path, error, "%s/identity", target->scratch));
+  CONE_TRY(cone_io_read_file_at(path, 0, &series, sizeof series, error));
+  const text instance = get_uid(&series, FIRST_SLICE_UID + slice);
+  const cone_grid grid = get_patient_grid(target);
+  *head = (elements){0};
+  put_file_meta(head, instance.value);
+  put_study(head, target, &series, instance.value);
+  put_plane(head, &grid, &series, slice);
+  put_image(head, target);
+  put_scale(head, target);
+  put_head(head, PIXEL_DATA, "OW", cone_io_slice_bytes(target));
+  return CONE_OK;
 }
 
 static cone_status write_slice(const cone_io_target *target, const cone_io_bands *bands,
                                cone_error *error) {
   char path[CONE_IO_PATH_SIZE];
-  identity series;
-  CONE_TRY(cone_io_make_path(path, error, "%s/identity", target->scratch));
-  CONE_TRY(cone_io_read_file_at(path, 0, &series, sizeof series, error));
-
-  const int64_t slice = bands->rectangle.first[2];
-  const text instance = get_uid(&series, FIRST_SLICE_UID + slice);
-  elements head = {0};
-  put_file_meta(&head, instance.value);
-  put_study(&head, target, &series, instance.value);
-  put_plane(&head, &target->grid, &series, slice);
-  put_image(&head, target);
-  CONE_TRY(cone_io_series_path(target, slice, path, error));
+  elements head;
+  CONE_TRY(get_head(target, bands->rectangle.first[2], &head, error));
+  CONE_TRY(cone_io_series_path(target, bands->rectangle.first[2], path, error));
   CONE_TRY(cone_io_create_file(path, head.bytes, (int64_t)head.size, (int64_t)head.size, error));
-  return cone_io_for_each_band(bands, append_band, &(file_end){path, (int64_t)head.size}, error);
+  return cone_io_write_bands(bands, path, (int64_t)head.size, error);
+}
+
+/* Gives a slice that release 0.1.0 wrote, whose head is shorter, the head of the others. */
+static cone_status renew_slice(const cone_io_target *target, int64_t slice, void *buffer,
+                               cone_error *error) {
+  char path[CONE_IO_PATH_SIZE], renewed[CONE_IO_PATH_SIZE];
+  elements head;
+  CONE_TRY(get_head(target, slice, &head, error));
+  CONE_TRY(cone_io_series_path(target, slice, path, error));
+  const int64_t bytes = cone_io_slice_bytes(target), size = (int64_t)head.size;
+  const int64_t start = cone_io_length_of(path) - bytes;
+  if (start == size) {
+    return CONE_OK;
+  }
+  CONE_TRY(cone_io_make_path(renewed, error, "%s/renewed", target->scratch));
+  CONE_TRY(cone_io_create_file(renewed, head.bytes, size, size, error));
+  for (int64_t done = 0; done < bytes; done += CONE_IO_BAND_BYTES) {
+    const int64_t count = cone_min(bytes - done, CONE_IO_BAND_BYTES);
+    CONE_TRY(cone_io_read_file_at(path, start + done, buffer, count, error));
+    CONE_TRY(cone_io_write_file_at(renewed, size + done, buffer, count, error));
+  }
+  return rename(renewed, path) == 0 ? CONE_OK : cone_io_system_error(error, "replace", path);
+}
+
+static cone_status finish(const cone_io_target *target, cone_error *error) {
+  void *buffer;
+  CONE_TRY(cone_io_target_allocate(target, CONE_IO_BAND_BYTES, &buffer, error));
+  cone_status status = CONE_OK;
+  for (int64_t slice = 0; slice < target->grid.size[2] && status == CONE_OK; slice++) {
+    status = renew_slice(target, slice, buffer, error);
+  }
+  cone_hal_release(&target->allocator, buffer);
+  return status;
 }
 
 static int is_ours(const char *folder, const char *name, const char *path) {
@@ -262,4 +385,5 @@ const cone_io_format cone_io_format_dicom = {.name = "dicom",
                                              .write_slice = write_slice,
                                              .read = read_rectangle,
                                              .holds = holds_slices,
+                                             .finish = finish,
                                              .is_ours = is_ours};

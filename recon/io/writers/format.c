@@ -11,7 +11,6 @@
 #include "hal/os/memory.h"
 #include "hal/os/plain_locale.h"
 #include "recon/io/files/disk.h"
-#include "recon/io/readers/image_file.h"
 
 void cone_io_set_range(cone_io_target *target, double low, double high) {
   target->intercept = low <= high ? low + 0.0 : 0; /* the sum turns -0 into 0 */
@@ -29,22 +28,6 @@ cone_status cone_io_target_allocate(const cone_io_target *target, int64_t size, 
                                     cone_error *error) {
   *memory = cone_hal_allocate(&target->allocator, size, error);
   return *memory ? CONE_OK : CONE_OUT_OF_MEMORY;
-}
-
-cone_status cone_io_series_read(const cone_io_target *target, const cone_region *region,
-                                void *pixels, cone_error *error) {
-  char path[CONE_IO_PATH_SIZE];
-  cone_io_image_file file;
-  CONE_TRY(cone_io_series_path(target, region->first[2], path, error));
-  CONE_TRY(cone_io_image_file_open(path, &target->allocator, &file, error));
-  cone_region rectangle = *region;
-  rectangle.first[2] = 0;
-  const cone_status status =
-      file.type == target->type
-          ? cone_io_image_file_read(&file, &rectangle, pixels, error)
-          : cone_error_set(error, CONE_IO_ERROR, "%s is no slice of this volume", path);
-  cone_io_image_file_close(&file);
-  return status;
 }
 
 int cone_io_series_holds(const cone_io_target *target, const cone_region *box,
@@ -104,4 +87,42 @@ int cone_io_raw_holds(const cone_io_target *target, const cone_region *box) {
   return cone_io_length_of(target->path) == target->header_size + cone_io_volume_bytes(target) &&
          cone_io_read_file_at(target->path, 0, header, target->header_size, NULL) == CONE_OK &&
          memcmp(header, target->header, target->header_size) == 0;
+}
+
+cone_status cone_io_detached_path(const cone_io_target *target, char path[CONE_IO_PATH_SIZE],
+                                  cone_error *error) {
+  const int stem = (int)(strrchr(target->path, '.') - target->path);
+  return cone_io_make_path(path, error, "%.*s.raw", stem, target->path);
+}
+
+cone_status cone_io_detached_create(const cone_io_target *target, cone_error *error) {
+  char path[CONE_IO_PATH_SIZE];
+  CONE_TRY(cone_io_detached_path(target, path, error));
+  CONE_TRY(cone_io_create_file(path, NULL, 0, cone_io_volume_bytes(target), error));
+  return cone_io_create_file(target->path, target->header, target->header_size, target->header_size,
+                             error);
+}
+
+cone_status cone_io_detached_write(const cone_io_target *target, const cone_region *region,
+                                   const void *pixels, cone_error *error) {
+  char path[CONE_IO_PATH_SIZE];
+  CONE_TRY(cone_io_detached_path(target, path, error));
+  return cone_io_write_box(path, 0, target->grid.size, cone_pixel_size(target->type), region,
+                           pixels, error);
+}
+
+cone_status cone_io_detached_read(const cone_io_target *target, const cone_region *region,
+                                  void *pixels, cone_error *error) {
+  char path[CONE_IO_PATH_SIZE];
+  CONE_TRY(cone_io_detached_path(target, path, error));
+  return cone_io_read_box(path, 0, target->grid.size, cone_pixel_size(target->type), region, pixels,
+                          error);
+}
+
+int cone_io_detached_holds(const cone_io_target *target, const cone_region *box) {
+  (void)box;
+  char path[CONE_IO_PATH_SIZE];
+  return cone_io_detached_path(target, path, NULL) == CONE_OK &&
+         cone_io_length_of(path) == cone_io_volume_bytes(target) &&
+         cone_io_length_of(target->path) == target->header_size;
 }

@@ -23,8 +23,11 @@ typedef struct cone_io_series {
 typedef struct cone_io_target {
   cone_grid grid;
   cone_pixel_type type;
-  double slope, intercept; /* value = intercept + slope * pixel; 1 and 0 for float32 */
+  double slope, intercept; /* value = intercept + slope * pixel; 1 and 0 unless uint16 */
   int hounsfield;
+  int is_big_endian;
+  int32_t slab_axis; /* the index that runs nearest the rotation axis */
+  cone_io_patient_position patient_position;
   char path[CONE_IO_PATH_SIZE];    /* the file to make, or a folder that has been made */
   char scratch[CONE_IO_PATH_SIZE]; /* a folder for files that are no part of the result */
   cone_io_series series;
@@ -38,15 +41,16 @@ typedef struct cone_io_target {
 
 typedef struct cone_io_bands cone_io_bands; /* see bands.h */
 
-/* A format has `write` or `write_slice`, with `read` and `holds`; or else `write_all`. A folder has
- * `is_ours`. The other functions are optional. */
+/* A format has `write` or `write_slice`, with `read` and `holds`. A folder has `is_ours`. The other
+ * functions are optional. */
 typedef struct cone_io_format {
   const char *name;
   int64_t largest_size; /* along any index; 0 if the format sets no limit */
   int only_16_bit;
+  int only_unsigned;
+  int is_big_endian; /* `write` is given its pixels so, but `read` gives them in the usual order */
   int is_folder;
   const char *series_suffix; /* if the folder has a file for each slice: their usual extension */
-  int whole_volume;          /* `write_all` holds all of the volume */
 
   /* Bytes of disk at the peak, if much more than the pixels. */
   int64_t (*disk)(const cone_io_target *target);
@@ -73,9 +77,6 @@ typedef struct cone_io_format {
   /* Runs after the last `write`, and again if a run is resumed after it began. */
   cone_status (*finish)(const cone_io_target *target, cone_error *error);
 
-  /* Takes all slices in turn, by setting the third index of the bands' rectangle. */
-  cone_status (*write_all)(const cone_io_target *target, cone_io_bands *slices, cone_error *error);
-
   /* Whether conebeam wrote this entry of an older volume. `name` is its path within the volume's
    * `folder`. The names of a series have been checked. */
   int (*is_ours)(const char *folder, const char *name, const char *path);
@@ -87,6 +88,27 @@ static inline int64_t cone_io_slice_bytes(const cone_io_target *target) {
 
 static inline int64_t cone_io_volume_bytes(const cone_io_target *target) {
   return cone_io_slice_bytes(target) * target->grid.size[2];
+}
+
+/* Flipping this bit turns a 16-bit pixel into its level, from 0 to 65535, and back. */
+static inline uint16_t cone_io_sign_bit(const cone_io_target *target) {
+  return target->type == CONE_INT16 ? 0x8000 : 0;
+}
+
+/* The value that level 0 stands for. */
+static inline double cone_io_lowest_value(const cone_io_target *target) {
+  return target->intercept - target->slope * cone_io_sign_bit(target);
+}
+
+/* The one of three words that names the target's type. */
+static inline const char *cone_io_by_type(const cone_io_target *target, const char *float32,
+                                          const char *uint16, const char *int16) {
+  return target->type == CONE_FLOAT32 ? float32 : target->type == CONE_UINT16 ? uint16 : int16;
+}
+
+/* The version of our own keys in TIFF and Zarr: the lowest that has the target's type. */
+static inline int cone_io_keys_version(const cone_io_target *target) {
+  return target->type == CONE_INT16 ? 2 : 1;
 }
 
 /* All that follows from a request. */
@@ -120,10 +142,6 @@ void cone_io_add_to_header(cone_io_target *target, const char *format, ...) CONE
 cone_status cone_io_target_allocate(const cone_io_target *target, int64_t size, void **memory,
                                     cone_error *error);
 
-/* `read` of a series whose files the library can read as images. */
-cone_status cone_io_series_read(const cone_io_target *target, const cone_region *region,
-                                void *pixels, cone_error *error);
-
 /* `holds` of a series, given a test of one file. */
 int cone_io_series_holds(const cone_io_target *target, const cone_region *box,
                          int (*is_whole)(const cone_io_target *target, const char *path));
@@ -135,5 +153,15 @@ cone_status cone_io_raw_write(const cone_io_target *target, const cone_region *r
 cone_status cone_io_raw_read(const cone_io_target *target, const cone_region *region, void *pixels,
                              cone_error *error);
 int cone_io_raw_holds(const cone_io_target *target, const cone_region *box);
+
+/* The same for a format that is a header, and beside it the pixels in a .raw file. */
+cone_status cone_io_detached_path(const cone_io_target *target, char path[CONE_IO_PATH_SIZE],
+                                  cone_error *error);
+cone_status cone_io_detached_create(const cone_io_target *target, cone_error *error);
+cone_status cone_io_detached_write(const cone_io_target *target, const cone_region *region,
+                                   const void *pixels, cone_error *error);
+cone_status cone_io_detached_read(const cone_io_target *target, const cone_region *region,
+                                  void *pixels, cone_error *error);
+int cone_io_detached_holds(const cone_io_target *target, const cone_region *box);
 
 #endif

@@ -1,6 +1,4 @@
 /* MetaImage: one .mha file, or an .mhd header beside a .raw file. */
-#include <string.h>
-
 #include "hal/base.h"
 #include "recon/io/files/disk.h"
 #include "recon/io/writers/format.h"
@@ -27,7 +25,7 @@ static void describe(cone_io_target *target, const char *data_file) {
                           target->slope, target->intercept);
   }
   cone_io_add_to_header(target, "ElementType = %s\nElementDataFile = %s\n",
-                        target->type == CONE_UINT16 ? "MET_USHORT" : "MET_FLOAT", data_file);
+                        cone_io_by_type(target, "MET_FLOAT", "MET_USHORT", "MET_SHORT"), data_file);
 }
 
 static cone_status describe_mha(cone_io_target *target, cone_error *error) {
@@ -36,49 +34,11 @@ static cone_status describe_mha(cone_io_target *target, cone_error *error) {
   return CONE_OK;
 }
 
-static cone_status get_data_path(const cone_io_target *target, char path[CONE_IO_PATH_SIZE],
-                                 cone_error *error) {
-  const int stem = (int)(strlen(target->path) - strlen(".mhd"));
-  return cone_io_make_path(path, error, "%.*s.raw", stem, target->path);
-}
-
 static cone_status describe_mhd(cone_io_target *target, cone_error *error) {
   char path[CONE_IO_PATH_SIZE];
-  CONE_TRY(get_data_path(target, path, error));
+  CONE_TRY(cone_io_detached_path(target, path, error));
   describe(target, cone_io_base_name(path));
   return CONE_OK;
-}
-
-static cone_status create_mhd(const cone_io_target *target, cone_error *error) {
-  char path[CONE_IO_PATH_SIZE];
-  CONE_TRY(get_data_path(target, path, error));
-  CONE_TRY(cone_io_create_file(path, NULL, 0, cone_io_volume_bytes(target), error));
-  return cone_io_create_file(target->path, target->header, target->header_size, target->header_size,
-                             error);
-}
-
-static cone_status write_mhd(const cone_io_target *target, const cone_region *region,
-                             const void *pixels, cone_error *error) {
-  char path[CONE_IO_PATH_SIZE];
-  CONE_TRY(get_data_path(target, path, error));
-  return cone_io_write_box(path, 0, target->grid.size, cone_pixel_size(target->type), region,
-                           pixels, error);
-}
-
-static cone_status read_mhd(const cone_io_target *target, const cone_region *region, void *pixels,
-                            cone_error *error) {
-  char path[CONE_IO_PATH_SIZE];
-  CONE_TRY(get_data_path(target, path, error));
-  return cone_io_read_box(path, 0, target->grid.size, cone_pixel_size(target->type), region, pixels,
-                          error);
-}
-
-static int holds_mhd(const cone_io_target *target, const cone_region *box) {
-  (void)box;
-  char path[CONE_IO_PATH_SIZE];
-  return get_data_path(target, path, NULL) == CONE_OK &&
-         cone_io_length_of(path) == cone_io_volume_bytes(target) &&
-         cone_io_length_of(target->path) == target->header_size;
 }
 
 const cone_io_format cone_io_format_mha = {.name = "mha",
@@ -90,7 +50,7 @@ const cone_io_format cone_io_format_mha = {.name = "mha",
 
 const cone_io_format cone_io_format_mhd = {.name = "mhd",
                                            .describe = describe_mhd,
-                                           .create = create_mhd,
-                                           .write = write_mhd,
-                                           .read = read_mhd,
-                                           .holds = holds_mhd};
+                                           .create = cone_io_detached_create,
+                                           .write = cone_io_detached_write,
+                                           .read = cone_io_detached_read,
+                                           .holds = cone_io_detached_holds};

@@ -30,7 +30,9 @@ static cone_status describe(cone_io_target *target, cone_error *error) {
       .sizeof_hdr = sizeof header,
       .regular = 'r',
       .dim = {3, (short)grid->size[0], (short)grid->size[1], (short)grid->size[2], 1, 1, 1, 1},
-      .datatype = target->type == CONE_UINT16 ? NIFTI_TYPE_UINT16 : NIFTI_TYPE_FLOAT32,
+      .datatype = target->type == CONE_FLOAT32  ? NIFTI_TYPE_FLOAT32
+                  : target->type == CONE_UINT16 ? NIFTI_TYPE_UINT16
+                                                : NIFTI_TYPE_INT16,
       .bitpix = (short)(8 * cone_pixel_size(target->type)),
       .pixdim = {1, (float)grid->spacing[0], (float)grid->spacing[1], (float)grid->spacing[2]},
       .vox_offset = DATA_OFFSET,

@@ -11,8 +11,6 @@
 #include "recon/io/writers/bands.h"
 #include "recon/io/writers/format.h"
 
-#define MEGABYTE 1e6
-
 enum {
   FILE_OVERHEAD = 8192, /* a header, and the rest of the last block */
   LEAST_DIGITS = 4
@@ -20,7 +18,8 @@ enum {
 
 extern const cone_io_format cone_io_format_mha, cone_io_format_mhd, cone_io_format_nrrd,
     cone_io_format_nifti, cone_io_format_nifti_gzip, cone_io_format_tiff, cone_io_format_tiff_stack,
-    cone_io_format_png_stack, cone_io_format_dicom, cone_io_format_zarr, cone_io_format_itk;
+    cone_io_format_png_stack, cone_io_format_dicom, cone_io_format_zarr, cone_io_format_nhdr,
+    cone_io_format_vtk;
 
 typedef struct ending {
   const char *extension;
@@ -40,7 +39,8 @@ static const ending endings[] = {
     {".dcm", &cone_io_format_dicom, &cone_io_format_dicom, NULL},
     {".zarr", &cone_io_format_zarr, NULL, NULL},
     {".png", NULL, &cone_io_format_png_stack, NULL},
-    {".nhdr", &cone_io_format_itk, NULL, ".raw"},
+    {".nhdr", &cone_io_format_nhdr, NULL, ".raw"},
+    {".vtk", &cone_io_format_vtk, NULL, NULL},
 };
 
 #define ENDINGS (sizeof endings / sizeof *endings)
@@ -82,11 +82,11 @@ typedef struct name_list {
   char text[256];
 } name_list;
 
-static name_list list_extensions(int only_in_pieces) {
+static name_list list_extensions(void) {
   name_list list = {0};
   int64_t length = 0;
   for (const ending *row = endings; row < endings + ENDINGS; row++) {
-    if (row->file && !(only_in_pieces && row->file->whole_volume)) {
+    if (row->file) {
       length +=
           cone_io_print(list.text + length, sizeof list.text - length, "%s, ", row->extension);
     }
@@ -154,7 +154,7 @@ static cone_status choose_format(const cone_io_output *output, cone_io_setup *se
   } else {
     return cone_error_set(error, CONE_INVALID_ARGUMENT,
                           "cannot tell a volume format from the name '%s'; use %s", output->path,
-                          list_extensions(0).text);
+                          list_extensions().text);
   }
   if (named && named != setup->format) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT, "the name '%s' does not suit the format %s",
@@ -221,8 +221,12 @@ static cone_status choose_levels(const cone_io_output *output, cone_io_setup *se
                                  cone_error *error) {
   cone_io_target *target = &setup->target;
   const double low = output->range[0], high = output->range[1];
-  if (output->type != CONE_FLOAT32 && output->type != CONE_UINT16) {
-    return cone_error_set(error, CONE_INVALID_ARGUMENT, "a volume is written as float32 or uint16");
+  const int is_signed = output->hounsfield && low == high && !setup->format->only_unsigned;
+  if (output->type != CONE_FLOAT32 && output->type != CONE_UINT16 &&
+      !(output->type == CONE_INT16 && is_signed)) {
+    return cone_error_set(
+        error, CONE_INVALID_ARGUMENT,
+        "the `type` of a volume is float32 or uint16, or with `hounsfield` int16, which PNG lacks");
   }
   if (!isfinite(high - low) || low > high) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT,
@@ -235,7 +239,9 @@ static cone_status choose_levels(const cone_io_output *output, cone_io_setup *se
   if (target->type == CONE_FLOAT32) {
     return CONE_OK;
   }
-  if (low < high) {
+  if (is_signed) {
+    target->type = CONE_INT16;
+  } else if (low < high) {
     cone_io_set_range(target, low, high);
   } else if (output->hounsfield) {
     cone_io_set_range(target, INT16_MIN, INT16_MAX);
@@ -261,32 +267,31 @@ static void count_needs(cone_io_setup *setup) {
   /* A band is rounded up to whole rows, and its float32 values may be twice its pixels. */
   const int64_t band = cone_io_band_rows(target) * size[0] * cone_pixel_size(target->type);
   const int64_t own = format->memory ? format->memory(target) : 0;
-  plan->write_memory = (target->type == CONE_UINT16 ? band : 0) + (format->write_slice ? own : 0);
-  plan->commit_memory = 3 * band + own + (format->whole_volume ? cone_io_volume_bytes(target) : 0);
+  plan->write_memory = (cone_io_converts(target) ? band : 0) + (format->write_slice ? own : 0);
+  plan->commit_memory = 3 * band + own;
 }
 
 cone_status cone_io_get_setup(const cone_io_output *output, cone_io_setup *setup,
                               cone_error *error) {
-  *setup = (cone_io_setup){.target = {.grid = output->grid, .allocator = output->allocator}};
+  *setup = (cone_io_setup){.target = {.grid = output->grid,
+                                      .slab_axis = output->slab_axis,
+                                      .patient_position = output->patient_position,
+                                      .allocator = output->allocator}};
   CONE_TRY(choose_format(output, setup, error));
   CONE_TRY(place_files(output, setup, error));
   CONE_TRY(check_grid(setup, error));
   CONE_TRY(choose_levels(output, setup, error));
   const cone_io_format *format = setup->format;
-  setup->staged =
-      setup->lacks_extremes || format->write_all || (format->write_slice && output->slab_axis != 2);
+  if (output->patient_position != CONE_IO_NO_PATIENT && format != &cone_io_format_dicom) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT, "`patient_position` is for DICOM alone");
+  }
+  setup->target.is_big_endian = format->is_big_endian;
+  setup->staged = setup->lacks_extremes || (format->write_slice && output->slab_axis != 2);
   const int64_t memory = output->memory > 0 ? output->memory : cone_hal_free_memory();
   setup->target.memory = memory;
   count_needs(setup);
   setup->target.threads =
       (int32_t)cone_max(cone_min(cone_hal_processors(), memory / setup->plan.commit_memory), 1);
-  if (format->whole_volume && setup->plan.commit_memory > memory) {
-    return cone_error_set(error, CONE_OUT_OF_MEMORY,
-                          "%s cannot be written in pieces, and needs %.1f MB of memory where there "
-                          "are %.1f MB; use %s",
-                          output->path, (double)setup->plan.commit_memory / MEGABYTE,
-                          (double)memory / MEGABYTE, list_extensions(1).text);
-  }
   return format->describe ? format->describe(&setup->target, error) : CONE_OK;
 }
 

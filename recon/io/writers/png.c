@@ -8,6 +8,7 @@
 
 #include "hal/base.h"
 #include "recon/io/files/disk.h"
+#include "recon/io/readers/image_file.h"
 #include "recon/io/writers/bands.h"
 
 #define PROGRAM "conebeam"
@@ -99,6 +100,22 @@ static cone_status write_slice(const cone_io_target *target, const cone_io_bands
   return status;
 }
 
+static cone_status read_rectangle(const cone_io_target *target, const cone_region *region,
+                                  void *pixels, cone_error *error) {
+  char path[CONE_IO_PATH_SIZE];
+  cone_io_image_file file;
+  CONE_TRY(cone_io_series_path(target, region->first[2], path, error));
+  CONE_TRY(cone_io_image_file_open(path, &target->allocator, &file, error));
+  cone_region rectangle = *region;
+  rectangle.first[2] = 0;
+  const cone_status status =
+      file.type == target->type
+          ? cone_io_image_file_read(&file, &rectangle, pixels, error)
+          : cone_error_set(error, CONE_IO_ERROR, "%s is no slice of this volume", path);
+  cone_io_image_file_close(&file);
+  return status;
+}
+
 static int is_whole(const cone_io_target *target, const char *path) {
   (void)target;
   static const char last_chunk[] = "IEND\xae\x42\x60\x82";
@@ -120,9 +137,10 @@ static int is_ours(const char *folder, const char *name, const char *path) {
 
 const cone_io_format cone_io_format_png_stack = {.name = "png-stack",
                                                  .only_16_bit = 1,
+                                                 .only_unsigned = 1,
                                                  .is_folder = 1,
                                                  .series_suffix = ".png",
                                                  .write_slice = write_slice,
-                                                 .read = cone_io_series_read,
+                                                 .read = read_rectangle,
                                                  .holds = holds_slices,
                                                  .is_ours = is_ours};

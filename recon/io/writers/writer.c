@@ -20,7 +20,6 @@
 #include "recon/io/writers/replaceable.h"
 
 struct cone_io_writer {
-  int32_t slab_axis;
   cone_io_setup setup;
   cone_io_target staging; /* the raw float32 file of a staged volume */
   int lock;               /* -1 unless the folder of unfinished work is this writer's */
@@ -39,16 +38,14 @@ static cone_status write_rectangle(const cone_io_writer *writer, const cone_regi
                                    const float *voxels, cone_error *error) {
   const cone_io_setup *setup = &writer->setup;
   const cone_io_format *format = setup->format;
-  if (voxels && format->write && setup->target.type == CONE_FLOAT32) {
+  if (voxels && format->write && !cone_io_converts(&setup->target)) {
     return format->write(&setup->target, rectangle, voxels, error);
   }
   cone_io_bands bands = {&setup->target, *rectangle, voxels, .staged = &writer->staging};
   cone_status status = cone_io_bands_open(&bands, error);
   if (status == CONE_OK) {
-    status = format->write_all ? format->write_all(&setup->target, &bands, error)
-             : format->write_slice
-                 ? format->write_slice(&setup->target, &bands, error)
-                 : cone_io_for_each_band(&bands, write_band, (void *)setup, error);
+    status = format->write_slice ? format->write_slice(&setup->target, &bands, error)
+                                 : cone_io_for_each_band(&bands, write_band, (void *)setup, error);
   }
   cone_io_bands_close(&bands);
   return status;
@@ -89,8 +86,8 @@ cone_sink cone_io_writer_sink(cone_io_writer *writer) {
   return (cone_sink){.struct_size = sizeof(cone_sink), .user = writer, .write = write_piece};
 }
 
-static float value_of(const cone_io_target *target, uint16_t level) {
-  return (float)(target->intercept + target->slope * level);
+static float value_of(const cone_io_target *target, uint16_t pixel) {
+  return (float)(cone_io_lowest_value(target) + target->slope * (pixel ^ cone_io_sign_bit(target)));
 }
 
 cone_status cone_io_writer_read_back(cone_io_writer *writer, const cone_region *region,
@@ -103,7 +100,7 @@ cone_status cone_io_writer_read_back(cone_io_writer *writer, const cone_region *
   }
   const int64_t count = region->size[0] * region->size[1];
   void *levels = NULL;
-  if (target->type == CONE_UINT16) {
+  if (target->type != CONE_FLOAT32) {
     CONE_TRY(cone_io_target_allocate(target, count * (int64_t)sizeof(uint16_t), &levels, error));
   }
   cone_region slice = *region;
@@ -136,8 +133,8 @@ int cone_io_writer_holds(cone_io_writer *writer, int64_t first_slice, int64_t co
   const cone_io_setup *setup = &writer->setup;
   const int64_t *size = setup->target.grid.size;
   cone_region box = {.size = {size[0], size[1], size[2]}};
-  box.first[writer->slab_axis] = first_slice;
-  box.size[writer->slab_axis] = count;
+  box.first[setup->target.slab_axis] = first_slice;
+  box.size[setup->target.slab_axis] = count;
   return !writer->is_fresh && (setup->staged ? cone_io_raw_holds(&writer->staging, &box)
                                              : setup->format->holds(&setup->target, &box));
 }
@@ -243,7 +240,6 @@ cone_status cone_io_writer_open(const cone_io_output *output, cone_io_writer_mod
     return cone_io_out_of_memory(error);
   }
   opened->setup.target.state = NULL;
-  opened->slab_axis = output->slab_axis;
   opened->lock = -1;
   opened->is_fresh = 0;
   const cone_status status = start(opened, output, mode, error);
@@ -326,9 +322,7 @@ static cone_status convert_staged(cone_io_writer *writer, cone_error *error) {
   if (setup->lacks_extremes) {
     CONE_TRY(find_range(writer, error));
   }
-  if (setup->format->write_all) {
-    return convert_slice(writer, 0, 0, error); /* which goes on through all slices */
-  }
+
   CONE_TRY(create_files(setup, error));
   return cone_io_for_each(setup->target.grid.size[2], setup->target.threads, convert_slice, writer,
                           error);
@@ -347,8 +341,8 @@ cone_status cone_io_writer_commit(cone_io_writer *writer, double range[2], cone_
     CONE_TRY(setup->format->finish(&setup->target, error));
   }
   if (range) {
-    range[0] = setup->target.intercept;
-    range[1] = setup->target.intercept + CONE_IO_LEVELS * setup->target.slope;
+    range[0] = cone_io_lowest_value(&setup->target);
+    range[1] = range[0] + CONE_IO_LEVELS * setup->target.slope;
   }
   /* Hours may have passed, and somebody may have put files into an older series. */
   CONE_TRY(cone_io_check_replaceable(&(cone_io_output){0}, setup, error));

@@ -17,19 +17,29 @@
 
 CONE_BEGIN_DECLARATIONS
 
+/* How a patient lay: head or feet first, and supine or prone. */
+typedef enum cone_io_patient_position {
+  CONE_IO_NO_PATIENT,
+  CONE_IO_HFS,
+  CONE_IO_HFP,
+  CONE_IO_FFS,
+  CONE_IO_FFP
+} cone_io_patient_position;
+
 /* What to write. Zero is the default of all but `path` and `grid`. A writer keeps no
  * pointer to it. */
 typedef struct cone_io_output {
   const char *path;
   const char *format; /* a name such as "dicom", or NULL to go by the path */
   cone_grid grid;
-  cone_pixel_type type; /* CONE_FLOAT32, or CONE_UINT16, which DICOM and PNG always are */
+  cone_pixel_type type; /* float32 or 16 bits; the plan has the type that suits the format */
   double range[2];      /* the values that become 0 and 65535; if equal, the volume's extremes */
   int has_extremes;     /* nonzero if those are known beforehand, which saves staging the volume */
   double extremes[2];   /* the least and the greatest finite value */
   int hounsfield;       /* nonzero if the values are Hounsfield units and not 1/mm */
-  int32_t slab_axis;    /* 2 promises that each piece is made of whole slices, which saves a copy */
-  int64_t memory;       /* the most that the writer may hold at commit; 0 for what is free */
+  cone_io_patient_position patient_position; /* for DICOM */
+  int32_t slab_axis; /* 2 promises that each piece is made of whole slices, which saves a copy */
+  int64_t memory;    /* the most that the writer may hold at commit; 0 for what is free */
   const char *const *inputs; /* files that must not be replaced */
   int64_t input_count;
   cone_allocator allocator;
@@ -48,8 +58,7 @@ typedef struct cone_io_output_plan {
   int64_t commit_memory;           /* bytes that each thread of cone_io_writer_commit needs */
 } cone_io_output_plan;
 
-/* Changes no file. Also fails with CONE_OUT_OF_MEMORY if the format cannot be written in pieces and
- * the volume does not fit. */
+/* Changes no file. */
 cone_status cone_io_output_get_plan(const cone_io_output *output, cone_io_output_plan *plan,
                                     cone_error *error);
 
@@ -93,7 +102,7 @@ int cone_io_writer_holds(cone_io_writer *writer, int64_t first_slice, int64_t co
 cone_status cone_io_writer_sync(cone_io_writer *writer, cone_error *error);
 
 /* Finishes the files and gives them their final names. Every voxel must have been written. Unless
- * it is NULL, `range` is set to the values that 0 and 65535 stand for in a 16-bit volume. */
+ * it is NULL, `range` is set to the values of the lowest and the highest 16-bit pixel. */
 cone_status cone_io_writer_commit(cone_io_writer *writer, double range[2], cone_error *error);
 
 /* Accepts NULL. Removes the folder of unfinished work. */

@@ -9,8 +9,6 @@
 #include "recon/io/parallel.h"
 #include "recon/io/writers/format.h"
 
-#define ATTRIBUTES_VERSION 1
-
 enum {
   CHUNK_SIZE = 128,
   FLUSHED_PLANES = 16, /* of a chunk go to the disk together: 1 MiB of float32 */
@@ -111,10 +109,10 @@ static json_t *describe_volume(const cone_io_target *target) {
   }
   json_t *scales = json_pack("[{s:s, s:s, s:s, s:o, s:o}]", "version", "0.4", "name", "volume",
                              "type", "mean", "axes", axes, "datasets", datasets);
-  json_t *ours = json_pack("{s:i, s:[fff], s:o, s:f, s:f, s:s}", "version", ATTRIBUTES_VERSION,
-                           "origin", grid->origin[0], grid->origin[1], grid->origin[2], "direction",
-                           direction, "slope", target->slope, "intercept", target->intercept,
-                           "unit", target->hounsfield ? "HU" : "1/mm");
+  json_t *ours = json_pack(
+      "{s:i, s:[fff], s:o, s:f, s:f, s:s}", "version", cone_io_keys_version(target), "origin",
+      grid->origin[0], grid->origin[1], grid->origin[2], "direction", direction, "slope",
+      target->slope, "intercept", target->intercept, "unit", target->hounsfield ? "HU" : "1/mm");
   return json_pack("{s:o, s:o}", "multiscales", scales, "conebeam", ours);
 }
 
@@ -122,7 +120,7 @@ static json_t *describe_array(const cone_io_target *target, const level *array) 
   return json_pack("{s:i, s:[iii], s:[iii], s:s, s:n, s:n, s:i, s:s, s:s}", "zarr_format", 2,
                    "shape", (int)array->size[2], (int)array->size[1], (int)array->size[0], "chunks",
                    (int)array->chunk[2], (int)array->chunk[1], (int)array->chunk[0], "dtype",
-                   target->type == CONE_UINT16 ? "<u2" : "<f4", "compressor", "filters",
+                   cone_io_by_type(target, "<f4", "<u2", "<i2"), "compressor", "filters",
                    "fill_value", 0, "order", "C", "dimension_separator", "/");
 }
 
@@ -275,12 +273,12 @@ static void halve_row(const cone_io_target *target, const void *voxels, const in
       }
       ((float *)means)[left / 2] = sum / 8;
     } else {
-      const uint16_t *levels = voxels;
+      const uint16_t *levels = voxels, sign = cone_io_sign_bit(target);
       int sum = 0;
       for (int row = 0; row < 4; row++) {
-        sum += levels[rows[row] + left] + levels[rows[row] + right];
+        sum += (levels[rows[row] + left] ^ sign) + (levels[rows[row] + right] ^ sign);
       }
-      ((uint16_t *)means)[left / 2] = (uint16_t)((sum + 4) / 8);
+      ((uint16_t *)means)[left / 2] = (uint16_t)((sum + 4) / 8 ^ sign);
     }
   }
 }
