@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "conebeam/image.h"
+#include "hal/base.h"
 
 /* Pixels. A drift below this, over a whole tile, is as small as the rounding of float. */
 #define NO_DRIFT 1e-5
@@ -12,6 +13,9 @@
  * tiles that are this far from the plane of the source. */
 #define WIDEST_FOOTPRINT 2048.0
 #define LEAST_DEPTH 0.01
+
+/* With more parts, and two columns to pick from, gathering is as fast. */
+enum { MOST_LEANING_PARTS = 4 };
 
 typedef struct interval {
   double low, high;
@@ -82,37 +86,64 @@ static interval z_step(const double *row, double w_step, interval range, interva
   return step;
 }
 
-/* A kernel reads element round(q) of its load from one plane and floor(q) of the other, where
+/* A kernel reads element round(q) from one plane and floor(q) from the other, where
  * q = (f + n step) / 2 for the n-th voxel from the lowest and f < 1. Returns 0 if that can leave
- * the loads even when they are split. */
-static int fit_loads(interval step, int32_t lanes, cpu_footprint *footprint) {
-  if (!(step.low > 0 || step.high < 0)) {
-    return 0;
-  }
-  footprint->lowest_lane = step.low > 0 ? 0 : lanes - 1;
+ * the load of a part. */
+static int fit_parts(interval step, int32_t lanes, int32_t parts, cpu_footprint *footprint) {
   const double most = largest(step);
   const double least = lesser(fabs(step.low), fabs(step.high));
-  const double half = lanes / 2.0;
-  const double room = lanes - 1 - SLACK;
-  const double excess = (lanes - 1) * most / 2 - room;
-  footprint->split = clamp_to_index(excess + 1, 0, lanes + 1);
-  return !footprint->split || (footprint->split <= lesser(half * least / 2 - SLACK, lanes) &&
-                               (half - 1) * most / 2 < room);
+  const int32_t length = lanes / parts;
+  for (int32_t part = 0; part < parts; ++part) {
+    const double excess = ((part + 1) * length - 1) * most / 2 - (lanes - 1 - SLACK);
+    const int32_t offset = clamp_to_index(excess + 1, 0, INT32_MAX);
+    if (offset && offset > part * length * least / 2 - SLACK) {
+      return 0;
+    }
+    footprint->part_offsets[footprint->lowest_lane ? parts - 1 - part : part] = offset;
+  }
+  footprint->parts = parts;
+  return 1;
 }
 
+/* Finds the fewest parts that will do. Each has two voxels or more. */
+static int fit_loads(interval step, int32_t lanes, cpu_footprint *footprint) {
+  footprint->lowest_lane = step.low > 0 ? 0 : lanes - 1;
+  for (int32_t parts = 1; (step.low > 0 || step.high < 0) && parts < lanes; parts *= 2) {
+    if (fit_parts(step, lanes, parts, footprint)) {
+      return 1;
+    }
+  }
+  return 0;
+}
+
+/* The fastest path, from `fastest` on, whose conditions hold. */
 static cpu_path choose_path(const double *matrix, const extent *seen, int32_t lanes,
-                            cpu_footprint *footprint) {
+                            cpu_path fastest, cpu_footprint *footprint) {
   const double width = greater(seen->u.high - seen->u.low, seen->v.high - seen->v.low);
+  const interval step = z_step(matrix + 4, matrix[10], seen->v, seen->w);
   if (!(seen->w.low > LEAST_DEPTH && width < WIDEST_FOOTPRINT) ||
-      !fit_loads(z_step(matrix + 4, matrix[10], seen->v, seen->w), lanes, footprint)) {
+      !fit_loads(step, lanes, footprint)) {
     return CPU_GENERAL;
   }
   const double drift = largest(z_step(matrix, matrix[10], seen->u, seen->w));
-  const double foreshortening = fabs(matrix[10]) / seen->w.low * (width + 1);
-  if ((drift + foreshortening) * CPU_TILE_Z < NO_DRIFT) {
-    return CPU_UPRIGHT;
+  const double leans[2] = {matrix[10] / seen->w.low, matrix[10] / seen->w.high};
+  if (fastest <= CPU_COARSE && (drift + fabs(leans[0]) * (width + 1)) * CPU_TILE_Z < NO_DRIFT) {
+    /* The upright path clamps only its first load, so the second must be within the margin. */
+    const int32_t furthest = footprint->part_offsets[0] + footprint->part_offsets[1];
+    return fastest == CPU_UPRIGHT && footprint->parts <= 2 && furthest <= lanes ? CPU_UPRIGHT
+                                                                                : CPU_COARSE;
   }
-  return drift * (lanes - 1) < 1 - SLACK ? CPU_TILTED : CPU_GENERAL;
+  if (fastest == CPU_GENERAL || footprint->parts > MOST_LEANING_PARTS ||
+      !(drift * (CPU_RUN(lanes) - 1) < CPU_MOST_CROSSINGS - SLACK)) {
+    return CPU_GENERAL;
+  }
+  /* One lean for the whole tile misplaces the end of a run by this many pixels at most. */
+  const double half = (CPU_RUN(lanes) - 1) / 2.0;
+  const double misplaced =
+      fabs(leans[0] - leans[1]) / 2 * half * half * greater(greater(largest(step), drift), 1);
+  footprint->lean = (float)((leans[0] + leans[1]) / 2);
+  return fastest <= CPU_TILTED && footprint->parts <= 2 && misplaced < NO_DRIFT ? CPU_TILTED
+                                                                                : CPU_LEANING;
 }
 
 /* Makes one row of the matrix relative to the tile, less `pixel` times the row of w. */
@@ -145,6 +176,14 @@ void cone_hal_cpu_footprint(const cpu_tile *tile, const hal_view *view, const cp
   make_relative(tile, matrix, matrix + 8, footprint->column, footprint->u);
   make_relative(tile, matrix + 4, matrix + 8, row, footprint->v);
   make_relative(tile, matrix + 8, matrix + 8, 0, footprint->w);
-  const cpu_path possible = tile->thin ? CPU_GENERAL : choose_path(matrix, &seen, lanes, footprint);
-  footprint->path = possible > fastest ? possible : fastest;
+  footprint->path =
+      tile->thin ? CPU_GENERAL : choose_path(matrix, &seen, lanes, fastest, footprint);
+  if ((footprint->path == CPU_TILTED || footprint->path == CPU_LEANING) &&
+      tile->size[2] % CPU_RUN(lanes)) {
+    /* These paths place a voxel from the middle and the ends of its run, which leaves this tile. */
+    cpu_tile whole_runs = *tile;
+    whole_runs.size[2] = (int32_t)cone_round_up(tile->size[2], CPU_RUN(lanes));
+    const extent further = project_corners(&whole_runs, matrix);
+    footprint->path = choose_path(matrix, &further, lanes, footprint->path, footprint);
+  }
 }

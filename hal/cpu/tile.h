@@ -13,8 +13,13 @@ enum {
   CPU_TILE_Z = 64,
   CPU_TILE_VOXELS = CPU_TILE_X * CPU_TILE_Y * CPU_TILE_Z,
   /* A volume of up to this many slices, as in a fan beam, would leave vectors along z too empty. */
-  CPU_THIN_SLICES = 3
+  CPU_THIN_SLICES = 3,
+  CPU_MOST_PARTS = CPU_MOST_LANES / 2,      /* of a vector of voxels, each with its own loads */
+  CPU_MOST_CROSSINGS = CPU_SIDE_COLUMNS - 1 /* of the detector's columns, by one run */
 };
+
+/* The voxels along z in a run, which the coarse, tilted and leaning paths plan together. */
+#define CPU_RUN(lanes) ((lanes) < CPU_MOST_LANES ? 2 * (lanes) : (lanes))
 
 /* A tile starts at a multiple of its full size in the whole volume, and all that decides rounding
  * follows from `first` and `size`. So slabs and threads do not change the result. */
@@ -26,12 +31,13 @@ typedef struct cpu_tile {
   float *sums;      /* indexed (z, x, y), or (x, z, y) if thin, at the full size */
 } cpu_tile;
 
-/* The ways to add a view to a tile. Each is slower than the one before, and can do all that it can.
- */
+/* The ways to add a view to a tile. Each is slower than the one before, and more general. */
 typedef enum cpu_path {
   CPU_MISSED,  /* the tile projects beside the band */
   CPU_UPRIGHT, /* along z only the row changes, by less than about 4 a voxel */
-  CPU_TILTED,  /* the column drifts too, by at most 1 in a vector of voxels */
+  CPU_COARSE,  /* likewise, by up to nearly two for each lane of a vector */
+  CPU_TILTED,  /* the column drifts too, by less than 2 in a run */
+  CPU_LEANING, /* the foreshortening along z varies within the tile */
   CPU_GENERAL
 } cpu_path;
 
@@ -44,11 +50,12 @@ typedef struct cpu_footprint {
   /* The pixels that the tile's slices reach, cut to the band */
   hal_range columns, rows;
 
-  /* For the upright and tilted paths */
+  /* For all paths but the general one */
   int32_t lowest_lane; /* the end of a vector of voxels that has the lowest row */
-  /* 0 if one load from each plane serves a whole vector of voxels. Else the half with the higher
-   * rows has its own loads, this much further on. */
-  int32_t split;
+  /* A vector is cut into this many equal parts, each of which is served by one load from each
+   * plane. In the order of the lanes, their loads begin this far beyond the lowest voxel's row. */
+  int32_t parts, part_offsets[CPU_MOST_PARTS];
+  float lean; /* the relative change of w from one slice to the next, in the middle of its range */
 } cpu_footprint;
 
 /* Chooses the fastest path, from `fastest` on, for vectors of `lanes` voxels. */

@@ -31,8 +31,8 @@ INLINE floats round_down(floats a) {
   return _mm256_floor_ps(a);
 }
 
-INLINE int any(ints mask) {
-  return _mm256_movemask_ps((floats)mask) != 0;
+INLINE uint32_t sign_bits(floats a) {
+  return (uint32_t)_mm256_movemask_ps(a);
 }
 
 INLINE floats by_sign(floats a, floats negative, floats positive) {
@@ -45,8 +45,10 @@ INLINE floats pick(floats from, ints index) {
   return _mm256_permutevar8x32_ps(from, (__m256i)index);
 }
 
-INLINE floats join_halves(floats first, floats second) {
-  return _mm256_blend_ps(first, second, 0xF0);
+INLINE floats join(floats first, floats second, int from) {
+  return from == 2   ? _mm256_blend_ps(first, second, 0xFC)
+         : from == 4 ? _mm256_blend_ps(first, second, 0xF0)
+                     : _mm256_blend_ps(first, second, 0xC0);
 }
 
 /* Eight plain loads are faster than the gather instruction on AMD processors. */

@@ -31,8 +31,8 @@ INLINE floats round_down(floats a) {
   return _mm512_floor_ps(a);
 }
 
-INLINE int any(ints mask) {
-  return _mm512_movepi32_mask((__m512i)mask) != 0;
+INLINE uint32_t sign_bits(floats a) {
+  return _mm512_movepi32_mask((__m512i)a);
 }
 
 INLINE floats by_sign(floats a, floats negative, floats positive) {
@@ -43,8 +43,8 @@ INLINE floats pick(floats from, ints index) {
   return _mm512_permutexvar_ps((__m512i)index, from);
 }
 
-INLINE floats join_halves(floats first, floats second) {
-  return _mm512_mask_blend_ps(0xFF00, first, second);
+INLINE floats join(floats first, floats second, int from) {
+  return _mm512_mask_blend_ps((__mmask16)(0xFFFFU << from), first, second);
 }
 
 INLINE floats gather(const float *from, const int32_t index[LANES]) {

@@ -4,10 +4,19 @@
 #define HAL_CPU_SIMD_BACKPROJECT_TEMPLATE_H
 
 #include "hal/base.h"
+#include "hal/cpu/simd/coarse_template.h"
 #include "hal/cpu/simd/general_template.h"
 #include "hal/cpu/simd/scene_template.h"
 #include "hal/cpu/simd/tilted_template.h"
 #include "hal/cpu/simd/upright_template.h"
+
+INLINE floats offsets_of_lanes(const cpu_footprint *f) {
+  float offsets[LANES];
+  for (int32_t lane = 0; lane < LANES; ++lane) {
+    offsets[lane] = (float)f->part_offsets[lane * f->parts / LANES];
+  }
+  return load(offsets);
+}
 
 static TARGET void add_view(const cpu_tile *tile, const cpu_layout *layout,
                             const cpu_footprint *footprint, const float *view, cpu_window next) {
@@ -16,24 +25,23 @@ static TARGET void add_view(const cpu_tile *tile, const cpu_layout *layout,
              .layout = *layout,
              .footprint = *footprint,
              .width = tile->size[0],
+             .height = tile->size[1],
              .first_vector = tile->slices.first / LANES,
              .end_vector = (tile->slices.first + tile->slices.count + LANES - 1) / LANES,
-             .half_offsets = {footprint->lowest_lane ? footprint->split : 0,
-                              footprint->lowest_lane ? 0 : footprint->split},
-             .from_lowest = lane_numbers() - (float)footprint->lowest_lane};
+             .from_lowest = lane_numbers() - (float)footprint->lowest_lane,
+             .lane_offsets = footprint->parts > 1 ? offsets_of_lanes(footprint) : splat(0)};
   if (tile->thin) {
     add_thin(&s, tile);
-    return;
-  }
-  s.lane_offsets = join_halves(splat((float)s.half_offsets[0]), splat((float)s.half_offsets[1]));
-  for (int32_t y = 0; y < tile->size[1]; ++y) {
-    float *const sums = tile->sums + (int64_t)y * CPU_TILE_X * CPU_TILE_Z;
-    if (footprint->path == CPU_GENERAL) {
-      add_general(&s, y, sums);
-    } else if (footprint->path == CPU_TILTED) {
-      footprint->split ? add_tilted(&s, y, sums, 1) : add_tilted(&s, y, sums, 0);
-    } else {
-      add_upright(&s, y, sums);
+  } else if (footprint->path == CPU_COARSE) {
+    add_coarse(s, tile->sums);
+  } else if (footprint->path == CPU_TILTED) {
+    add_tilted(s, tile->sums);
+  } else if (footprint->path == CPU_LEANING) {
+    add_leaning(s, tile->sums);
+  } else {
+    for (int32_t y = 0; y < s.height; ++y) {
+      float *const sums = tile->sums + (int64_t)y * CPU_TILE_X * CPU_TILE_Z;
+      footprint->path == CPU_GENERAL ? add_general(&s, y, sums) : add_upright(&s, y, sums);
     }
   }
 }

@@ -26,8 +26,9 @@ INLINE floats round_down(floats a) {
   return to_floats(whole + (to_floats(whole) > a));
 }
 
-INLINE int any(ints mask) {
-  return (mask[0] | mask[1] | mask[2] | mask[3]) != 0;
+INLINE uint32_t sign_bits(floats a) {
+  const ints bits = ((ints)a < 0) & (ints){1, 2, 4, 8};
+  return (uint32_t)(bits[0] | bits[1] | bits[2] | bits[3]);
 }
 
 INLINE floats by_sign(floats a, floats negative, floats positive) {
@@ -43,7 +44,8 @@ INLINE floats pick(floats from, ints index) {
   return (floats){from[index[0]], from[index[1]], from[index[2]], from[index[3]]};
 }
 
-INLINE floats join_halves(floats first, floats second) {
+INLINE floats join(floats first, floats second, int from) {
+  (void)from;
   return (floats){first[0], first[1], second[2], second[3]};
 }
 

@@ -3,10 +3,7 @@
  * A vector holds voxels that follow each other along z. Let j be the row just below the lowest of
  * them, and q = (v - j) / 2. Row j starts a load from one plane of the store and row j + 1 a load
  * from the other. A voxel lies between element round(q) of the first and element floor(q) of the
- * second, whose share is 2 |q - round(q)|. So the upright and tilted paths need no gather.
- *
- * They take a line of the tile at a time: first they work out where each vector of voxels falls,
- * with x in the lanes, and then they sum.
+ * second, whose share is 2 |q - round(q)|. So only the general path needs a gather.
  */
 #ifndef HAL_CPU_SIMD_SCENE_TEMPLATE_H
 #define HAL_CPU_SIMD_SCENE_TEMPLATE_H
@@ -25,11 +22,10 @@ typedef struct scene {
   cpu_window next; /* what is left to ask the cache for */
   cpu_layout layout;
   cpu_footprint footprint;
-  int32_t width;                    /* voxels along x */
+  int32_t width, height;            /* voxels along x and y */
   int32_t first_vector, end_vector; /* along z */
-  int32_t half_offsets[2];          /* of the loads for each half of a vector */
   floats from_lowest;               /* each lane's distance from the lowest, along z */
-  floats lane_offsets;              /* half_offsets, for each lane */
+  floats lane_offsets;              /* the offset of each lane's part */
 } scene;
 
 /* Where the loads for one vector of each column start, and v - j of its lowest voxel. */

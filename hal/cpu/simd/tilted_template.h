@@ -1,103 +1,186 @@
-/* The tilted path. A vector of voxels lies between two columns of the detector, or now and then
- * crosses the second and needs a third. At n voxels from the lowest, which has (u, v, w), exactly
- * w' = w + n dw, u' = u + n (du - u dw) / w' and v' = v + n (dv - v dw) / w', where du, dv and dw
- * are the matrix's steps along z. */
+/* The tilted and leaning paths. Let the middle of a run of voxels have (u, v, w), and let du, dv
+ * and dw be the matrix's steps along z. At m voxels from there, with e = dw / w, exactly
+ *
+ *   w' = w (1 + m e),  u' = u + a (du - u dw) / w,  v' = v + a (dv - v dw) / w,  a = m / (1 + m e).
+ *
+ * The leaning path works out a for each run. The tilted path takes one e for the whole tile.
+ *
+ * Most runs lie between two columns of the detector. Those that cross one column or two are summed
+ * in loops of their own.
+ */
 #ifndef HAL_CPU_SIMD_TILTED_TEMPLATE_H
 #define HAL_CPU_SIMD_TILTED_TEMPLATE_H
 
-#include "hal/cpu/simd/scene_template.h"
+#include "hal/cpu/simd/layer_template.h"
 
-typedef struct tilted_vectors {
-  row_starts starts;
-  float t[CPU_TILE_X]; /* u, counted from the first of the columns */
-  float w[CPU_TILE_X];
-  float t_slope[CPU_TILE_X], v_slope[CPU_TILE_X];
-  int32_t crosses[CPU_TILE_X];
-} tilted_vectors;
+#define MIDDLE_OF_RUN ((RUN - 1) / 2.0F)
 
-INLINE void plan_tilted(const scene *s, int32_t y, int32_t z, tilted_vectors *vectors) {
+typedef struct tilted_layer {
+  layer_rows vectors[RUN_VECTORS];
+  float t[LAYER_RUNS]; /* u, counted from the first of the columns */
+  float t_slope[LAYER_RUNS], q_slope[LAYER_RUNS], weight[LAYER_RUNS], lean[LAYER_RUNS];
+  run_set seen, crosses, crosses_twice;
+} tilted_layer;
+
+/* For each lane: a, and the square of w / w'. */
+typedef struct foreshortening {
+  floats along, weight;
+} foreshortening;
+
+/* `n` counts the voxels of a run from its first. */
+INLINE foreshortening foreshorten(floats n, floats lean) {
+  const floats m = n - MIDDLE_OF_RUN;
+  const floats reciprocal = 1 / multiply_add(m, lean, splat(1));
+  return (foreshortening){m * reciprocal, reciprocal * reciprocal};
+}
+
+INLINE floats evaluate_middle(const float row[4], floats x, floats y, int32_t z) {
+  const floats at_z = splat(row[2] * ((float)z + MIDDLE_OF_RUN) + row[3]);
+  return multiply_add(y, splat(row[1]), multiply_add(x, splat(row[0]), at_z));
+}
+
+/* Plans the runs from `at` on, which begin at the voxels (x, y, z). */
+INLINE void plan_tilted_runs(const scene *s, floats x, floats y, int32_t z, int leaning, int parts,
+                             int32_t at, tilted_layer *layer) {
   const cpu_footprint *f = &s->footprint;
-  const float to_highest = (float)(LANES - 1 - 2 * f->lowest_lane);
+  const floats reciprocal = 1 / evaluate_middle(f->w, x, y, z);
+  const floats u = evaluate_middle(f->u, x, y, z) * reciprocal;
+  const floats v = evaluate_middle(f->v, x, y, z) * reciprocal;
+  const floats t_slope = multiply_add(u, splat(-f->w[2]), splat(f->u[2])) * reciprocal;
+  const floats v_slope = multiply_add(v, splat(-f->w[2]), splat(f->v[2])) * reciprocal;
+  const floats lean = leaning ? f->w[2] * reciprocal : splat(f->lean);
+  const floats ends[2] = {multiply_add(t_slope, foreshorten(splat(0), lean).along, u),
+                          multiply_add(t_slope, foreshorten(splat(RUN - 1), lean).along, u)};
+  const floats column = round_down(lesser(ends[0], ends[1]));
+  const floats on_detector = column + (float)f->column;
+  const ints offset = column_offsets(s, column);
+#pragma GCC unroll 2
+  for (int k = 0; k < RUN_VECTORS; ++k) {
+    const floats lowest = foreshorten(splat((float)(k * LANES + f->lowest_lane)), lean).along;
+    plan_rows(s, v, round_down(multiply_add(v_slope, lowest, v)), offset, parts, at,
+              &layer->vectors[k]);
+  }
+  store(layer->q_slope + at, v_slope * 0.5F);
+  store(layer->t + at, u - column);
+  store(layer->t_slope + at, t_slope);
+  store(layer->weight + at, reciprocal * reciprocal);
+  if (leaning) {
+    store(layer->lean + at, lean);
+  }
+  const floats room = column + 1 - greater(ends[0], ends[1]);
+  include_negative(&layer->crosses, at, room);
+  include_negative(&layer->crosses_twice, at, room + 1);
+  include_negative(&layer->seen, at,
+                   between(on_detector, -0.5F - CPU_SIDE_COLUMNS, (float)s->layout.columns));
+}
+
+INLINE void plan_tilted(const scene *s, int32_t z, int leaning, int parts, tilted_layer *layer) {
+  layer->seen = layer->crosses = layer->crosses_twice = (run_set){0};
   for (int32_t x = 0; x < s->width; x += LANES) {
     const floats xs = lesser(lane_numbers() + (float)x, splat((float)(s->width - 1)));
-    const floats w = evaluate(f->w, xs, y, z + f->lowest_lane);
-    const floats reciprocal = 1 / w;
-    const floats u = evaluate(f->u, xs, y, z + f->lowest_lane) * reciprocal;
-    const floats v = evaluate(f->v, xs, y, z + f->lowest_lane) * reciprocal;
-    const floats t_slope = f->u[2] - u * f->w[2];
-    const floats last_u = u + t_slope * to_highest / (w + to_highest * f->w[2]);
-    const floats column = round_down(lesser(u, last_u));
-    store_ints(vectors->crosses + x, greater(u, last_u) > column + 1);
-    find_rows(s, v, column_offsets(s, column), x, &vectors->starts);
-    store(vectors->t + x, u - column);
-    store(vectors->w + x, w);
-    store(vectors->t_slope + x, t_slope);
-    store(vectors->v_slope + x, f->v[2] - v * f->w[2]);
-  }
-}
-
-INLINE floats pick_loaded(const scene *s, const float *from, ints index, int split) {
-  return split ? join_halves(pick(load(from + s->half_offsets[0]), index),
-                             pick(load(from + s->half_offsets[1]), index))
-               : pick(load(from), index);
-}
-
-INLINE floats sample_column(const scene *s, const float *first, const float *second,
-                            const row_picks *rows, int split) {
-  return interpolate(pick_loaded(s, first, rows->first, split),
-                     pick_loaded(s, second, rows->second, split), rows->share);
-}
-
-/* Where each voxel of a vector falls. */
-typedef struct tilted_places {
-  floats t, q, weight;
-} tilted_places;
-
-INLINE tilted_places find_places(const scene *s, const tilted_vectors *vectors, int64_t x,
-                                 int split) {
-  const floats reciprocal =
-      1 / multiply_add(s->from_lowest, splat(s->footprint.w[2]), splat(vectors->w[x]));
-  const floats along = s->from_lowest * reciprocal;
-  const floats rise =
-      multiply_add(along, splat(vectors->v_slope[x]), splat(vectors->starts.fraction[x]));
-  return (tilted_places){multiply_add(along, splat(vectors->t_slope[x]), splat(vectors->t[x])),
-                         split ? multiply_add(rise, splat(0.5F), -s->lane_offsets) : rise * 0.5F,
-                         reciprocal * reciprocal};
-}
-
-INLINE floats sample_tilted(const scene *s, const tilted_vectors *vectors, int64_t x,
-                            const tilted_places *places, int split) {
-  const int64_t pitch = s->layout.column_pitch;
-  const row_picks rows = pick_rows(places->q);
-  const float *const first = s->view + vectors->starts.first[x];
-  const float *const second = s->view + vectors->starts.second[x];
-  const floats left = sample_column(s, first, second, &rows, split);
-  const floats right = sample_column(s, first + pitch, second + pitch, &rows, split);
-  const floats values = interpolate(left, right, places->t);
-  if (!vectors->crosses[x]) {
-    return values;
-  }
-  const floats third = sample_column(s, first + 2 * pitch, second + 2 * pitch, &rows, split);
-  return by_sign(places->t - 1, values, interpolate(right, third, places->t - 1));
-}
-
-INLINE void add_tilted(scene *s, int32_t y, float *sums, int split) {
-  tilted_vectors line[TILE_VECTORS];
-  for (int32_t k = s->first_vector; k < s->end_vector; ++k) {
-    plan_tilted(s, y, k * LANES, &line[k]);
-  }
-  for (int64_t k = s->first_vector; k < s->end_vector; ++k) {
-    fetch_ahead(s);
-    /* The division is begun one vector early, so that nothing waits for it. */
-    tilted_places next = find_places(s, &line[k], 0, split);
-    for (int64_t x = 0; x < s->width; ++x) {
-      const tilted_places places = next;
-      if (x + 1 < s->width) {
-        next = find_places(s, &line[k], x + 1, split);
-      }
-      add_to_sums(sums + x * CPU_TILE_Z + k * LANES, sample_tilted(s, &line[k], x, &places, split),
-                  places.weight);
+    floats ys = splat(0);
+    for (int32_t at = x; at < s->height * CPU_TILE_X; at += CPU_TILE_X, ys += 1) {
+      plan_tilted_runs(s, xs, ys, z, leaning, parts, at, layer);
     }
+  }
+}
+
+/* Each voxel's two rows in one column. */
+typedef struct row_pair {
+  floats first, second;
+} row_pair;
+
+INLINE row_pair pick_column(const scene *s, const layer_rows *rows, int64_t at, int64_t column,
+                            const row_picks *picks, int parts) {
+  const float *const view = s->view + column * s->layout.column_pitch;
+  return (row_pair){pick_parts(view + rows->first[at], rows, at, picks->first, parts, NULL, 0),
+                    pick_parts(view + rows->second[at], rows, at, picks->second, parts, NULL, 0)};
+}
+
+/* A voxel lies between an even column and an odd one, counted from the run's first. At each
+ * crossing, a later column takes the place of one of them. */
+INLINE floats sample_tilted(const scene *s, const layer_rows *rows, int64_t at, floats q, floats t,
+                            int crossings, int parts) {
+  const row_picks picks = pick_rows(parts > 1 ? q - s->lane_offsets : q);
+  row_pair sides[2] = {pick_column(s, rows, at, 0, &picks, parts),
+                       pick_column(s, rows, at, 1, &picks, parts)};
+#pragma GCC unroll 2
+  for (int crossed = 1; crossed <= crossings; ++crossed) {
+    const row_pair next = pick_column(s, rows, at, crossed + 1, &picks, parts);
+    row_pair *const side = &sides[(crossed + 1) % 2];
+    side->first = by_sign(t - (float)crossed, side->first, next.first);
+    side->second = by_sign(t - (float)crossed, side->second, next.second);
+  }
+  const floats even = interpolate(sides[0].first, sides[0].second, picks.share);
+  const floats odd = interpolate(sides[1].first, sides[1].second, picks.share);
+  if (crossings == 1) {
+    return interpolate(odd, even, absolute(t - 1));
+  }
+  return interpolate(even, odd, crossings ? lesser(t, absolute(t - 2)) : t);
+}
+
+INLINE uint64_t runs_crossing(const scene *s, const tilted_layer *layer, int crossings,
+                              int64_t word) {
+  const uint64_t some = layer->crosses.words[word];
+  const uint64_t two = layer->crosses_twice.words[word];
+  const uint64_t by_crossings[CPU_MOST_CROSSINGS + 1] = {~some, some & ~two, two};
+  return by_crossings[crossings] & layer->seen.words[word] & within_width(s);
+}
+
+INLINE void add_crossing(scene *s, line_cursor *line, const tilted_layer *layer, int crossings,
+                         int leaning, int parts, float *sums) {
+  const foreshortening of_tile[2] = {foreshorten(lane_numbers(), splat(s->footprint.lean)),
+                                     foreshorten(lane_numbers() + LANES, splat(s->footprint.lean))};
+  for (int64_t word = 0; word < LAYER_WORDS; ++word) {
+    for (uint64_t left = runs_crossing(s, layer, crossings, word); left; left &= left - 1) {
+      const int64_t at = first_run(word, left);
+      fetch_line(s, line);
+      const floats q_slope = splat(layer->q_slope[at]);
+      const floats t_slope = splat(layer->t_slope[at]);
+      const floats t = splat(layer->t[at]);
+      const floats weight = splat(layer->weight[at]);
+#pragma GCC unroll 2
+      for (int64_t k = 0; k < RUN_VECTORS; ++k) {
+        const layer_rows *rows = &layer->vectors[k];
+        const foreshortening lanes =
+            leaning ? foreshorten(lane_numbers() + (float)(k * LANES), splat(layer->lean[at]))
+                    : of_tile[k];
+        const floats values =
+            sample_tilted(s, rows, at, multiply_add(lanes.along, q_slope, splat(rows->q[at])),
+                          multiply_add(lanes.along, t_slope, t), crossings, parts);
+        add_to_sums(sums + at * CPU_TILE_Z + k * LANES, values, lanes.weight * weight);
+      }
+    }
+  }
+}
+
+INLINE void add_tilted_in_parts(scene *s, float *sums, int leaning, int parts) {
+  tilted_layer layer;
+  line_cursor line = first_line(s);
+  for (int32_t z = s->first_vector * LANES / RUN * RUN; z < s->end_vector * LANES; z += RUN) {
+    plan_tilted(s, z, leaning, parts, &layer);
+    add_crossing(s, &line, &layer, 0, leaning, parts, sums + z);
+    add_crossing(s, &line, &layer, 1, leaning, parts, sums + z);
+    add_crossing(s, &line, &layer, 2, leaning, parts, sums + z);
+  }
+}
+
+/* With more than two parts the loads take the time, so those are left to the leaning path. */
+APART void add_tilted(scene s, float *sums) {
+  if (s.footprint.parts == 1) {
+    add_tilted_in_parts(&s, sums, 0, 1);
+  } else {
+    add_tilted_in_parts(&s, sums, 0, 2);
+  }
+}
+
+APART void add_leaning(scene s, float *sums) {
+  if (s.footprint.parts == 1) {
+    add_tilted_in_parts(&s, sums, 1, 1);
+  } else if (s.footprint.parts == 2) {
+    add_tilted_in_parts(&s, sums, 1, 2);
+  } else if (LANES > 4) {
+    add_tilted_in_parts(&s, sums, 1, 4);
   }
 }
 

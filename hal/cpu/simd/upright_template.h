@@ -60,9 +60,10 @@ INLINE floats load_blended(const upright_column *column, int64_t at) {
 
 INLINE floats pick_blended(const scene *s, const upright_column *column, int64_t at, ints index,
                            method how) {
-  return how == ONE_LOAD ? pick(load_blended(column, at), index)
-                         : join_halves(pick(load_blended(column, at + s->half_offsets[0]), index),
-                                       pick(load_blended(column, at + s->half_offsets[1]), index));
+  return how == ONE_LOAD
+             ? pick(load_blended(column, at), index)
+             : join_halves(pick(load_blended(column, at + s->footprint.part_offsets[0]), index),
+                           pick(load_blended(column, at + s->footprint.part_offsets[1]), index));
 }
 
 INLINE floats sample_upright(const scene *s, const upright_column *column, const row_starts *starts,

@@ -5,13 +5,19 @@
 /* The fastest instruction set comes first. */
 static const cpu_variant variants[] = {
     {"avx512", cone_hal_cpu_avx512, CPU_UPRIGHT},
+    {"avx512-coarse", cone_hal_cpu_avx512, CPU_COARSE},
     {"avx512-tilted", cone_hal_cpu_avx512, CPU_TILTED},
+    {"avx512-leaning", cone_hal_cpu_avx512, CPU_LEANING},
     {"avx512-general", cone_hal_cpu_avx512, CPU_GENERAL},
     {"avx2", cone_hal_cpu_avx2, CPU_UPRIGHT},
+    {"avx2-coarse", cone_hal_cpu_avx2, CPU_COARSE},
     {"avx2-tilted", cone_hal_cpu_avx2, CPU_TILTED},
+    {"avx2-leaning", cone_hal_cpu_avx2, CPU_LEANING},
     {"avx2-general", cone_hal_cpu_avx2, CPU_GENERAL},
     {"portable", cone_hal_cpu_portable, CPU_UPRIGHT},
+    {"portable-coarse", cone_hal_cpu_portable, CPU_COARSE},
     {"portable-tilted", cone_hal_cpu_portable, CPU_TILTED},
+    {"portable-leaning", cone_hal_cpu_portable, CPU_LEANING},
     {"portable-general", cone_hal_cpu_portable, CPU_GENERAL},
 };
 
@@ -42,6 +48,6 @@ cone_status cone_hal_cpu_find_variant(const char *name, const cpu_variant **vari
   }
   return cone_error_set(error, CONE_UNSUPPORTED,
                         "the CPU has no kernel '%s'; its kernels are avx512, avx2 and portable, "
-                        "each alone or followed by -tilted or -general",
+                        "each alone or followed by -coarse, -tilted, -leaning or -general",
                         name);
 }

@@ -6,6 +6,8 @@
 #include <string.h>
 
 #define INLINE static inline __attribute__((always_inline)) TARGET
+/* For a long loop that should have the registers to itself. */
+#define APART static __attribute__((noinline)) TARGET
 
 typedef float floats __attribute__((vector_size(LANES * sizeof(float))));
 typedef int32_t ints __attribute__((vector_size(LANES * sizeof(int32_t))));
@@ -19,13 +21,14 @@ INLINE floats lesser(floats a, floats b);
 INLINE floats greater(floats a, floats b);
 /* For |a| < 2^31. */
 INLINE floats round_down(floats a);
-INLINE int any(ints mask);
+/* Bit n is the sign bit of lane n. */
+INLINE uint32_t sign_bits(floats a);
 /* `negative` where the sign bit of `a` is set, else `positive`. */
 INLINE floats by_sign(floats a, floats negative, floats positive);
 /* Lane n is from[index[n] mod LANES]. */
 INLINE floats pick(floats from, ints index);
-/* The first half of `first`, and the second half of `second`. */
-INLINE floats join_halves(floats first, floats second);
+/* The lanes of `first`, and from the even lane `from` on those of `second`. */
+INLINE floats join(floats first, floats second, int from);
 INLINE floats gather(const float *from, const int32_t index[LANES]);
 INLINE floats load_uint16(const uint16_t *from);
 /* Lane n of to[k] is from[n * pitch + k]. */
@@ -41,6 +44,10 @@ INLINE floats load(const float *from) {
   floats value;
   memcpy(&value, from, sizeof value);
   return value;
+}
+
+INLINE ints load_ints(const int32_t *from) {
+  return (ints)load((const float *)from);
 }
 
 INLINE void store(float *to, floats value) {
@@ -69,6 +76,14 @@ INLINE void store_some(float *to, int32_t count, floats value) {
     store(some, value);
     memcpy(to, some, (size_t)count * sizeof *to);
   }
+}
+
+INLINE int any(ints mask) {
+  return sign_bits((floats)mask) != 0;
+}
+
+INLINE floats join_halves(floats first, floats second) {
+  return join(first, second, LANES / 2);
 }
 
 /* 0, 1, 2 and so on. */

@@ -24,6 +24,11 @@ struct Sight {
   double lean = 0;        // change of w along z
 };
 
+// On every path, float places a voxel to the tolerance only in a shadow of some hundreds of rows.
+int32_t SlicesWithinFloat(int32_t slices, double step) {
+  return std::abs(step) > 20 ? std::min(slices, 16) : slices;
+}
+
 struct Problem {
   Size size;
   int32_t columns, rows;
@@ -116,6 +121,8 @@ protected:
                         {1, -2.5, 0, 2e-3},
                         {1, -1, 0.02, 2e-3, 1e-5},
                         {1, 2.5, -0.02, 2e-3, 1e-5},
+                        {1, -7, 0, 1e-3},
+                        {1, 1, 0.1, 2e-3, 1e-3},
                         {1, 1, 0.5, 2e-3, 1e-3}});
   }
 
@@ -170,22 +177,25 @@ TEST_P(CpuBackprojector, HandlesSizesAroundTilesAndVectors) {
 }
 
 TEST_P(CpuBackprojector, HandlesEveryRowStepRisingOrFalling) {
-  // One load serves up to 2 rows a voxel, and two shifted ones up to 2 + 2 / (lanes - 1). Split
-  // loads give out at 4 or, with narrow vectors, somewhat later.
+  // One load serves up to 2 rows a voxel, and two shifted ones up to 2 + 2 / (lanes - 1). Each
+  // doubling of the parts of a vector then about doubles the step, up to 2 (lanes - 1).
   for (const double step :
-       {0.0,   1e-3,  0.3, 1.0, 1.97, 1.998, 2.0,  2.001, 2.133, 2.135, 2.285, 2.287,
-        2.666, 2.668, 3.0, 3.7, 3.99, 4.0,   4.25, 4.3,   4.66,  5.3,   6.0,   9.0}) {
+       {0.0,   1e-3,  0.3,  1.0,  1.97, 1.998, 2.0,  2.001, 2.133, 2.135, 2.285, 2.287,
+        2.666, 2.668, 3.0,  3.7,  3.99, 4.0,   4.25, 4.3,   4.66,  5.3,   6.0,   8.0,
+        9.0,   9.3,   9.95, 10.0, 13.0, 13.9,  14.0, 27.0,  29.9,  30.0}) {
+    const int32_t slices = SlicesWithinFloat(40, step);
     const Problem problem = MakeProblem(
-        {9, 2, 40}, 14, static_cast<int32_t>(40 * step) + 3,
+        {9, 2, slices}, 14, static_cast<int32_t>(slices * step) + 3,
         {{1, step}, {1, -step}, {1, step, 0.01}, {1, -step, 0.01, 1e-4}, {1, step, 0, 5e-3}});
     EXPECT_LT(Error(problem), kTolerance) << step;
   }
 }
 
 TEST_P(CpuBackprojector, HandlesEveryDriftAndLean) {
-  // The tilted path ends at a drift of 0.99 / (lanes - 1).
+  // The tilted path ends at a drift of 1.99 / 15, or 1.99 / 7 with four lanes. From half of that
+  // on, a run can cross two columns.
   for (const double drift :
-       {1e-7, 2e-7, 1e-5, 1e-3, 0.065, 0.067, 0.141, 0.143, 0.329, 0.334, 2.0}) {
+       {1e-7, 2e-7, 1e-5, 1e-3, 0.065, 0.067, 0.1326, 0.1328, 0.143, 0.284, 0.285, 2.0}) {
     const Problem problem = MakeProblem(
         {9, 2, 64}, 40, 90,
         {{1, 1, drift}, {1, -1.2, -drift}, {1, 2.4, drift}, {1, 1, 0, 1e-3, drift / 200}});
@@ -193,12 +203,55 @@ TEST_P(CpuBackprojector, HandlesEveryDriftAndLean) {
   }
 }
 
+TEST_P(CpuBackprojector, HandlesRandomViewsAtTheLimitsOfThePaths) {
+  const auto near = [&](std::initializer_list<double> limits) {
+    return OneOf(limits) * Between(0.95, 1.05) * OneOf({-1, 1});
+  };
+  for (int k = 0; k < 150; ++k) {
+    Sight sight{OneOf({0.4, 1.0, 2.5}), near({1, 2, 4, 4.3, 8, 9.3, 14, 28})};
+    sight.perspective = OneOf({0.0, 2e-4, 2e-3});
+    if (k % 3) {
+      sight.drift = near({1e-3, 1 / 15.0, 2 / 15.0, 2 / 7.0});
+      // One lean serves a tile while lean x perspective x step is under about 2e-8.
+      sight.lean = near({0, 2e-8 / 2e-4 / std::abs(sight.along), 2e-5, 1e-3});
+    }
+    const Size size{OneOf({5, 16, 18}), OneOf({2, 6}),
+                    SlicesWithinFloat(OneOf({5, 20, 40}), sight.along)};
+    // The detector is often smaller than the shadow, so that parts of a vector miss it.
+    const auto rows = static_cast<int32_t>(std::abs(sight.along) * size[2] * Between(0.3, 1.1));
+    const Problem problem = MakeProblem(size, OneOf({4, 20}), rows + 2, {sight, sight});
+    EXPECT_LT(Error(problem), kTolerance) << k;
+  }
+}
+
+TEST_P(CpuBackprojector, GivesCoarseSlicesTheSameBitsForAnySlabsAndBands) {
+  const Problem problem =
+      MakeProblem({17, 3, 70}, 24, 600, {{1, 8}, {1, 8, 0.05}, {1, 8, 0.1, 0, 1e-5}});
+  const Device device = OpenCpu(2);
+  const Backprojector backprojector = Prepare(device.get(), problem);
+  std::vector<float> pieces(problem.Voxels());
+  for (const hal_range slices : {hal_range{0, 3}, {3, 8}, {11, 30}, {41, 28}, {69, 1}}) {
+    // Slice z is seen within 4 rows of 24 + 8 z.
+    const hal_slab slab = problem.Slab(&pieces[size_t{17} * 3 * slices.first], slices);
+    ASSERT_EQ(
+        Add(backprojector.get(), problem, {8 * slices.first + 19, 8 * slices.count + 3}, slab),
+        CONE_OK);
+  }
+  EXPECT_TRUE(pieces == Backproject(problem));
+}
+
 TEST_P(CpuBackprojector, TakesAllBeyondTheDetectorAsZero) {
   for (const int32_t rows : {1, 2, 31, 32, 33, 64}) {
     for (const int32_t columns : {1, 5}) {
-      const Problem problem =
-          MakeProblem({17, 2, 90}, columns, rows,
-                      {{1, 1.9}, {1, -3.8}, {1, 3.8, 0.05}, {1, -1, 0.05}, {1, 1, 0.4}});
+      const Problem problem = MakeProblem({17, 2, 90}, columns, rows,
+                                          {{1, 1.9},
+                                           {1, -3.8},
+                                           {1, 3.8, 0.05},
+                                           {1, -1, 0.05},
+                                           {1, 1, 0.13},
+                                           {1, 8},
+                                           {1, -8, 0.1},
+                                           {1, 1, 0.4}});
       EXPECT_LT(Error(problem), kTolerance) << columns << " x " << rows;
     }
   }
@@ -218,7 +271,8 @@ TEST_P(CpuBackprojector, StaysExactFarFromTheOrigin) {
 }
 
 TEST_P(CpuBackprojector, GivesTheSameBitsForAnyThreadsSlabsAndBands) {
-  Problem problem = MakeProblem({18, 17, 140}, 30, 230, {{1, 1.5}, {1, 1.5, 0.02}, {1, 1.5, 0.4}});
+  Problem problem = MakeProblem({18, 17, 140}, 30, 230,
+                                {{1, 1.5}, {1, 1.5, 0.02}, {1, 1.5, 0.12}, {1, 1.5, 0.4}});
   const std::vector<float> whole = Backproject(problem);
   EXPECT_TRUE(Backproject(problem, 3) == whole);
 

@@ -98,8 +98,10 @@ inline auto InstructionSets() {
 }
 
 inline auto AllKernels() {
-  return testing::Values("portable", "portable-tilted", "portable-general", "avx2", "avx2-tilted",
-                         "avx2-general", "avx512", "avx512-tilted", "avx512-general");
+  return testing::Values("portable", "portable-coarse", "portable-tilted", "portable-leaning",
+                         "portable-general", "avx2", "avx2-coarse", "avx2-tilted", "avx2-leaning",
+                         "avx2-general", "avx512", "avx512-coarse", "avx512-tilted",
+                         "avx512-leaning", "avx512-general");
 }
 
 } // namespace conebeam::test

@@ -1,0 +1,102 @@
+/* The coarse path: an upright detector, and slices of many rows. It blends two columns before it
+ * picks the rows, as the upright path does. */
+#ifndef HAL_CPU_SIMD_COARSE_TEMPLATE_H
+#define HAL_CPU_SIMD_COARSE_TEMPLATE_H
+
+#include "hal/cpu/simd/layer_template.h"
+
+/* What is the same in every layer. */
+typedef struct coarse_runs {
+  int32_t near[LAYER_RUNS], far[LAYER_RUNS]; /* `far` is counted from `near` */
+  float ratio[LAYER_RUNS], weight[LAYER_RUNS], q_slope[LAYER_RUNS];
+  float v[LAYER_RUNS]; /* of the lowest voxel of the tile's first vector */
+  run_set seen;
+} coarse_runs;
+
+INLINE void plan_coarse(const scene *s, coarse_runs *runs) {
+  const cpu_footprint *f = &s->footprint;
+  const int32_t pitch = s->layout.column_pitch;
+  runs->seen = (run_set){0};
+  for (int32_t y = 0; y < s->height; ++y) {
+    for (int32_t x = 0; x < s->width; x += LANES) {
+      const int32_t at = y * CPU_TILE_X + x;
+      const floats xs = lesser(lane_numbers() + (float)x, splat((float)(s->width - 1)));
+      const floats reciprocal = 1 / evaluate(f->w, xs, y, 0);
+      const floats u = evaluate(f->u, xs, y, 0) * reciprocal;
+      const floats column = round_down(u + 0.5F);
+      const floats t = absolute(u - column);
+      store_ints(runs->near + at, column_offsets(s, column));
+      store_ints(runs->far + at, pitch - ((u < column) & 2 * pitch));
+      store(runs->ratio + at, t / (1 - t));
+      store(runs->weight + at, (1 - t) * reciprocal * reciprocal);
+      store(runs->v + at, evaluate(f->v, xs, y, f->lowest_lane) * reciprocal);
+      store(runs->q_slope + at, f->v[2] / 2 * reciprocal);
+      include_negative(&runs->seen, at,
+                       between(u, (float)(-1 - f->column), (float)(s->layout.columns - f->column)));
+    }
+  }
+}
+
+INLINE void plan_coarse_rows(const scene *s, const coarse_runs *runs, int32_t z, int parts,
+                             layer_rows *rows) {
+  for (int32_t y = 0; y < s->height; ++y) {
+    for (int32_t at = y * CPU_TILE_X; at < y * CPU_TILE_X + s->width; at += LANES) {
+      const floats v =
+          multiply_add(load(runs->q_slope + at), splat((float)(2 * z)), load(runs->v + at));
+      plan_rows(s, v, round_down(v), load_ints(runs->near + at), parts, at, rows);
+    }
+  }
+}
+
+INLINE void add_coarse_run(const scene *s, const coarse_runs *runs, const layer_rows *vectors,
+                           int64_t at, int parts, float *sums) {
+  const floats rises = multiply_add(s->from_lowest, splat(runs->q_slope[at]), -s->lane_offsets);
+  const floats ratio = splat(runs->ratio[at]);
+  const floats weight = splat(runs->weight[at]);
+  const int64_t far = runs->far[at];
+#pragma GCC unroll 2
+  for (int64_t k = 0; k < RUN_VECTORS; ++k) {
+    const layer_rows *rows = &vectors[k];
+    const row_picks picks = pick_rows(rises + rows->q[at]);
+    const floats values = interpolate(
+        pick_parts(s->view + rows->first[at], rows, at, picks.first, parts, &ratio, far),
+        pick_parts(s->view + rows->second[at], rows, at, picks.second, parts, &ratio, far),
+        picks.share);
+    add_to_sums(sums + k * LANES, values, weight);
+  }
+}
+
+INLINE void add_coarse_in_parts(scene *s, float *sums, int parts) {
+  coarse_runs runs;
+  layer_rows vectors[RUN_VECTORS];
+  line_cursor line = first_line(s);
+  plan_coarse(s, &runs);
+  for (int32_t z = s->first_vector * LANES / RUN * RUN; z < s->end_vector * LANES; z += RUN) {
+    for (int32_t k = 0; k < RUN_VECTORS; ++k) {
+      plan_coarse_rows(s, &runs, z + k * LANES, parts, &vectors[k]);
+    }
+    for (int64_t word = 0; word < LAYER_WORDS; ++word) {
+      for (uint64_t left = runs.seen.words[word] & within_width(s); left; left &= left - 1) {
+        const int64_t at = first_run(word, left);
+        /* A window here has more lines than the tile has runs. */
+        fetch_line(s, &line);
+        fetch_line(s, &line);
+        add_coarse_run(s, &runs, vectors, at, parts, sums + at * CPU_TILE_Z + z);
+      }
+    }
+  }
+}
+
+APART void add_coarse(scene s, float *sums) {
+  if (s.footprint.parts == 1) {
+    add_coarse_in_parts(&s, sums, 1);
+  } else if (s.footprint.parts == LANES / 2) {
+    add_coarse_in_parts(&s, sums, LANES / 2);
+  } else if (LANES > 4 && s.footprint.parts == 2) {
+    add_coarse_in_parts(&s, sums, 2);
+  } else if (LANES > 8) {
+    add_coarse_in_parts(&s, sums, 4);
+  }
+}
+
+#endif
