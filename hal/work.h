@@ -97,6 +97,9 @@ typedef struct hal_batch {
   const hal_view *host_views; /* the same on the host; valid only during the call */
   int32_t view_count;         /* at least 1 */
   hal_range rows;             /* at least 1, all on the detector */
+  /* With more than one share, a call adds the batch only to that share of the slab, counted from 0.
+   * The back end decides which voxels those are. See hal_advice. */
+  int32_t share, shares;
 } hal_batch;
 
 /* Some slices of the volume. Voxel (x, y, z) is element
@@ -166,6 +169,7 @@ typedef struct hal_advice {
   int32_t slab_alignment;   /* slices; a slab that is no multiple of this wastes work */
   int32_t batch_views;      /* the batch beyond which nothing more is gained */
   double updates_per_call;  /* voxels x views that take some 40 ms, by a cautious estimate */
+  int32_t shares;           /* the most that the volume is worth cutting into; 0 if it cannot be */
   int32_t choice[12];       /* the back end's own notes, handed back to it */
 } hal_advice;
 

@@ -10,14 +10,30 @@
 /* Each batch reads and writes the whole slab once, which costs as much as a few views. */
 enum { BATCH_VIEWS = 64 };
 
+/* Threads idle at the end of a call, so each should have this many tiles in it. */
+enum { TILES_A_THREAD = 8 };
+
 /* What one lane of one thread does in 40 ms on the general path. */
 #define UPDATES_A_LANE 2e6
+
+/* The tiles that a slab meets are numbered along x, then y, then z, so that those in work at one
+ * time share a few rows of the views. */
+static int64_t count_tiles(const hal_slab *slab) {
+  const int64_t layers = cone_divide_up(slab->slices.first + slab->slices.count, CPU_TILE_Z) -
+                         slab->slices.first / CPU_TILE_Z;
+  return cone_divide_up(slab->size[0], CPU_TILE_X) * cone_divide_up(slab->size[1], CPU_TILE_Y) *
+         layers;
+}
 
 static cone_status advise(const hal_device *device, const hal_backprojector_setup *setup,
                           hal_advice *advice, cone_error *error) {
   const cpu_variant *variant = NULL;
   CONE_TRY(cone_hal_cpu_find_variant(setup->kernel, &variant, error));
+  const hal_slab volume = {.size = {setup->size[0], setup->size[1]}, .slices = {0, setup->size[2]}};
+  const int32_t threads = device->options.threads;
+  const int64_t shares = count_tiles(&volume) / (threads > 1 ? TILES_A_THREAD * threads : 1);
   *advice = (hal_advice){.kernel = variant->name,
+                         .shares = (int32_t)cone_min(shares, BATCH_VIEWS),
                          .precision = CONE_PRECISION_SINGLE,
                          .slab_alignment = CPU_TILE_Z,
                          .batch_views = BATCH_VIEWS,
@@ -88,16 +104,8 @@ typedef struct slab_job {
   const hal_slab *slab;
   const hal_batch *batch; /* to add */
   const hal_field *field; /* to mask */
+  int64_t first_tile;
 } slab_job;
-
-/* The tiles that a slab meets are numbered along x, then y, then z, so that those in work at one
- * time share a few rows of the views. */
-static int64_t count_tiles(const hal_slab *slab) {
-  const int64_t layers = cone_divide_up(slab->slices.first + slab->slices.count, CPU_TILE_Z) -
-                         slab->slices.first / CPU_TILE_Z;
-  return cone_divide_up(slab->size[0], CPU_TILE_X) * cone_divide_up(slab->size[1], CPU_TILE_Y) *
-         layers;
-}
 
 static cpu_tile find_tile(const slab_job *job, int64_t index, int32_t worker) {
   const cpu_backprojector *self = job->backprojector;
@@ -140,7 +148,7 @@ static cone_status backproject_tile(void *user, int64_t index, int32_t worker, c
   const cpu_store *store = &self->store;
   const int32_t view_count = job->batch->view_count;
   CONE_TRY(cone_hal_cpu_poll(self->device, error));
-  const cpu_tile tile = find_tile(job, index, worker);
+  const cpu_tile tile = find_tile(job, job->first_tile + index, worker);
   memset(tile.sums, 0, CPU_TILE_VOXELS * sizeof *tile.sums);
   cpu_footprint coming;
   for (int32_t view = next_view(job, &tile, 0, &coming); view < view_count;) {
@@ -160,8 +168,10 @@ static cone_status backproject_tile(void *user, int64_t index, int32_t worker, c
 static cone_status backproject_batch(hal_backprojector *backprojector, const hal_batch *batch,
                                      const hal_slab *slab, cone_error *error) {
   const cpu_backprojector *self = (cpu_backprojector *)backprojector;
-  slab_job job = {self, slab, batch, NULL};
-  return cone_hal_pool_run(self->device->pool, count_tiles(slab), backproject_tile, &job, error);
+  const int64_t shares = cone_max(batch->shares, 1);
+  slab_job job = {self, slab, batch, NULL, count_tiles(slab) * batch->share / shares};
+  const int64_t end = count_tiles(slab) * (batch->share + 1) / shares;
+  return cone_hal_pool_run(self->device->pool, end - job.first_tile, backproject_tile, &job, error);
 }
 
 static cone_status mask_tile(void *user, int64_t index, int32_t worker, cone_error *error) {
@@ -186,7 +196,7 @@ static cone_status mask_tile(void *user, int64_t index, int32_t worker, cone_err
 static cone_status mask_slab(hal_backprojector *backprojector, const hal_field *field,
                              const hal_slab *slab, cone_error *error) {
   const cpu_backprojector *self = (cpu_backprojector *)backprojector;
-  slab_job job = {self, slab, NULL, field};
+  slab_job job = {self, slab, NULL, field, 0};
   return cone_hal_pool_run(self->device->pool, count_tiles(slab), mask_tile, &job, error);
 }
 

@@ -3,8 +3,11 @@
 
 #include <pthread.h>
 #include <signal.h>
+#include <time.h>
 
 #include "hal/os/memory.h"
+
+#define NANOSECONDS 1000000000
 
 struct hal_pool {
   cone_allocator allocator;
@@ -18,6 +21,7 @@ struct hal_pool {
   int32_t workers; /* the most that may join this list */
   int32_t joined;  /* those that have; each takes the next worker number */
   int32_t running;
+  int awaited; /* nonzero: the end of every task is signalled */
   int64_t failed_index;
   cone_error failure;
 
@@ -41,6 +45,9 @@ static void work(hal_pool *pool) {
                      error.message[0] ? error.message : cone_status_name(status));
       pool->failed_index = index;
       pool->next = pool->count;
+    }
+    if (pool->awaited) {
+      pthread_cond_signal(&pool->finished);
     }
   }
   if (--pool->running == 0) {
@@ -75,7 +82,11 @@ cone_status cone_hal_pool_create(int32_t threads, const cone_allocator *allocato
   }
   pthread_mutex_init(&made->mutex, NULL);
   pthread_cond_init(&made->started, NULL);
-  pthread_cond_init(&made->finished, NULL);
+  pthread_condattr_t monotonic;
+  pthread_condattr_init(&monotonic);
+  pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+  pthread_cond_init(&made->finished, &monotonic);
+  pthread_condattr_destroy(&monotonic);
 
   sigset_t all;
   sigset_t callers;
@@ -134,6 +145,24 @@ void cone_hal_pool_start(hal_pool *pool, int64_t count, int32_t workers, hal_tas
     work(pool);
   }
   pthread_mutex_unlock(&pool->mutex);
+}
+
+int64_t cone_hal_pool_await(hal_pool *pool, int64_t count, double seconds) {
+  struct timespec deadline;
+  clock_gettime(CLOCK_MONOTONIC, &deadline);
+  const int64_t nanoseconds = deadline.tv_nsec + (int64_t)(seconds * NANOSECONDS);
+  deadline.tv_sec += nanoseconds / NANOSECONDS;
+  deadline.tv_nsec = nanoseconds % NANOSECONDS;
+  pthread_mutex_lock(&pool->mutex);
+  pool->awaited = 1;
+  int is_late = 0;
+  while (pool->next - pool->running < count && !is_late) {
+    is_late = pthread_cond_timedwait(&pool->finished, &pool->mutex, &deadline) != 0;
+  }
+  pool->awaited = 0;
+  const int64_t ended = pool->next - pool->running;
+  pthread_mutex_unlock(&pool->mutex);
+  return ended;
 }
 
 cone_status cone_hal_pool_finish(hal_pool *pool, cone_error *error) {

@@ -26,6 +26,10 @@ void cone_hal_pool_destroy(hal_pool *pool);
  * fails. The last list must have been finished. */
 void cone_hal_pool_start(hal_pool *pool, int64_t count, int32_t workers, hal_task task, void *user);
 
+/* Waits until `count` tasks have ended, or for `seconds`. Returns how many have; once the list is
+ * over, that includes those which a failure cut off. */
+int64_t cone_hal_pool_await(hal_pool *pool, int64_t count, double seconds);
+
 /* Waits for the list, if there is one, and returns the failure of its lowest index. */
 cone_status cone_hal_pool_finish(hal_pool *pool, cone_error *error);
 

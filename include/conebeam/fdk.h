@@ -66,7 +66,11 @@ typedef struct cone_frame_info {
  * `info` may be NULL. Fails with CONE_INVALID_STATE unless the filter was created for streaming, or
  * if this view has come already. A frame that is refused leaves the scan as it was; any other
  * failure discards the scan. From the first frame to the end of the scan, cone_fdk_update and
- * cone_fdk_run fail with CONE_INVALID_STATE. */
+ * cone_fdk_run fail with CONE_INVALID_STATE.
+ *
+ * Frames are added in batches, while later ones are pushed. If they come faster than the CPU adds
+ * them, or `threads` is 1, each call takes about as long as adding a frame or two. The progress
+ * callback gets the share of the views that have been added. */
 CONE_API cone_status cone_fdk_push(cone_fdk *fdk, int64_t view, const cone_image *frame,
                                    const cone_frame_info *info, cone_error *error);
 

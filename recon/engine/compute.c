@@ -49,12 +49,14 @@ hal_batch cone_compute_views(const cone_pipeline *pipeline, const cone_item *ite
                              cone_stage stage) {
   const cone_buffer_name views =
       cone_stage_is_remote(pipeline, stage) ? CONE_DEVICE_VIEWS : CONE_HOST_VIEWS;
-  return (hal_batch){cone_pipeline_part(pipeline, views, item->half),
-                     cone_pipeline_part(pipeline, CONE_HOST_VIEWS, item->half), item->view_count,
-                     item->band};
+  return (hal_batch){.views = cone_pipeline_part(pipeline, views, item->half),
+                     .host_views = cone_pipeline_part(pipeline, CONE_HOST_VIEWS, item->half),
+                     .view_count = item->view_count,
+                     .rows = item->band};
 }
 
-static cone_status prepare(cone_pipeline *pipeline, const cone_item *item, cone_error *error) {
+cone_status cone_compute_prepare(cone_pipeline *pipeline, const cone_item *item,
+                                 cone_error *error) {
   const cone_workload *workload = pipeline->workload;
   const hal_raw raw = raw_of(pipeline, item);
   return workload->calls->prepare(workload->self, pipeline, item, &raw, error);
@@ -90,7 +92,7 @@ static cone_status accumulate(cone_pipeline *pipeline, const cone_item *item, co
 static const struct {
   cone_batch_fence begun, ended;
   cone_status (*run)(cone_pipeline *pipeline, const cone_item *item, cone_error *error);
-} stages[CONE_STAGE_COUNT] = {{CONE_PREPARE_BEGUN, CONE_PREPARE_ENDED, prepare},
+} stages[CONE_STAGE_COUNT] = {{CONE_PREPARE_BEGUN, CONE_PREPARE_ENDED, cone_compute_prepare},
                               {CONE_ACCUMULATE_BEGUN, CONE_ACCUMULATE_ENDED, accumulate}};
 
 cone_status cone_compute_collect(cone_pipeline *pipeline, int half, cone_error *error) {

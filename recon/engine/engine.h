@@ -22,6 +22,9 @@ cone_status cone_engine_push(cone_pipeline *pipeline, const hal_view *view, cons
 cone_status cone_engine_deliver(cone_pipeline *pipeline, const cone_output *output,
                                 cone_error *error);
 
+/* Ends a scan whose volume is not wanted. Accepts a zeroed pipeline. */
+void cone_engine_discard(cone_pipeline *pipeline);
+
 /* Seconds since `begin`, complete after `run` or `deliver`. */
 typedef struct cone_engine_times {
   double read, write; /* of the busiest thread */

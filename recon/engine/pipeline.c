@@ -66,6 +66,9 @@ static cone_status start_threads(cone_pipeline *pipeline, cone_stage *blamed, co
     }
   }
   const int threaded = pipeline->workload->limits.threads > 1;
+  if (cone_plan_has_backlog(plan, pipeline->workload)) {
+    CONE_TRY(cone_hal_pool_create(threaded, allocator, &pipeline->backlog.pool, error));
+  }
   CONE_TRY(
       cone_hal_pool_create(threaded ? plan->readers : 0, allocator, &pipeline->reader_pool, error));
   return cone_hal_pool_create(threaded ? plan->writers : 0, allocator, &pipeline->writer_pool,
@@ -91,6 +94,8 @@ void cone_pipeline_close(cone_pipeline *pipeline) {
     return;
   }
   const cone_plan *plan = &pipeline->plan;
+  cone_backlog_drop(pipeline);
+  cone_hal_pool_destroy(pipeline->backlog.pool);
   cone_hal_pool_destroy(pipeline->reader_pool);
   cone_hal_pool_destroy(pipeline->writer_pool);
   (void)CONE_ON(pipeline, pipeline->gpu, drain, NULL);

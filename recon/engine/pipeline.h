@@ -1,7 +1,8 @@
 /* The stages, buffers, fences and threads that carry out a plan.
  *
  * pipeline.c makes them. transfer.c moves batches in and slabs out, compute.c takes a batch through
- * the two stages, and schedule.c is the loop that orders all of that.
+ * the two stages, and schedule.c is the loop that orders all of that. backlog.c computes pushed
+ * frames on the CPU without holding up their caller.
  */
 #ifndef RECON_ENGINE_PIPELINE_H
 #define RECON_ENGINE_PIPELINE_H
@@ -41,6 +42,13 @@ typedef struct cone_io_thread {
   double seconds; /* in the source or the sink, in this run */
 } cone_io_thread;
 
+typedef struct cone_backlog {
+  hal_pool *pool; /* NULL unless frames can be pushed and both stages are on the CPU */
+  cone_item item;
+  int32_t steps; /* 0 if there is no batch */
+  int32_t done;  /* as the caller last saw it */
+} cone_backlog;
+
 typedef struct cone_pipeline {
   const cone_workload *workload;
   cone_plan plan;
@@ -70,6 +78,7 @@ typedef struct cone_pipeline {
   int64_t slabs_made;
   double stage_seconds[CONE_STAGE_COUNT];
   cone_item pushed; /* the frames that wait for their batch to fill */
+  cone_backlog backlog;
 } cone_pipeline;
 
 /* On failure, sets *blamed to the stage that could not be set up; the pipeline must still be
@@ -138,6 +147,7 @@ cone_status cone_transfer_store(cone_pipeline *pipeline, int64_t slab, const hal
 
 /* Where the item's slab is made. */
 hal_slab cone_compute_slab(const cone_pipeline *pipeline, const cone_item *item);
+cone_status cone_compute_prepare(cone_pipeline *pipeline, const cone_item *item, cone_error *error);
 /* Prepares a committed batch and adds it to its slab. */
 cone_status cone_compute_batch(cone_pipeline *pipeline, const cone_item *item, cone_error *error);
 /* The item's views, as the stage's device reads them. */
@@ -145,5 +155,16 @@ hal_batch cone_compute_views(const cone_pipeline *pipeline, const cone_item *ite
                              cone_stage stage);
 /* Waits for the last batch in a half, and adds its times to the run's. */
 cone_status cone_compute_collect(cone_pipeline *pipeline, int half, cone_error *error);
+
+/* backlog.c */
+
+/* The last batch must be done. */
+void cone_backlog_start(cone_pipeline *pipeline, const cone_item *item);
+/* Returns once the batch is as far on as it must be when the next is `filled`, from 0 to 1. */
+cone_status cone_backlog_keep_pace(cone_pipeline *pipeline, double filled, cone_error *error);
+/* Abandons the batch, if there is one, and with it the scan. */
+void cone_backlog_drop(cone_pipeline *pipeline);
+/* Reports the share of the views that have been pushed and added, on any device. */
+cone_status cone_report_pushed(const cone_pipeline *pipeline, cone_error *error);
 
 #endif

@@ -198,8 +198,8 @@ static void count_needs(cone_plan *plan, const cone_workload *workload) {
   plan->needs = workload->calls->needs(workload->self, plan);
   const int computes_on_host = !cone_is_remote(plan->devices[CONE_VIEW_STAGE]) ||
                                !cone_is_remote(plan->devices[CONE_VOLUME_STAGE]);
-  const int64_t threads =
-      plan->readers + plan->writers + (computes_on_host ? workload->limits.threads : 0);
+  const int64_t threads = plan->readers + plan->writers + cone_plan_has_backlog(plan, workload) +
+                          (computes_on_host ? workload->limits.threads : 0);
   plan->needs.host += HOST_OVERHEAD + threads * BYTES_PER_THREAD;
   for (int name = 0; name < CONE_BUFFER_COUNT; ++name) {
     add_needs(&plan->needs, needs_of(plan, name));

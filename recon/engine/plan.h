@@ -41,6 +41,11 @@ static inline cone_stage cone_plan_gpu_stage(const cone_plan *plan) {
   return cone_is_remote(plan->devices[CONE_VIEW_STAGE]) ? CONE_VIEW_STAGE : CONE_VOLUME_STAGE;
 }
 
+/* Whether pushed frames are computed between the calls that push them, by the CPU. */
+static inline int cone_plan_has_backlog(const cone_plan *plan, const cone_workload *workload) {
+  return workload->limits.streaming && !cone_is_remote(plan->devices[cone_plan_gpu_stage(plan)]);
+}
+
 /* The budget for a setting of `host_memory` bytes, where 0 selects the default. */
 int64_t cone_host_budget(int64_t host_memory);
 

@@ -119,6 +119,7 @@ static cone_status stop_if_failed(cone_pipeline *pipeline, cone_status status, c
     return CONE_OK;
   }
   __atomic_store_n(&pipeline->stopping, 1, __ATOMIC_RELAXED);
+  cone_backlog_drop(pipeline);
   hal_pool *const pools[] = {pipeline->reader_pool, pipeline->writer_pool};
   for (int k = 0; k < 2; ++k) {
     const int halted = status == CONE_CANCELLED;
@@ -169,7 +170,12 @@ static cone_status flush(cone_pipeline *pipeline, cone_error *error) {
   cone_item *item = &pipeline->pushed;
   if (item->view_count) {
     CONE_TRY(cone_transfer_commit(pipeline, item, error));
-    CONE_TRY(cone_compute_batch(pipeline, item, error));
+    if (pipeline->backlog.pool) {
+      CONE_TRY(cone_backlog_keep_pace(pipeline, 1, error));
+      cone_backlog_start(pipeline, item);
+    } else {
+      CONE_TRY(cone_compute_batch(pipeline, item, error));
+    }
     item->first_view += item->view_count;
     item->view_count = 0;
     item->half ^= 1;
@@ -204,7 +210,9 @@ static cone_status add_frame(cone_pipeline *pipeline, const hal_view *view, cons
                : cone_transfer_view(pipeline, item, item->view_count, &input->source, 0, 0, error));
   hal_view *views = cone_pipeline_part(pipeline, CONE_HOST_VIEWS, item->half);
   views[item->view_count++] = *view;
-  return item->view_count == pipeline->plan.batch_views ? flush(pipeline, error) : CONE_OK;
+  const double filled = (double)item->view_count / pipeline->plan.batch_views;
+  CONE_TRY(filled < 1 ? cone_backlog_keep_pace(pipeline, filled, error) : flush(pipeline, error));
+  return cone_report_pushed(pipeline, error);
 }
 
 cone_status cone_engine_push(cone_pipeline *pipeline, const hal_view *view, const cone_input *input,
@@ -215,6 +223,8 @@ cone_status cone_engine_push(cone_pipeline *pipeline, const hal_view *view, cons
 static cone_status write_pushed(cone_pipeline *pipeline, const cone_output *output,
                                 cone_error *error) {
   CONE_TRY(flush(pipeline, error));
+  CONE_TRY(cone_backlog_keep_pace(pipeline, 1, error));
+  CONE_TRY(cone_report_pushed(pipeline, error));
   const hal_slab slab = cone_compute_slab(pipeline, &pipeline->pushed);
   CONE_TRY(finish_slab(pipeline, &slab, slab.overwrite, error));
   if (output->image && output->image->memory != CONE_MEMORY_HOST) {
@@ -233,6 +243,10 @@ static cone_status write_pushed(cone_pipeline *pipeline, const cone_output *outp
 cone_status cone_engine_deliver(cone_pipeline *pipeline, const cone_output *output,
                                 cone_error *error) {
   return stop_if_failed(pipeline, write_pushed(pipeline, output, error), error);
+}
+
+void cone_engine_discard(cone_pipeline *pipeline) {
+  cone_backlog_drop(pipeline);
 }
 
 static double longest(const cone_io_thread *threads, int32_t count) {

@@ -294,6 +294,7 @@ static cone_status deliver_image(cone_fdk *fdk, const cone_image *volume, int en
                                  cone_error *error) {
   CONE_TRY(require_streaming(fdk, error));
   if (!volume && ends) {
+    cone_engine_discard(&fdk->pipeline);
     fdk->scanning = 0;
     return CONE_OK;
   }

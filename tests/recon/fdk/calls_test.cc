@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <sys/wait.h>
+#include <thread>
 #include <unistd.h>
 #include <utility>
 
@@ -108,6 +109,86 @@ TEST_P(Pushing, CallsOutOfOrderAreRefusedAndHarmNothing) {
   scene_.settings.streaming = 0;
   EXPECT_EQ(Push(scene_.Create().get(), 0), CONE_INVALID_STATE);
   EXPECT_THAT(error_.message, HasSubstr("streaming"));
+}
+
+class PushingOnCpu : public testing::TestWithParam<int32_t> {
+protected:
+  // A thin volume of many tiles, in three batches of 8 views.
+  static Scan ManyTiles() {
+    Scan scan;
+    scan.views = 24;
+    scan.grid = cone_grid_centred(180, 4, 180, 0.2);
+    return scan;
+  }
+
+  PushingOnCpu() : scene_(CONE_HARDWARE_CPU, ManyTiles()) {
+    scene_.settings.streaming = 1;
+    scene_.settings.batch_views = 8;
+    scene_.settings.threads = GetParam();
+    scene_.settings.progress = {this, [](void *user, double fraction) {
+                                  auto *self = static_cast<PushingOnCpu *>(user);
+                                  EXPECT_EQ(std::this_thread::get_id(), self->thread_);
+                                  self->fractions_.push_back(fraction);
+                                  return int{fraction > self->cancel_above_};
+                                }};
+  }
+
+  cone_status Push(cone_fdk *filter, int64_t view) {
+    const cone_image frame = scene_.Frame(view);
+    return cone_fdk_push(filter, view, &frame, nullptr, nullptr);
+  }
+
+  Floats PushAll(cone_fdk *filter) {
+    for (int64_t view = 0; view < scene_.scan.views; ++view) {
+      EXPECT_EQ(Push(filter, view), CONE_OK);
+      added_.push_back(fractions_.back() * 24);
+      cone_fdk_cancel(filter); // No call is in progress, so this does nothing.
+    }
+    Floats volume = scene_.BlankVolume();
+    const cone_image image = scene_.VolumeImage(volume.data());
+    EXPECT_EQ(cone_fdk_finish(filter, &image, nullptr), CONE_OK);
+    return volume;
+  }
+
+  Scene scene_;
+  std::vector<double> fractions_, added_;
+  double cancel_above_ = 1;
+  std::thread::id thread_ = std::this_thread::get_id();
+};
+
+INSTANTIATE_TEST_SUITE_P(Threads, PushingOnCpu, testing::Values(1, 2));
+
+TEST_P(PushingOnCpu, ABatchIsAddedLittleByLittleWhileTheNextIsPushed) {
+  const FilterHandle filter = scene_.Create();
+  const Floats volume = PushAll(filter.get());
+  EXPECT_TRUE(std::is_sorted(fractions_.begin(), fractions_.end()));
+  EXPECT_EQ(fractions_.back(), 1);
+  EXPECT_EQ(added_[7], 0); // The push that fills a batch does not compute it.
+  for (size_t view = 8; view < 24; ++view) {
+    EXPECT_LE(view + 1 - added_[view], 12) << "so no later push is left with a whole batch";
+    EXPECT_TRUE(GetParam() > 1 || added_[view] - added_[view - 1] < 2) << view;
+  }
+  EXPECT_EQ(volume, scene_.Update(filter.get()));
+}
+
+TEST_P(PushingOnCpu, AScanCanBeCancelledDiscardedOrDestroyedWhileABatchIsAdded) {
+  const FilterHandle filter = scene_.Create();
+  const Floats expected = scene_.Update(filter.get());
+  cancel_above_ = 0.1;
+  int64_t view = 0;
+  cone_status status = CONE_OK;
+  while (status == CONE_OK) {
+    status = Push(filter.get(), view++);
+  }
+  EXPECT_EQ(status, CONE_CANCELLED);
+  cancel_above_ = 1;
+  for (int scan = 0; scan < 2; ++scan) {
+    EXPECT_EQ(PushAll(filter.get()), expected);
+    for (view = 0; view < 8; ++view) {
+      ASSERT_EQ(Push(filter.get(), view), CONE_OK);
+    }
+    EXPECT_TRUE(scan || cone_fdk_finish(filter.get(), nullptr, nullptr) == CONE_OK);
+  }
 }
 
 TEST(Create, BadValuesAreRefusedByName) {
