@@ -137,10 +137,14 @@ static cpu_path choose_path(const double *matrix, const extent *seen, int32_t la
       !(drift * (CPU_RUN(lanes) - 1) < CPU_MOST_CROSSINGS - SLACK)) {
     return CPU_GENERAL;
   }
-  /* One lean for the whole tile misplaces the end of a run by this many pixels at most. */
+  /* One lean for the whole tile misplaces the end of a run by this many pixels at most. The leaning
+   * path's correction leaves the share `spread` of that. */
   const double half = (CPU_RUN(lanes) - 1) / 2.0;
-  const double misplaced =
-      fabs(leans[0] - leans[1]) / 2 * half * half * greater(greater(largest(step), drift), 1);
+  const double spread = fabs(leans[0] - leans[1]) / 2 * half;
+  const double misplaced = spread * half * greater(greater(largest(step), drift), 1);
+  if (!(misplaced * spread < NO_DRIFT)) {
+    return CPU_GENERAL;
+  }
   footprint->lean = (float)((leans[0] + leans[1]) / 2);
   return fastest <= CPU_TILTED && footprint->parts <= 2 && misplaced < NO_DRIFT ? CPU_TILTED
                                                                                 : CPU_LEANING;

@@ -18,6 +18,12 @@ INLINE floats offsets_of_lanes(const cpu_footprint *f) {
   return load(offsets);
 }
 
+APART void add_by_lines(scene s, float *sums) {
+  for (int32_t y = 0; y < s.height; ++y, sums += (int64_t)CPU_TILE_X * CPU_TILE_Z) {
+    s.footprint.path == CPU_GENERAL ? add_general(&s, y, sums) : add_upright(&s, y, sums);
+  }
+}
+
 static TARGET void add_view(const cpu_tile *tile, const cpu_layout *layout,
                             const cpu_footprint *footprint, const float *view, cpu_window next) {
   scene s = {.view = view,
@@ -39,10 +45,7 @@ static TARGET void add_view(const cpu_tile *tile, const cpu_layout *layout,
   } else if (footprint->path == CPU_LEANING) {
     add_leaning(s, tile->sums);
   } else {
-    for (int32_t y = 0; y < s.height; ++y) {
-      float *const sums = tile->sums + (int64_t)y * CPU_TILE_X * CPU_TILE_Z;
-      footprint->path == CPU_GENERAL ? add_general(&s, y, sums) : add_upright(&s, y, sums);
-    }
+    add_by_lines(s, tile->sums);
   }
 }
 

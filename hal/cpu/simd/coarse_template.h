@@ -13,7 +13,7 @@ typedef struct coarse_runs {
   run_set seen;
 } coarse_runs;
 
-INLINE void plan_coarse(const scene *s, coarse_runs *runs) {
+INLINE void plan_coarse_runs(const scene *s, coarse_runs *runs) {
   const cpu_footprint *f = &s->footprint;
   const int32_t pitch = s->layout.column_pitch;
   runs->seen = (run_set){0};
@@ -70,7 +70,7 @@ INLINE void add_coarse_in_parts(scene *s, float *sums, int parts) {
   coarse_runs runs;
   layer_rows vectors[RUN_VECTORS];
   line_cursor line = first_line(s);
-  plan_coarse(s, &runs);
+  plan_coarse_runs(s, &runs);
   for (int32_t z = s->first_vector * LANES / RUN * RUN; z < s->end_vector * LANES; z += RUN) {
     for (int32_t k = 0; k < RUN_VECTORS; ++k) {
       plan_coarse_rows(s, &runs, z + k * LANES, parts, &vectors[k]);

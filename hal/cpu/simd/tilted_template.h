@@ -3,7 +3,8 @@
  *
  *   w' = w (1 + m e),  u' = u + a (du - u dw) / w,  v' = v + a (dv - v dw) / w,  a = m / (1 + m e).
  *
- * The leaning path works out a for each run. The tilted path takes one e for the whole tile.
+ * The tilted path takes one e for the whole tile. The leaning path corrects that for each run, to
+ * first order.
  *
  * Most runs lie between two columns of the detector. Those that cross one column or two are summed
  * in loops of their own.
@@ -18,7 +19,7 @@
 typedef struct tilted_layer {
   layer_rows vectors[RUN_VECTORS];
   float t[LAYER_RUNS]; /* u, counted from the first of the columns */
-  float t_slope[LAYER_RUNS], q_slope[LAYER_RUNS], weight[LAYER_RUNS], lean[LAYER_RUNS];
+  float t_slope[LAYER_RUNS], q_slope[LAYER_RUNS], weight[LAYER_RUNS], excess[LAYER_RUNS];
   run_set seen, crosses, crosses_twice;
 } tilted_layer;
 
@@ -27,11 +28,16 @@ typedef struct foreshortening {
   floats along, weight;
 } foreshortening;
 
-/* `n` counts the voxels of a run from its first. */
-INLINE foreshortening foreshorten(floats n, floats lean) {
+/* `n` counts the voxels of a run from its first. `excess` is the run's e less the tile's. All that
+ * does not depend on it is the same in every turn of a loop. */
+INLINE foreshortening foreshorten(const scene *s, floats n, floats excess, int leaning) {
   const floats m = n - MIDDLE_OF_RUN;
-  const floats reciprocal = 1 / multiply_add(m, lean, splat(1));
-  return (foreshortening){m * reciprocal, reciprocal * reciprocal};
+  const floats reciprocal = 1 / multiply_add(m, splat(s->footprint.lean), splat(1));
+  const floats along = m * reciprocal;
+  const floats weight = reciprocal * reciprocal;
+  return leaning ? (foreshortening){multiply_add(excess, -along * along, along),
+                                    multiply_add(excess, -2 * along * weight, weight)}
+                 : (foreshortening){along, weight};
 }
 
 INLINE floats evaluate_middle(const float row[4], floats x, floats y, int32_t z) {
@@ -48,15 +54,17 @@ INLINE void plan_tilted_runs(const scene *s, floats x, floats y, int32_t z, int 
   const floats v = evaluate_middle(f->v, x, y, z) * reciprocal;
   const floats t_slope = multiply_add(u, splat(-f->w[2]), splat(f->u[2])) * reciprocal;
   const floats v_slope = multiply_add(v, splat(-f->w[2]), splat(f->v[2])) * reciprocal;
-  const floats lean = leaning ? f->w[2] * reciprocal : splat(f->lean);
-  const floats ends[2] = {multiply_add(t_slope, foreshorten(splat(0), lean).along, u),
-                          multiply_add(t_slope, foreshorten(splat(RUN - 1), lean).along, u)};
+  const floats excess = multiply_add(reciprocal, splat(f->w[2]), splat(-f->lean));
+  const floats ends[2] = {
+      multiply_add(t_slope, foreshorten(s, splat(0), excess, leaning).along, u),
+      multiply_add(t_slope, foreshorten(s, splat(RUN - 1), excess, leaning).along, u)};
   const floats column = round_down(lesser(ends[0], ends[1]));
   const floats on_detector = column + (float)f->column;
   const ints offset = column_offsets(s, column);
 #pragma GCC unroll 2
   for (int k = 0; k < RUN_VECTORS; ++k) {
-    const floats lowest = foreshorten(splat((float)(k * LANES + f->lowest_lane)), lean).along;
+    const floats lowest =
+        foreshorten(s, splat((float)(k * LANES + f->lowest_lane)), excess, leaning).along;
     plan_rows(s, v, round_down(multiply_add(v_slope, lowest, v)), offset, parts, at,
               &layer->vectors[k]);
   }
@@ -65,7 +73,7 @@ INLINE void plan_tilted_runs(const scene *s, floats x, floats y, int32_t z, int 
   store(layer->t_slope + at, t_slope);
   store(layer->weight + at, reciprocal * reciprocal);
   if (leaning) {
-    store(layer->lean + at, lean);
+    store(layer->excess + at, excess);
   }
   const floats room = column + 1 - greater(ends[0], ends[1]);
   include_negative(&layer->crosses, at, room);
@@ -129,8 +137,6 @@ INLINE uint64_t runs_crossing(const scene *s, const tilted_layer *layer, int cro
 
 INLINE void add_crossing(scene *s, line_cursor *line, const tilted_layer *layer, int crossings,
                          int leaning, int parts, float *sums) {
-  const foreshortening of_tile[2] = {foreshorten(lane_numbers(), splat(s->footprint.lean)),
-                                     foreshorten(lane_numbers() + LANES, splat(s->footprint.lean))};
   for (int64_t word = 0; word < LAYER_WORDS; ++word) {
     for (uint64_t left = runs_crossing(s, layer, crossings, word); left; left &= left - 1) {
       const int64_t at = first_run(word, left);
@@ -138,13 +144,13 @@ INLINE void add_crossing(scene *s, line_cursor *line, const tilted_layer *layer,
       const floats q_slope = splat(layer->q_slope[at]);
       const floats t_slope = splat(layer->t_slope[at]);
       const floats t = splat(layer->t[at]);
+      const floats excess = splat(leaning ? layer->excess[at] : 0);
       const floats weight = splat(layer->weight[at]);
 #pragma GCC unroll 2
       for (int64_t k = 0; k < RUN_VECTORS; ++k) {
         const layer_rows *rows = &layer->vectors[k];
         const foreshortening lanes =
-            leaning ? foreshorten(lane_numbers() + (float)(k * LANES), splat(layer->lean[at]))
-                    : of_tile[k];
+            foreshorten(s, lane_numbers() + (float)(k * LANES), excess, leaning);
         const floats values =
             sample_tilted(s, rows, at, multiply_add(lanes.along, q_slope, splat(rows->q[at])),
                           multiply_add(lanes.along, t_slope, t), crossings, parts);

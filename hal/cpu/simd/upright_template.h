@@ -17,7 +17,8 @@ typedef struct upright_line {
 typedef struct upright_column {
   const float *near, *far;
   floats ratio, weight;
-  floats rises; /* for each lane, as its method needs them */
+  floats rises;      /* for each lane, as its method needs them */
+  int64_t halves[2]; /* the offsets of split loads */
 } upright_column;
 
 /* How the rows of a vector of voxels are taken from a plane. */
@@ -58,23 +59,21 @@ INLINE floats load_blended(const upright_column *column, int64_t at) {
   return multiply_add(load(column->far + at), column->ratio, load(column->near + at));
 }
 
-INLINE floats pick_blended(const scene *s, const upright_column *column, int64_t at, ints index,
-                           method how) {
-  return how == ONE_LOAD
-             ? pick(load_blended(column, at), index)
-             : join_halves(pick(load_blended(column, at + s->footprint.part_offsets[0]), index),
-                           pick(load_blended(column, at + s->footprint.part_offsets[1]), index));
+INLINE floats pick_blended(const upright_column *column, int64_t at, ints index, method how) {
+  return how == ONE_LOAD ? pick(load_blended(column, at), index)
+                         : join_halves(pick(load_blended(column, at + column->halves[0]), index),
+                                       pick(load_blended(column, at + column->halves[1]), index));
 }
 
-INLINE floats sample_upright(const scene *s, const upright_column *column, const row_starts *starts,
-                             int64_t x, method how) {
+INLINE floats sample_upright(const upright_column *column, const row_starts *starts, int64_t x,
+                             method how) {
   const int64_t first = starts->first[x];
   const int64_t second = starts->second[x];
   const floats fraction = splat(starts->fraction[x]);
   if (how == ONE_LOAD || how == SPLIT_LOADS) {
     const row_picks rows = pick_rows(multiply_add(fraction, splat(0.5F), column->rises));
-    return interpolate(pick_blended(s, column, first, rows.first, how),
-                       pick_blended(s, column, second, rows.second, how), rows.share);
+    return interpolate(pick_blended(column, first, rows.first, how),
+                       pick_blended(column, second, rows.second, how), rows.share);
   }
   const floats beyond = fraction + column->rises; /* v - j - 2 n, from 0 to 3 */
   const floats values = interpolate(
@@ -86,19 +85,22 @@ INLINE floats sample_upright(const scene *s, const upright_column *column, const
 
 INLINE void add_column(const scene *s, const upright_line *line, int64_t x, floats rises,
                        float *sums, method how) {
-  upright_column column = {s->view + line->near[x], s->view + line->far[x], splat(line->ratio[x]),
-                           splat(line->weight[x]), rises};
+  upright_column column = {s->view + line->near[x],
+                           s->view + line->far[x],
+                           splat(line->ratio[x]),
+                           splat(line->weight[x]),
+                           rises,
+                           {s->footprint.part_offsets[0], s->footprint.part_offsets[1]}};
   if (s->end_vector - s->first_vector == TILE_VECTORS) {
 #pragma GCC unroll 8
     for (int64_t k = 0; k < TILE_VECTORS; ++k) {
-      add_to_sums(sums + k * LANES, sample_upright(s, &column, &line->starts[k], x, how),
+      add_to_sums(sums + k * LANES, sample_upright(&column, &line->starts[k], x, how),
                   column.weight);
     }
     return;
   }
   for (int64_t k = s->first_vector; k < s->end_vector; ++k) {
-    add_to_sums(sums + k * LANES, sample_upright(s, &column, &line->starts[k], x, how),
-                column.weight);
+    add_to_sums(sums + k * LANES, sample_upright(&column, &line->starts[k], x, how), column.weight);
   }
 }
 
