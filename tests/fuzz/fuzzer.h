@@ -18,6 +18,7 @@ typedef struct fuzz_input {
 typedef cone_status fuzz_target(const fuzz_input *input, cone_error *error);
 
 fuzz_target fuzz_filter;
+fuzz_target fuzz_chunk;
 fuzz_target fuzz_image;
 fuzz_target fuzz_json;
 fuzz_target fuzz_list;

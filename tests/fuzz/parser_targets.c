@@ -8,6 +8,7 @@
 #include "recon/io/readers/image_file.h"
 #include "recon/io/scanners/folder.h"
 #include "recon/io/text/angle_list.h"
+#include "recon/io/text/angle_sequence.h"
 #include "recon/io/text/vector_list.h"
 #include "recon/job/journal.h"
 #include "tests/fuzz/fuzzer.h"
@@ -106,7 +107,12 @@ cone_status fuzz_list(const fuzz_input *input, cone_error *error) {
   }
   double *angles = NULL;
   int64_t count = 0;
-  CONE_TRY(cone_io_parse_angles(text, &angles, &count, error));
+  cone_io_span column;
+  CONE_TRY(cone_io_sequence_as_column(text, &column, error));
+  const cone_status status =
+      cone_io_parse_angles(column.start ? column : text, &angles, &count, error);
+  free((void *)column.start);
+  CONE_TRY(status);
   fuzz_require(angles && count > 0, "a list has angles");
   free(angles);
   return CONE_OK;

@@ -9,10 +9,13 @@ import struct
 import zlib
 from pathlib import Path
 
+import h5py
+import hdf5plugin
 import numpy as np
 import tifffile
+from pydicom import uid
 
-from tests.scanners import containers
+from tests.scanners import containers, encoders
 from tests.scanners.writers import compress, write_ini, write_series, xim
 
 COLUMNS, ROWS = 8, 6
@@ -70,6 +73,8 @@ def lists():
             "numbered.txt": "1: 0\r\n2: 90\r\n3: 180\r\n",
             "radians.csv": '\ufeff"name";"angle (rad)"\n"a;b";0,0\n"c";1,57\n"d";3,14\n',
             "titled.tsv": "scan 2\nImgNr\tRotPos\tU\n1\t0\t60\n2\t90\t60\n",
+            "line.txt": "angles: 0°, 90.5°, 180°",
+            "array.txt": "# a\ntheta_rad = array([0. , 1.57,\n 3.14], dtype=float32)",
             "vectors.txt": "\n".join(" ".join(row) for row in vectors),
             "vectors.csv": "\n".join(",".join([str(k), *row]) for k, row in enumerate(vectors)),
         }
@@ -96,7 +101,7 @@ def vendor_images():
         {
             "a.his": his + STACK.tobytes(),
             "a.hnd": hnd(10),
-            "a.hnc": hnd(10)[:512] + VIEW.tobytes(),
+            "a.hnc": encoders.hnc(VIEW),
             "packed.xim": truebeam_frame(10),
             "unpacked.xim": unpacked + VIEW.tobytes() + bytes(8),
         }
@@ -155,11 +160,57 @@ def images():
             "packed.nrrd": f"{nrrd}encoding: gzip\n\n".encode() + gzip.compress(pixels, mtime=0),
             "text.nrrd": f"{nrrd}encoding: ascii\n\n{text}",
             "apart.nhdr": f"{nrrd}encoding: raw\nbyte skip: 4\ndata file: pixels.raw\n",
+            "raw.vtk": encoders.vtk(STACK),
+            "text.vtk": encoders.vtk(STACK, text=True),
             "raw.nii": nifti(slope=1),
             "scaled.nii": nifti(slope=2),
             "packed.nii.gz": gzip.compress(nifti(slope=1), mtime=0),
         }
     )
+
+
+def photographs():
+    grey = VIEW.astype(np.uint8)
+    colour = encoders.rgb(grey)
+    tifffile.imwrite("rgb.tif", colour, rowsperstrip=2)
+    tifffile.imwrite("planes.tif", [grey] * 3, photometric="rgb", planarconfig="separate")
+    return ["rgb.tif", "planes.tif"] + write(
+        {
+            "rgb.png": encoders.png(colour, 2),
+            "palette.bmp": encoders.bmp(grey),
+            "rgb.bmp": encoders.bmp(colour, top_down=True),
+            "grey.jpg": encoders.jpeg(grey),
+            "rgb.jpg": encoders.jpeg(colour, "-progressive"),
+        }
+    )
+
+
+def dicom_files():
+    tags = {"BitsStored": 12, "HighBit": 11, "RescaleSlope": 2, "PixelSpacing": [1, 2]}
+    return write(
+        {
+            "explicit.dcm": encoders.dicom(STACK, **tags),
+            "implicit.dcm": encoders.dicom(STACK, uid.ImplicitVRLittleEndian),
+            "big.dcm": encoders.dicom(STACK, uid.ExplicitVRBigEndian),
+            "rgb.dcm": encoders.dicom(encoders.rgb(STACK)),
+            "runs.dcm": encoders.dicom(STACK, uid.RLELossless),
+            "jpeg.dcm": encoders.dicom(STACK, uid.JPEGLosslessSV1),
+        }
+    )
+
+
+def chunks():
+    """Each is what chunk_target.c takes."""
+    filters = [{"compression": "lzf"}, hdf5plugin.LZ4(64), hdf5plugin.Zstd(), hdf5plugin.Blosc()]
+    filters += [hdf5plugin.Bitshuffle(32, cname) for cname in ("none", "lz4", "zstd")]
+    pixels, samples = np.arange(203, dtype=np.uint16) // 20, {}
+    with h5py.File("chunks.h5", "w") as file:
+        for number, options in enumerate(filters):
+            dataset = file.create_dataset(str(number), data=pixels, chunks=(203,), **options).id
+            code, _, parameters, _ = dataset.get_create_plist().get_filter(0)
+            head = struct.pack("=5I", *(*parameters, *[0] * 5)[:5])
+            samples[f"{code}_{number}"] = head + dataset.read_direct_chunk((0,))[1]
+    return write(samples)
 
 
 def ini_scanners():
@@ -275,10 +326,13 @@ def filters():
 
 
 TARGETS = {
+    "chunk": chunks,
+    "dicom": dicom_files,
     "filter": filters,
     "image": images,
     "json": json_files,
     "list": lists,
+    "photograph": photographs,
     "rtk_xml": rtk_xml,
     "scanner": lambda: ini_scanners() + xml_scanners(),
     "vendor_file": vendor_files,

@@ -27,6 +27,10 @@ NOT_RUN = {
     "export PKG_CONFIG_PATH=PREFIX": "tests/package/archive_test.py builds against a prefix",
     "cc reconstruct.c": "the same",
     "cc from_folder.c": "the same",
+    "conebeam fdk tooth.h5": "tests/scanners/beamlines_test.py runs it, with its file",
+    "conebeam fdk neutron_sinogram.tif": "the same",
+    "conebeam fdk scan.h5 --dataset": "the same",
+    "conebeam fdk sinograms": "the same",
 }
 
 # These print the axis or the range of values that they found. The rest must be quiet.

@@ -1,7 +1,6 @@
 """DICOM, VTK, .hnc, JPEG, BMP, grey stored as RGB, and files of bare pixels."""
 
 import io
-import json
 
 import numpy as np
 import pytest
@@ -11,7 +10,7 @@ from pydicom import uid
 from tests.scanners.encoders import bmp, dicom, hnc, jpeg, png, rgb, vtk
 from tests.scanners.simulation import Room, counts, info, reconstruct, refusal, turn
 from tests.scanners.writers import PLAIN, write_series
-from tests.support.program import conebeam
+from tests.support.program import conebeam, read_report
 
 WORDS = np.random.default_rng(1).integers(1, 65536, (2, 18, 21)).astype(np.uint16)
 WORD, BYTES = WORDS[0], (WORDS >> 8).astype(np.uint8)
@@ -71,11 +70,16 @@ def test_an_image_has_its_values_and_is_refused_when_cut_off(tmp_path, name):
     assert f"{name}: " in conebeam(command, expect=1).stderr
 
 
+def report(flags, volume):
+    conebeam("fdk", flags, "-o", volume, "--size", 2, "--no-checks")
+    return read_report(volume)["geometry"]
+
+
 def detector(tmp_path, name, content, views):
     (tmp_path / name).write_bytes(content)
     conebeam("geometry", "-n", views, "-o", tmp_path / "g.xml")
     flags = ["-g", tmp_path / "g.xml", "-p", tmp_path, "-r", name, "--hardware", "cpu"]
-    found = json.loads(conebeam("info", flags, "--json").stdout)["projections"]
+    found = report(flags, tmp_path / "v.mha")["detector"]
     return found["spacing"], found["origin"]
 
 

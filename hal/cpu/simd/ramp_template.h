@@ -7,8 +7,8 @@
 #ifndef HAL_CPU_SIMD_RAMP_TEMPLATE_H
 #define HAL_CPU_SIMD_RAMP_TEMPLATE_H
 
-#include "hal/cpu/simd/kernels.h"
 #include "hal/cpu/ramp.h"
+#include "hal/cpu/simd/kernels.h"
 #include "hal/cpu/simd/vector_template.h"
 
 typedef struct __attribute__((may_alias)) complexes {

@@ -14,7 +14,7 @@
 #define QUALIFIERS                                                                                 \
   " before after pre post start end first last initial final field fields beam current image "     \
   "images img frame frames scan run avg average mean median tif tiff png mha mhd nrrd nii gz "     \
-  "jpg jpeg bmp dcm dicom ima vtk hnc raw bin dat h hdf nx nxs "
+  "jpg jpeg bmp dcm dicom ima vtk hnc raw bin dat h hdf nx nxs nexus data "
 
 static const char *const WORDS[] = {
     [CONE_IO_FLAT] = FLAT_WORDS, [CONE_IO_DARK] = DARK_WORDS, [CONE_IO_DEFECTS] = DEFECT_WORDS};
@@ -62,4 +62,8 @@ int cone_io_names_only_flats(const char *path, const char *sample) {
     }
   }
   return 1;
+}
+
+int cone_io_names_only_flats_or_darks(const char *path) {
+  return has_any(path, FLAT_WORDS DARK_WORDS, "") && cone_io_names_only_flats(path, "");
 }

@@ -18,6 +18,9 @@ int cone_io_names_no_view(const char *path, const char *sample);
 /* Whether the name has no word that could be another sample's, as "white_oak" has. */
 int cone_io_names_only_flats(const char *path, const char *sample);
 
+/* Whether it is named as flats or darks, and as nothing else. */
+int cone_io_names_only_flats_or_darks(const char *path);
+
 CONE_END_DECLARATIONS
 
 #endif

@@ -7,11 +7,11 @@
 #include "recon/io/options/options.h"
 
 static cone_status check_pairs(const cone_options *o, cone_error *error) {
-  const int describes_folder = o->sid.given || o->sdd.given || o->parallel.given ||
-                               o->pixel.given || o->axis.given || o->axis_offset.given ||
-                               o->axis_tilt.given || o->arc.given || o->first_angle.given ||
-                               o->angles.given || o->clockwise.given || o->counterclockwise.given ||
-                               o->vectors.given || o->ignore.given;
+  const int describes_folder =
+      o->sid.given || o->sdd.given || o->parallel.given || o->pixel.given || o->axis.given ||
+      o->axis_offset.given || o->axis_tilt.given || o->arc.given || o->first_angle.given ||
+      o->angles.given || o->clockwise.given || o->counterclockwise.given || o->vectors.given ||
+      o->ignore.given || o->dataset.given || o->sinograms.given;
 
   const struct {
     int applies;
@@ -42,6 +42,7 @@ static cone_status check_pairs(const cone_options *o, cone_error *error) {
        "`hann` cannot be given with `window` or `cutoff`"},
       {o->auto_centre.given && o->no_auto_centre.given,
        "`auto_centre` cannot be given with `no_auto_centre`"},
+      {o->watch.given && o->sinograms.given, "`sinograms` cannot be given with `watch`"},
       {o->strict.given && o->no_checks.given, "`strict` cannot be given with `no_checks`"},
       {o->watch.given && o->auto_centre.given,
        "`auto_centre` needs the whole scan, so it cannot be given with `watch`"},

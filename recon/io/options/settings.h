@@ -61,13 +61,16 @@ SETTING(axis_tilt, ONE(FINITE), SCAN, NONE, "DEGREES", "how far it leans clockwi
 SETTING(arc, ONE(FINITE), SCAN, NONE, "DEGREES",
         "the number of views times the step between them (default 360)")
 SETTING(first_angle, ONE(FINITE), SCAN, NONE, "DEGREES", "the angle of the first view (default 0)")
-SETTING(angles, PATH, SCAN, NONE, "FILE", "a list of each view's angle")
+SETTING(angles, PATH, SCAN, NONE, "FILE", "a list of each view's angle, or one in HDF5 as FILE:PATH")
 SETTING(clockwise, SWITCH, SCAN, NONE, NULL, "the object turns clockwise, seen from above")
 SETTING(counterclockwise, SWITCH, SCAN, NONE, NULL,
         "it turns the other way (the default without metadata)")
 SETTING(vectors, PATH, SCAN, NONE, "FILE",
         "ASTRA's 12 numbers for each view, in place of all of these")
 SETTING(mirror, SWITCH, SCAN, NONE, NULL, "the volume would be a mirror image; reflect it in x")
+SETTING(dataset, TEXT, SCAN, NONE, "PATH", "the frames in an HDF5 file, or the group that has them")
+SETTING(sinograms, SWITCH, SCAN, NONE, NULL,
+        "each image is one row of the detector, and each of its rows is from one view")
 SETTING(ignore, TEXT, SCAN, NONE, "NAME,...", "reconstruct without metadata that would be refused")
 #undef GROUP
 
@@ -102,7 +105,7 @@ SETTING(wpc, LIST(FINITE, 1, CONE_MAX_POLYNOMIAL_TERMS), SCAN, NONE, "C0,C1,..."
 
 #define GROUP "Corrections"
 SETTING(flat, PATH, SCAN, NONE, "IMAGES",
-        "the open beam: a file, a folder or a quoted pattern such as 'flat_*.tif', averaged")
+        "the open beam: a file, a folder, a quoted pattern such as 'flat_*.tif', or FILE:PATH in HDF5; averaged")
 SETTING(dark, PATH, SCAN, NONE, "IMAGES", "the same with no beam")
 SETTING(defects, PATH, SCAN, NONE, "IMAGE",
         "interpolate over the pixels that are not 0 in this image")

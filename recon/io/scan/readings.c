@@ -5,6 +5,7 @@
 #include "recon/io/files/names.h"
 #include "recon/io/scan/flats.h"
 #include "recon/io/scan/scan.h"
+#include "recon/io/scanners/hdf5/parts.h"
 #include "recon/io/wrappers/crop_bin_median.h"
 #include "recon/io/wrappers/scatter.h"
 
@@ -12,6 +13,9 @@
 
 static cone_status load(cone_io_scan *data, cone_io_flat_kind kind, const char *setting,
                         const char *name, cone_error *error) {
+  if (name && cone_io_names_hdf5(name)) {
+    return cone_io_blame(setting, cone_io_scan_load_hdf5_flats(data, kind, name, error), error);
+  }
   cone_io_file_list files = {0};
   cone_status status = name ? cone_io_list_named_images(name, &files, error) : CONE_OK;
   if (status == CONE_OK) {

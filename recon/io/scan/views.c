@@ -35,6 +35,8 @@ static cone_io_folder_options get_folder_options(const cone_scan *scan) {
       .geometry_path = given->geometry.text,
       .pattern = cone_options_pattern(given),
       .reading = cone_options_reading(given),
+      .dataset = given->dataset.text,
+      .sinograms = given->sinograms.given,
       .ignored = given->ignore.text,
       .levels_given = {given->i0.value > 0, given->idark.given},
       .measures_levels = given->i0.given && given->i0.value == 0,

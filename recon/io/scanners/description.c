@@ -10,7 +10,9 @@
 #include "hal/base.h"
 #include "recon/io/files/bytes.h"
 #include "recon/io/files/files.h"
+#include "recon/io/scanners/hdf5/parts.h"
 #include "recon/io/text/angle_list.h"
+#include "recon/io/text/angle_sequence.h"
 #include "recon/io/text/table.h"
 #include "recon/io/text/vector_list.h"
 
@@ -54,8 +56,21 @@ static cone_status load_list_text(cone_io_description *description, const char *
 
 cone_status cone_io_description_load_angles(cone_io_description *description, const char *path,
                                             cone_error *error) {
-  CONE_TRY(load_list_text(description, path, error));
   free(description->angles);
+  description->angles = NULL;
+  if (cone_io_names_hdf5(path)) {
+    free((void *)description->list_text.start);
+    description->list_text = (cone_io_span){0};
+    return cone_io_scan_load_hdf5_angles(description->scan, path, &description->angles,
+                                         &description->listed, error);
+  }
+  cone_io_span column;
+  CONE_TRY(load_list_text(description, path, error));
+  CONE_TRY(cone_io_sequence_as_column(description->list_text, &column, error));
+  if (column.start) {
+    free((void *)description->list_text.start);
+    description->list_text = column;
+  }
   return cone_io_blame(path,
                        cone_io_parse_angles(description->list_text, &description->angles,
                                             &description->listed, error),
@@ -94,6 +109,20 @@ void cone_io_description_settle_angle_unit(cone_io_description *description, con
               name, range);
   for (int64_t view = 0; view < description->listed; ++view) {
     description->angles[view] *= 180 / CONE_PI;
+  }
+}
+
+void cone_io_description_assume_pitch(cone_io_description *description) {
+  const cone_io_folder_options *options = description->options;
+  cone_io_turntable *turntable = &description->turntable;
+  if ((turntable->parallel || options->parallel) && !(turntable->pitch[0] > 0) &&
+      !(options->pitch[0] > 0) && !(options->source_to_axis > 0) &&
+      !(options->source_to_detector > 0) && !options->vectors_path && !options->geometry_path) {
+    turntable->pitch[0] = turntable->pitch[1] = 1;
+    cone_warn(description->logger, "pixel-assumed",
+              "%s: gives no pixel size, so lengths are in pixels and values in 1/pixel; give it "
+              "as `pixel`",
+              description->path);
   }
 }
 

@@ -73,6 +73,16 @@ typedef struct cone_io_scanner {
 /* For folders with no vendor's metadata. The other readers are declared in folder.c. */
 extern const cone_io_scanner cone_io_rtk_folder, cone_io_plain_folder;
 
+/* Reads description->path as an HDF5 file of any layout. In vendors/nxtomo.c. */
+cone_status cone_io_description_read_hdf5(cone_io_description *description, cone_error *error);
+
+/* Once the views' files are open: tests bare pixels, and turns sinograms into views. In
+ * plain_folder.c. */
+cone_status cone_io_description_settle_images(cone_io_description *description, cone_error *error);
+
+/* A parallel beam's pitch only scales the volume. If nothing gives it, this takes 1 and warns. */
+void cone_io_description_assume_pitch(cone_io_description *description);
+
 /* The file of the folder with this name, in any letter case, or NULL. */
 const char *cone_io_description_file(const cone_io_description *description, const char *name);
 

@@ -155,6 +155,7 @@ static cone_status finish(cone_io_description *description, cone_error *error) {
     CONE_TRY(cone_io_stack_open_as((const char *const *)description->views.paths, count,
                                    &description->scan->reading, &description->scan->allocator,
                                    stack, error));
+    CONE_TRY(cone_io_description_settle_images(description, error));
   }
   CONE_TRY(check_size(description, error));
   if (!description->options->are_line_integrals) {

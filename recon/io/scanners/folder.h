@@ -33,6 +33,8 @@ typedef struct cone_io_folder_options {
   const char *geometry_path;    /* RTK's XML, for a centred detector with the folder's pitch */
   cone_io_file_pattern pattern; /* its regexp picks the views */
   cone_io_reading reading;
+  const char *dataset; /* of the frames in an HDF5 file */
+  int sinograms;
   const char *ignored; /* metadata to pass over and not refuse, separated by commas */
   int open_beam_given; /* nonzero: the caller sets it, so look for neither flats nor air */
   int dark_given;

@@ -169,6 +169,14 @@ const char *cone_io_only_view_folder(const cone_io_file_list *folders) {
   return found;
 }
 
+int cone_io_may_hold_views(const char *folder) {
+  cone_io_file_list subfolders = {0};
+  (void)cone_io_list(folder, CONE_IO_FOLDERS, 0, &subfolders, NULL);
+  const int found = rank_folder(folder) > 0 || cone_io_only_view_folder(&subfolders);
+  cone_io_file_list_free(&subfolders);
+  return found;
+}
+
 static const char *view_folder(const cone_io_description *description,
                                const cone_io_file_list *subfolders,
                                const cone_io_view_hints *hints) {
@@ -227,7 +235,8 @@ cone_status cone_io_description_find_views(cone_io_description *description,
   cone_io_file_list_free(&subfolders);
   CONE_TRY(status);
   if (description->views.count == 0 && !options->growing) {
-    return cone_error_set(error, CONE_INVALID_ARGUMENT, "found no images of views");
+    return cone_error_set(error, CONE_INVALID_ARGUMENT,
+                          "found no images of views; if they are in a subfolder, give that");
   }
   if (options->pattern.by_match || options->pattern.numeric) {
     return CONE_OK;

@@ -30,6 +30,9 @@ cone_status cone_io_description_count_views(cone_io_description *description, co
 /* The one of these folders that could hold views, or NULL if there is none or more than one. */
 const char *cone_io_only_view_folder(const cone_io_file_list *folders);
 
+/* Whether the folder has images that could be views, or one subfolder with such. */
+int cone_io_may_hold_views(const char *folder);
+
 CONE_END_DECLARATIONS
 
 #endif

@@ -313,7 +313,7 @@ cone_status cone_io_description_pair_list(cone_io_description *description, cone
   const cone_io_folder_options *options = description->options;
   pairing work = {.description = description,
                   .path = options->vectors_path ? options->vectors_path : options->angles_path};
-  if (!work.path) {
+  if (!work.path || !description->list_text.start) {
     return CONE_OK;
   }
   CONE_TRY(cone_io_parse_table(description->list_text, &work.table, error));

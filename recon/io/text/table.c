@@ -71,6 +71,18 @@ static cone_io_span without_colon(cone_io_span cell) {
   return cell;
 }
 
+cone_io_span cone_io_without_degrees(cone_io_span cell) {
+  /* The sign in UTF-8 and in Latin-1, and the ordinal that keyboards offer in its place. */
+  static const char *const units[] = {"\xC2\xB0", "\xC2\xBA", "\xB0", "degrees", "deg"};
+  for (size_t k = 0; k < sizeof units / sizeof *units; ++k) {
+    const int length = cell.length - (int)strlen(units[k]);
+    if (length >= 0 && cone_io_span_contains(after(cell, length), units[k])) {
+      return (cone_io_span){cell.start, length};
+    }
+  }
+  return cell;
+}
+
 static void split(cone_io_row *row, char separator) {
   cone_io_span rest = row->text;
   row->count = 0;
@@ -81,7 +93,8 @@ static void split(cone_io_row *row, char separator) {
     const int k = row->count++;
     row->cells[k] = unquoted((cone_io_span){rest.start, length});
     row->numbers[k] = NAN;
-    if (cone_io_span_number(without_colon(row->cells[k]), &row->numbers[k])) {
+    if (cone_io_span_number(cone_io_without_degrees(without_colon(row->cells[k])),
+                            &row->numbers[k])) {
       row->numeric |= 1ULL << k;
     }
     rest = after(rest, length + 1);

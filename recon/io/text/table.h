@@ -40,6 +40,9 @@ typedef struct cone_io_row {
 /* Fails, naming the line, unless every row has numbers in the same columns. */
 cone_status cone_io_parse_table(cone_io_span text, cone_io_table *table, cone_error *error);
 
+/* A cell without a final degree sign or "deg". */
+cone_io_span cone_io_without_degrees(cone_io_span cell);
+
 /* Puts `row` before the first row. */
 void cone_io_table_rewind(const cone_io_table *table, cone_io_row *row);
 

@@ -8,6 +8,7 @@
 #include "hal/base.h"
 #include "recon/io/files/file_list.h"
 #include "recon/io/files/files.h"
+#include "recon/io/readers/hdf5/filters.h"
 #include "recon/io/text/text.h"
 
 static const struct {
@@ -36,7 +37,7 @@ cone_status cone_io_with_hdf5(const char *path, cone_io_hdf5_user *use, void *us
 }
 
 int cone_io_has_hdf5_extension(const char *path) {
-  static const char *const extensions[] = {".nx", ".nxs", ".h5", ".hdf5", ".hdf"};
+  static const char *const extensions[] = {".nx", ".nxs", ".h5", ".hdf5", ".hdf", ".nexus", ".nx5"};
   int found = 0;
   for (size_t k = 0; k < sizeof extensions / sizeof *extensions; ++k) {
     found |= cone_io_has_extension(path, extensions[k]);
@@ -57,6 +58,7 @@ static cone_status read_numbers(hid_t dataset, double **numbers, int64_t *count,
     return cone_error_set(error, CONE_INVALID_ARGUMENT, "it must hold 1 to %d numbers",
                           CONE_MAX_VIEWS);
   }
+  CONE_TRY(cone_io_hdf5_provide_filters(dataset, error));
   if (!(*numbers = calloc((size_t)*count, sizeof **numbers))) {
     return cone_io_out_of_memory(error);
   }

@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "conebeam/status.h"
+#include "recon/io/files/file_list.h"
 #include "recon/io/readers/stack.h"
 
 /* Opens the file, calls `use`, and closes it, with HDF5's own printing of errors turned off. */
@@ -49,7 +50,7 @@ double cone_io_hdf5_millimetres(hid_t group, const char *name, const char *unit)
 void cone_io_hdf5_attribute(hid_t group, const char *name, const char *attribute,
                             char text[CONE_IO_HDF5_TEXT_SIZE]);
 
-/* Which frames of a 3-D dataset make a stack. */
+/* Which frames of a 3-D dataset make a stack. A 2-D dataset is one frame, or one sinogram. */
 typedef struct cone_io_hdf5_frames {
   const char *name;
   int sinograms;      /* nonzero if it is indexed (row, frame, column), not (frame, row, column) */
@@ -63,5 +64,12 @@ cone_status cone_io_hdf5_open_stack(hid_t group, const char *path,
                                     const cone_io_hdf5_frames *frames,
                                     const cone_allocator *allocator, cone_io_stack *stack,
                                     cone_error *error);
+
+/* Appends those frames of each of the named datasets to `stack`, which may be zeroed. Close it
+ * after a failure too. */
+cone_status cone_io_hdf5_append_stacks(hid_t group, const char *path,
+                                       const cone_io_file_list *names, cone_io_hdf5_frames frames,
+                                       const cone_allocator *allocator, cone_io_stack *stack,
+                                       cone_error *error);
 
 #endif

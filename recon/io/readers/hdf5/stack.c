@@ -9,8 +9,10 @@
 #include "hal/base.h"
 #include "recon/io/files/files.h"
 #include "recon/io/readers/hdf5/file.h"
+#include "recon/io/readers/hdf5/filters.h"
 #include "recon/io/readers/hdf5/tiles.h"
 #include "recon/io/readers/image_file.h"
+#include "recon/io/readers/joined_stack.h"
 
 #ifndef H5_HAVE_THREADSAFE
 #error "Views are read from many threads, which takes a thread-safe build of HDF5."
@@ -66,9 +68,11 @@ static cone_status describe_type(hdf5_stack *state, cone_io_stack *stack, cone_e
 static void note_chunks(hdf5_stack *state, hid_t dataset) {
   const hid_t properties = H5Dget_create_plist(dataset);
   const int frame_axis = state->data.frame_axis;
-  hsize_t chunk[3] = {0, 0, 0};
-  if (H5Pget_layout(properties) == H5D_CHUNKED && H5Pget_chunk(properties, 3, chunk) == 3 &&
-      H5Pget_nfilters(properties) > 0 && (int64_t)chunk[frame_axis] > state->data.chunk[2]) {
+  const int rank = state->data.rank;
+  hsize_t chunk[3] = {1, 1, 1};
+  if (H5Pget_layout(properties) == H5D_CHUNKED &&
+      H5Pget_chunk(properties, rank, chunk + 3 - rank) == rank && H5Pget_nfilters(properties) > 0 &&
+      (int64_t)chunk[frame_axis] > state->data.chunk[2]) {
     state->data.chunk[0] = (int64_t)chunk[2];
     state->data.chunk[1] = (int64_t)chunk[1 - frame_axis];
     state->data.chunk[2] = (int64_t)chunk[frame_axis];
@@ -172,17 +176,20 @@ static cone_status describe(hdf5_stack *state, const cone_io_hdf5_frames *frames
   hsize_t extent[3] = {1, 1, 1};
   const hid_t space = H5Dget_space(state->data.handle);
   const int rank = H5Sget_simple_extent_ndims(space);
-  if (rank == 3) {
-    (void)H5Sget_simple_extent_dims(space, extent, NULL);
+  state->data.rank = rank;
+  if (rank == 2 || rank == 3) {
+    (void)H5Sget_simple_extent_dims(space, extent + 3 - rank, NULL);
   }
   (void)H5Sclose(space);
-  if (rank != 3) {
-    return cone_error_set(error, CONE_INVALID_ARGUMENT, "it has %d dimensions, and needs 3", rank);
+  if (rank != 2 && rank != 3) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT, "it has %d dimensions, and needs 2 or 3",
+                          rank);
   }
   const int64_t size[3] = {(int64_t)extent[2], (int64_t)extent[1 - state->data.frame_axis],
                            (int64_t)extent[state->data.frame_axis]};
   CONE_TRY(cone_io_check_image_size(size, error));
   stack->detector = cone_detector_centred(size[0], size[1], 1, 1);
+  CONE_TRY(cone_io_hdf5_provide_filters(state->data.handle, error));
   CONE_TRY(check_stored(state, error));
   memcpy(state->data.size, size, sizeof size);
   note_chunks(state, state->data.handle);
@@ -214,4 +221,21 @@ cone_status cone_io_hdf5_open_stack(hid_t group, const char *path,
   stack->file_count = 1;
   return state->path ? cone_io_blame(frames->name, describe(state, frames, stack, error), error)
                      : cone_io_out_of_memory(error);
+}
+
+cone_status cone_io_hdf5_append_stacks(hid_t group, const char *path,
+                                       const cone_io_file_list *names, cone_io_hdf5_frames frames,
+                                       const cone_allocator *allocator, cone_io_stack *stack,
+                                       cone_error *error) {
+  cone_status status = CONE_OK;
+  for (int64_t k = 0; status == CONE_OK && k < names->count; ++k) {
+    cone_io_stack part = {0};
+    frames.name = names->paths[k];
+    status = cone_io_hdf5_open_stack(group, path, &frames, allocator, &part, error);
+    if (status == CONE_OK) {
+      status = cone_io_blame(frames.name, cone_io_stack_append(stack, &part, error), error);
+    }
+    cone_io_stack_close(&part);
+  }
+  return status;
 }

@@ -35,12 +35,14 @@ cone_status cone_io_hdf5_read_box(const cone_io_hdf5_dataset *dataset, const con
     start[places[axis]] = (hsize_t)box->first[axis];
     size[places[axis]] = (hsize_t)box->size[axis];
   }
+  const int skipped = 3 - dataset->rank;
   int failed = 0;
   H5E_BEGIN_TRY {
     const hid_t stored = H5Dget_space(dataset->handle);
-    const hid_t packed = H5Screate_simple(3, size, NULL);
+    const hid_t packed = H5Screate_simple(dataset->rank, size + skipped, NULL);
     failed =
-        H5Sselect_hyperslab(stored, H5S_SELECT_SET, start, NULL, size, NULL) < 0 ||
+        H5Sselect_hyperslab(stored, H5S_SELECT_SET, start + skipped, NULL, size + skipped, NULL) <
+            0 ||
         H5Dread(dataset->handle, dataset->memory_type, packed, stored, H5P_DEFAULT, pixels) < 0;
     (void)H5Sclose(packed);
     (void)H5Sclose(stored);

@@ -16,6 +16,7 @@ CONE_BEGIN_DECLARATIONS
 typedef struct cone_io_hdf5_dataset {
   hid_t handle, memory_type;
   int64_t pixel_bytes;
+  int rank;       /* 3, or 2 if the file leaves out the first axis */
   int frame_axis; /* in the file: 0, or 1 for sinograms */
   int64_t size[3], chunk[3];
 } cone_io_hdf5_dataset;
