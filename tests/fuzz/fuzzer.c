@@ -21,10 +21,10 @@ static const struct {
   const char *name;
   fuzz_target *run;
 } TARGETS[] = {
-    {"filter", fuzz_filter},       {"image", fuzz_image},        {"json", fuzz_json},
-    {"list", fuzz_list},           {"rtk_xml", fuzz_rtk_xml},    {"scanner", fuzz_scanner},
-    {"vendor_file", fuzz_scanner}, {"vendor_image", fuzz_image}, {"photograph", fuzz_image},
-    {"dicom", fuzz_image},         {"chunk", fuzz_chunk},
+    {"config", fuzz_config},    {"filter", fuzz_filter},       {"image", fuzz_image},
+    {"json", fuzz_json},        {"list", fuzz_list},           {"rtk_xml", fuzz_rtk_xml},
+    {"scanner", fuzz_scanner},  {"vendor_file", fuzz_scanner}, {"vendor_image", fuzz_image},
+    {"photograph", fuzz_image}, {"dicom", fuzz_image},         {"chunk", fuzz_chunk},
 };
 
 typedef struct sample {

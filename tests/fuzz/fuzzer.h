@@ -17,6 +17,7 @@ typedef struct fuzz_input {
 /* It may refuse its input, but must then say why. */
 typedef cone_status fuzz_target(const fuzz_input *input, cone_error *error);
 
+fuzz_target fuzz_config;
 fuzz_target fuzz_filter;
 fuzz_target fuzz_chunk;
 fuzz_target fuzz_image;

@@ -13,6 +13,7 @@
 #include "recon/job/journal.h"
 #include "tests/fuzz/fuzzer.h"
 #include "tools/cli/commands/batch_list.h"
+#include "tools/cli/flags/config_file.h"
 
 /* A few bytes may rightly unpack to a large image, which would only take time. */
 enum { MOST_PIXELS_READ = 1 << 16, JOURNAL_SLICES = 8 };
@@ -139,4 +140,17 @@ cone_status fuzz_json(const fuzz_input *input, cone_error *error) {
   const cone_status status = cli_batch_list_make(&words, "volumes", ".mha", &list, error);
   cli_batch_list_free(&list);
   return status;
+}
+
+static cone_status check_flag(void *user, const char *name, const char *value, cone_error *error) {
+  (void)user, (void)error;
+  fuzz_require(!strchr(name, '\n') && !(value && strchr(value, '\n')), "a flag is one line");
+  return CONE_OK;
+}
+
+cone_status fuzz_config(const fuzz_input *input, cone_error *error) {
+  if (memchr(input->bytes, '/', input->size)) {
+    return CONE_OK; /* so that an include stays among the samples */
+  }
+  return cli_read_config(input->path, check_flag, NULL, error);
 }

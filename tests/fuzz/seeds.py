@@ -299,6 +299,11 @@ def json_files():
     return write({"journal.json": json.dumps(journal), "jobs.json": json.dumps(batch)})
 
 
+def config_files():
+    flags = "# A comment\nsize = 4,4,2\r\n  path 'a b' # another\nlowmem\n"
+    return write({"a.conf": flags, "b.conf": '\ufeffinclude "a.conf"\nhann=0.5'})
+
+
 def filter_arguments(form, reference=0, parallel=0, arc=2 * np.pi, shift=0, tilt=0, corrections=0):
     """The fields that filter_target.c takes."""
     places = struct.pack("<2q8d", COLUMNS, ROWS, 2, 2, -7, -5, 1, 0, 0, 1)
@@ -331,6 +336,7 @@ TARGETS = {
     "filter": filters,
     "image": images,
     "json": json_files,
+    "config": config_files,
     "list": lists,
     "photograph": photographs,
     "rtk_xml": rtk_xml,
