@@ -77,9 +77,9 @@ def test_help_loads_only_the_archive_and_glibc_and_no_cuda(prefix, run, tmp_path
 def test_the_mpi_program_takes_the_machines_mpi(prefix, run, tmp_path, name):
     assert not list(prefix.rglob("libmpi*"))
     (tmp_path / name).symlink_to(f"{sys.prefix}/lib/libmpi.so.12")
-    for needed in run("patchelf", "--print-needed", tmp_path / name).split():
-        if (library := Path(sys.prefix, "lib", needed)).exists():
-            (tmp_path / needed).symlink_to(library)
+    for library in Path(sys.prefix, "lib").glob("lib*.so.*"):
+        if not library.name.startswith("libmpi"):
+            (tmp_path / library.name).symlink_to(library)
     machine = BARE | {"LD_LIBRARY_PATH": f"{tmp_path}"}
     assert "--geometry" in run(prefix / "bin/conebeam-mpi", "fdk", "--help", env=machine)
 
