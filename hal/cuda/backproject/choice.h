@@ -5,7 +5,6 @@
 #include <stdint.h>
 
 #include "hal/cuda/backproject/kernels.h"
-#include "hal/cuda/backproject/reach.h"
 #include "hal/hal.h"
 
 CONE_BEGIN_DECLARATIONS
@@ -22,9 +21,9 @@ typedef struct hal_cuda_variant {
   hal_cuda_module_id module;
   cone_precision precision;
   hal_cuda_tiling tiling;
-  double rate; /* updates in a clock of one multiprocessor, as measured at compute capability 9.0 */
-  /* NULL, or says which of its own conditions a reach fails, if any. */
-  const char *(*objection)(const hal_cuda_reach *reach, const hal_cuda_tiling *tiling);
+  /* Updates in a clock of one multiprocessor on each path, as measured at compute capability 9.0.
+   */
+  double rates[HAL_CUDA_FALLBACK + 1];
 } hal_cuda_variant;
 
 /* Whether a kernel can backproject some views, and with how much shared memory. */
@@ -34,8 +33,8 @@ typedef struct hal_cuda_fit {
   int32_t shared_bytes;
 } hal_cuda_fit;
 
-/* The kernel that takes any views, in either format. */
-const hal_cuda_variant *cone_hal_cuda_general_variant(void);
+/* The kernel for the views that `tensor` objects to. No other kernel objects to any. */
+const hal_cuda_variant *cone_hal_cuda_fallback_variant(void);
 
 /* hal_backproject_stage.advise. */
 cone_status cone_hal_cuda_advise(const hal_device *device, const hal_backprojector_setup *setup,
@@ -43,6 +42,9 @@ cone_status cone_hal_cuda_advise(const hal_device *device, const hal_backproject
 
 /* The kernel that cone_hal_cuda_advise chose. */
 const hal_cuda_variant *cone_hal_cuda_advised_variant(const hal_advice *advice);
+
+/* The cheapest path that it may take. */
+hal_cuda_path cone_hal_cuda_advised_path(const hal_advice *advice);
 
 /* Looks at the setup's sizes and views. What fits all the views fits any of them. */
 hal_cuda_fit cone_hal_cuda_fit(const hal_cuda_variant *variant, const cone_device_info *device,

@@ -2,11 +2,26 @@
 #ifndef HAL_CUDA_BACKPROJECT_FRAME_CUH
 #define HAL_CUDA_BACKPROJECT_FRAME_CUH
 
-#include "hal/cuda/backproject/kernels.h"
+#include "hal/cuda/backproject/paths.h"
 
 #define DEVICE_INLINE static __device__ __forceinline__
 
 constexpr int kWarp = 32;
+
+DEVICE_INLINE __half2 as_halves(unsigned bits) {
+  return reinterpret_cast<const __half2 &>(bits);
+}
+
+DEVICE_INLINE unsigned as_bits(__half2 halves) {
+  return reinterpret_cast<const unsigned &>(halves);
+}
+
+// Adding this to a float rounds it to `Bits` binary places, and leaves it in the sum's last bits.
+template <int Bits> constexpr float kRounder = 1.5f * (1 << (23 - Bits));
+
+template <int Bits> DEVICE_INLINE unsigned fixed_point(float sum) {
+  return __float_as_uint(sum) - __float_as_uint(kRounder<Bits>);
+}
 
 // The voxels of one block. Tiles are anchored to the whole volume, so slabs do not change rounding.
 template <int Width, int Height, int Slices> struct Tile {

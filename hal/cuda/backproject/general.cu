@@ -1,59 +1,120 @@
-// The kernels that work for any geometry on any device.
-#include <float.h>
-
+// The kernels that need no windows, and the small ones that every job uses.
 #include "hal/correct.h"
-#include "hal/cuda/backproject/frame.cuh"
+#include "hal/cuda/backproject/direct.cuh"
 
 namespace {
 
 constexpr hal_cuda_tiling kGeneral = HAL_CUDA_GENERAL_TILING;
-using GeneralTile = Tile<kGeneral.tile[0], kGeneral.tile[1], kGeneral.tile[2]>;
+constexpr hal_cuda_tiling kGeneralHalf = HAL_CUDA_GENERAL_HALF_TILING;
+constexpr hal_cuda_tiling kSparseHalf = HAL_CUDA_SPARSE_HALF_TILING;
+constexpr hal_cuda_tiling kThin = HAL_CUDA_THIN_TILING;
+constexpr hal_cuda_tiling kThinHalf = HAL_CUDA_THIN_HALF_TILING;
 
-// Where a coordinate lies among `count` pixels: between `first` and the next, if those exist.
-struct Taps {
-  int first;
-  float fraction;
-  bool exists[2];
-
-  // Clamping gives what misses the detector, a NaN too, all of its weight on a missing pixel.
-  __device__ Taps(float coordinate, int origin, int count) {
-    const float clamped = fminf(fmaxf(coordinate, -1 - origin), count - origin);
-    const int whole = __float2int_rd(clamped);
-    first = origin + whole;
-    fraction = clamped - whole;
-    exists[0] = static_cast<unsigned>(first) < count;
-    exists[1] = static_cast<unsigned>(first + 1) < count;
+template <const hal_cuda_tiling &Tiling, hal_cuda_path Path>
+DEVICE_INLINE void add_view(float (&sums)[HAL_CUDA_DIRECT_VOXELS],
+                            const hal_cuda_backproject_parameters &job, const Line &line,
+                            const Placement &place, int view) {
+  using Reader = Direct<Tiling>;
+  if constexpr (Tiling.element == HAL_CUDA_PIXELS) {
+    Reader::template add_view<Path>(sums, job, line, place, view);
+  } else if (place.origin & kCrossesEdge) {
+    Reader::template add_view_in_fixed_point<Path, true>(sums, job, line, place, view);
+  } else {
+    Reader::template add_view_in_fixed_point<Path, false>(sums, job, line, place, view);
   }
-};
-
-// bilinear(u / w, v / w) / w^2
-template <class Pixel>
-DEVICE_INLINE float weighted_sample(const hal_cuda_layout &filtered, const Pixel *view,
-                                    const Frame &frame, float dx, float dy, float dz) {
-  const float inverse = reciprocal(frame.w.at(dx, dy, dz));
-  const Taps u(frame.u.at(dx, dy, dz) * inverse, frame.column, filtered.columns);
-  const Taps v(frame.v.at(dx, dy, dz) * inverse, frame.row, filtered.rows.count);
-  float rows[2];
-#pragma unroll
-  for (int below = 0; below < 2; ++below) {
-    const Pixel *pair = view + ((v.first + below) * filtered.pitch + u.first);
-    const float left = v.exists[below] && u.exists[0] ? static_cast<float>(__ldg(pair)) : 0;
-    const float right = v.exists[below] && u.exists[1] ? static_cast<float>(__ldg(pair + 1)) : 0;
-    rows[below] = fmaf(u.fraction, right - left, left);
-  }
-  return fmaf(v.fraction, rows[1] - rows[0], rows[0]) * fminf(inverse * inverse, FLT_MAX);
 }
 
-template <class Pixel>
-DEVICE_INLINE void add_views(float (&sums)[GeneralTile::kSlices], const hal_cuda_layout &filtered,
-                             const Frame *frames, float dx, float dy) {
-  const Pixel *pixels = static_cast<const Pixel *>(filtered.data);
+// A thread takes a column of the tile, or in a tile of one slice a line along y. A warp's voxels
+// form a patch of 8 x 4, whose pixels lie in few lines of the cache.
+template <const hal_cuda_tiling &Tiling>
+DEVICE_INLINE void backproject(const hal_cuda_backproject_parameters &job) {
+  using Shape = Tile<Tiling.tile[0], Tiling.tile[1], Tiling.tile[2]>;
+  using Reader = Direct<Tiling>;
+  constexpr int kVoxels = Reader::kVoxels, kPatchX = 8, kPatchY = kWarp / kPatchX;
+  constexpr int kStepY = Shape::kSlices == 1 ? Shape::kHeight / kVoxels : 0;
+  __shared__ Entry entries[HAL_CUDA_LAUNCH_VIEWS];
+  const Shape tile(job.slab);
+  if (threadIdx.x < job.filtered.view_count) {
+    entries[threadIdx.x] = Reader::make_entry(job, tile, threadIdx.x);
+  }
+  __syncthreads();
+
+  const int warp = threadIdx.x / kWarp, lane = threadIdx.x % kWarp;
+  const int x = warp % (Shape::kWidth / kPatchX) * kPatchX + lane % kPatchX;
+  const int y = warp / (Shape::kWidth / kPatchX) * kPatchY + lane / kPatchX;
+  const float dx = x - Shape::kHalfX, dy = y + (kStepY * (kVoxels - 1) / 2.0f - Shape::kHalfY);
+  float sums[kVoxels] = {};
 #pragma unroll 1
-  for (int view = 0; view < filtered.view_count; ++view, pixels += filtered.view_stride) {
-    const Frame frame = frames[view];
+  for (int view = 0; view < job.filtered.view_count; ++view) {
+    const Entry entry = entries[view];
+    if (!(entry.placement.origin & kDirect)) {
+      continue;
+    }
+    const int path = entry.placement.origin >> kPathShift;
+    const Line line(entry, dx, dy, kStepY);
+    if (Tiling.element != HAL_CUDA_PIXELS && path == HAL_CUDA_FALLBACK) {
+      Reader::template add_view<HAL_CUDA_FALLBACK>(sums, job, line, entry.placement, view);
+    } else if (kStepY || path >= HAL_CUDA_LEANING) {
+      add_view<Tiling, HAL_CUDA_LEANING>(sums, job, line, entry.placement, view);
+    } else if (path == HAL_CUDA_LEVEL) {
+      add_view<Tiling, HAL_CUDA_LEVEL>(sums, job, line, entry.placement, view);
+    } else {
+      add_view<Tiling, HAL_CUDA_UPRIGHT>(sums, job, line, entry.placement, view);
+    }
+  }
+  const float unscale = 1 / cone_hal_cuda_scale(&job.filtered);
 #pragma unroll
-    for (int z = 0; z < GeneralTile::kSlices; ++z) {
-      sums[z] += weighted_sample(filtered, pixels, frame, dx, dy, z - GeneralTile::kHalfZ);
+  for (int voxel = 0; voxel < kVoxels; ++voxel) {
+    add_to_voxel(job.slab, tile.x + x, tile.y + y + kStepY * voxel, tile.z + (kStepY ? 0 : voxel),
+                 sums[voxel] * unscale);
+  }
+}
+
+// Pixels `column`, which is even, and the next. The ends of the rows are zeros.
+template <class Pair>
+DEVICE_INLINE float2 two_pixels(const hal_cuda_layout &filtered, int view, int row, int column) {
+  if (column < 0 || column >= filtered.columns || row < 0 || row >= filtered.rows.count) {
+    return {0, 0};
+  }
+  const Pair pair = __ldg(static_cast<const Pair *>(filtered.data) +
+                          cone_hal_cuda_pixel_index(&filtered, view, row, column) / 2);
+  return {pair.x, pair.y};
+}
+
+// Makes a chunk of cells in each of some rows.
+template <hal_cuda_element Element>
+DEVICE_INLINE void pack(const hal_cuda_pack_parameters &job, int view, int first_row, int chunk) {
+  constexpr bool kIsFloat = Element == HAL_CUDA_FLOAT_PAIRS;
+  using Pair = std::conditional_t<kIsFloat, float2, __half2>;
+  constexpr int kRows = HAL_CUDA_PACK_ROWS, kCells = Element == HAL_CUDA_HALF_PAIRS ? 4 : 2;
+  const int column = chunk * kCells - HAL_CUDA_BORDER;
+  float2 left[kRows + 1], right[kRows + 1] = {};
+#pragma unroll
+  for (int row = 0; row <= kRows; ++row) {
+    left[row] = two_pixels<Pair>(job.filtered, view, first_row + row - HAL_CUDA_BORDER, column);
+    if (!kIsFloat) {
+      right[row] =
+          two_pixels<Pair>(job.filtered, view, first_row + row - HAL_CUDA_BORDER, column + 2);
+    }
+  }
+  uint4 *cells = static_cast<uint4 *>(job.cells.data) +
+                 (int64_t{view} * job.cells.rows + first_row) * job.cells.chunks + chunk;
+#pragma unroll
+  for (int row = 0; row < kRows; ++row) {
+    const float2 a = left[row], b = right[row], below_a = left[row + 1], below_b = right[row + 1];
+    uint2 first, second;
+    if constexpr (kIsFloat) {
+      first = make_float_pair(a.x, below_a.x);
+      second = make_float_pair(a.y, below_a.y);
+    } else if constexpr (Element == HAL_CUDA_HALF_PAIRS) {
+      first = {make_half_pair(a.x, below_a.x), make_half_pair(a.y, below_a.y)};
+      second = {make_half_pair(b.x, below_b.x), make_half_pair(b.y, below_b.y)};
+    } else {
+      first = make_half_quad(a.x, a.y, below_a.x, below_a.y);
+      second = make_half_quad(a.y, b.x, below_a.y, below_b.x);
+    }
+    if (first_row + row < job.cells.rows) {
+      cells[row * job.cells.chunks] = {first.x, first.y, second.x, second.y};
     }
   }
 }
@@ -72,27 +133,40 @@ DEVICE_INLINE int64_t pixel_count(const hal_cuda_layout &layout) {
 
 } // namespace
 
-// voxel += sum over views of bilinear(u / w, v / w) / w^2, with each pixel read from global memory.
-extern "C" __global__ void __launch_bounds__(HAL_CUDA_BLOCK_THREADS)
-    cone_backproject_general(const __grid_constant__ hal_cuda_backproject_parameters job) {
-  __shared__ Frame frames[HAL_CUDA_LAUNCH_VIEWS];
-  const GeneralTile tile(job.slab);
-  for (int view = threadIdx.x; view < job.filtered.view_count; view += HAL_CUDA_BLOCK_THREADS) {
-    frames[view] = make_frame(job.views[view], tile, job.filtered, true);
+// voxel += sum over views of bilinear(u / w, v / w) / w^2
+#define GENERAL_KERNEL(name, tiling)                                                               \
+  extern "C" __global__ void __launch_bounds__(HAL_CUDA_BLOCK_THREADS, 4)                          \
+      name(const __grid_constant__ hal_cuda_backproject_parameters job) {                          \
+    backproject<tiling>(job);                                                                      \
   }
-  __syncthreads();
 
-  const Column<GeneralTile> column;
-  float sums[GeneralTile::kSlices] = {};
-  if (job.filtered.format == HAL_CUDA_FLOAT32) {
-    add_views<float>(sums, job.filtered, frames, column.dx(), column.dy());
+GENERAL_KERNEL(cone_backproject_general, kGeneral)
+GENERAL_KERNEL(cone_backproject_general_half, kGeneralHalf)
+GENERAL_KERNEL(cone_backproject_sparse_half, kSparseHalf)
+GENERAL_KERNEL(cone_backproject_thin, kThin)
+GENERAL_KERNEL(cone_backproject_thin_half, kThinHalf)
+
+extern "C" __global__ void __launch_bounds__(HAL_CUDA_PACK_THREADS)
+    cone_pack_cells(const __grid_constant__ hal_cuda_pack_parameters job) {
+  const unsigned item = blockIdx.x * HAL_CUDA_PACK_THREADS + threadIdx.x;
+  const int chunk = item % job.cells.chunks,
+            first_row = item / job.cells.chunks * HAL_CUDA_PACK_ROWS;
+  if (job.element == HAL_CUDA_FLOAT_PAIRS) {
+    pack<HAL_CUDA_FLOAT_PAIRS>(job, blockIdx.y, first_row, chunk);
+  } else if (job.element == HAL_CUDA_HALF_PAIRS) {
+    pack<HAL_CUDA_HALF_PAIRS>(job, blockIdx.y, first_row, chunk);
   } else {
-    add_views<__half>(sums, job.filtered, frames, column.dx(), column.dy());
+    pack<HAL_CUDA_HALF_QUADS>(job, blockIdx.y, first_row, chunk);
   }
-  const float unscale = 1 / cone_hal_cuda_scale(&job.filtered);
-#pragma unroll
-  for (int z = 0; z < GeneralTile::kSlices; ++z) {
-    add_to_voxel(job.slab, tile.x + column.x, tile.y + column.y, tile.z + z, sums[z] * unscale);
+}
+
+extern "C" __global__ void
+cone_clear_borders(const __grid_constant__ hal_cuda_border_parameters job) {
+  const int64_t border = HAL_CUDA_BORDER * job.images.chunks;
+  const int64_t image = int64_t{job.images.rows} * job.images.chunks;
+  for (int64_t item = first_item(); item < border * job.view_count; item += item_step()) {
+    static_cast<uint4 *>(
+        job.images.data)[(item / border + 1) * image - border + item % border] = {};
   }
 }
 

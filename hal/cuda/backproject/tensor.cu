@@ -189,7 +189,7 @@ DEVICE_INLINE void add_view(Sums (&sums)[kBlocks][kGroups], const Lane &lane, un
 extern "C" __global__ void __launch_bounds__(HAL_CUDA_BLOCK_THREADS, 2)
     cone_backproject_tensor(const __grid_constant__ hal_cuda_backproject_parameters job) {
   const Shape tile(job.slab);
-  const Source windows(job, tile);
+  const Source windows(job, tile, [](const hal_cuda_slopes &) { return HAL_CUDA_UPRIGHT; });
   const Lane lane(windows.scratch());
   prepare_constants(lane);
   Sums sums[kBlocks][kGroups] = {};

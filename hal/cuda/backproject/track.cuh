@@ -9,10 +9,12 @@
 // exactly (u + du t, v + dv t), and the distance weight is weight / (1 + lean d)^2. On a detector
 // that is upright or only turned in its plane, lean is zero.
 struct Track {
-  float u, v, du, dv, lean, weight;
+  float u, v, w, du, dv, dw, lean, weight;
 
   __device__ Track(const Entry &entry, float dx, float dy) {
-    const float inverse = reciprocal(entry.w.at(dx, dy));
+    w = entry.w.at(dx, dy);
+    dw = entry.w.z;
+    const float inverse = reciprocal(w);
     u = entry.u.at(dx, dy) * inverse;
     v = entry.v.at(dx, dy) * inverse;
     du = fmaf(-u, entry.w.z, entry.u.z) * inverse;

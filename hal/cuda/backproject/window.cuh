@@ -2,7 +2,7 @@
 #ifndef HAL_CUDA_BACKPROJECT_WINDOW_CUH
 #define HAL_CUDA_BACKPROJECT_WINDOW_CUH
 
-#include "hal/cuda/backproject/frame.cuh"
+#include "hal/cuda/backproject/direct.cuh"
 
 constexpr int kChunk = HAL_CUDA_CHUNK_BYTES;
 
@@ -19,48 +19,6 @@ template <class Word> DEVICE_INLINE void store_shared(unsigned address, Word wor
 DEVICE_INLINE unsigned pinned(unsigned value) {
   return __shfl_sync(~0u, value, threadIdx.x % kWarp);
 }
-
-DEVICE_INLINE __half2 as_halves(unsigned bits) {
-  return reinterpret_cast<const __half2 &>(bits);
-}
-
-DEVICE_INLINE unsigned as_bits(__half2 halves) {
-  return reinterpret_cast<const unsigned &>(halves);
-}
-
-// Adding this to a float rounds it to `Bits` binary places, and leaves it in the sum's last bits.
-template <int Bits> constexpr float kRounder = 1.5f * (1 << (23 - Bits));
-
-template <int Bits> DEVICE_INLINE unsigned fixed_point(float sum) {
-  return __float_as_uint(sum) - __float_as_uint(kRounder<Bits>);
-}
-
-// Where a window lies in its image. One that misses the image is all zeros.
-struct alignas(16) Placement {
-  int first; // its first chunk, counted through all the images
-  int top;
-  unsigned short chunks, rows;
-  int origin; // bytes from its start to the origin of the view's frame, plus these flags
-};
-
-constexpr int kVisible = 1, kCrossesEdge = 2, kFlags = kVisible | kCrossesEdge;
-
-// A view, as one tile sees it.
-struct Entry {
-  Plane u, v, w; // as in Frame
-  Placement placement;
-};
-
-static_assert(sizeof(Entry) == HAL_CUDA_ENTRY_BYTES);
-
-struct Interval {
-  float low = INFINITY, high = -INFINITY;
-
-  __device__ void include(float value) {
-    low = fminf(low, value);
-    high = fmaxf(high, value);
-  }
-};
 
 // If it is wanted, starts to copy a chunk, or to clear it if it lies outside its image. Then moves
 // `from` on by `step` bytes. Written in C++, this takes twice as many instructions.
@@ -99,14 +57,28 @@ public:
   using Shape = Tile<Tiling.tile[0], Tiling.tile[1], Tiling.tile[2]>;
   static constexpr int kPitch = Tiling.pitch, kElement = Tiling.element_bytes;
 
-  __device__ Windows(const hal_cuda_backproject_parameters &job, const Shape &tile) : job_(job) {
+  // path_of(slopes) says how the kernel would follow a shadow. A view that needs the fallback, or
+  // whose window is too large, is left for Direct::add_windowless.
+  template <class PathOf>
+  __device__ Windows(const hal_cuda_backproject_parameters &job, const Shape &tile, PathOf path_of)
+      : job_(job) {
+    static_assert(HAL_CUDA_LAUNCH_VIEWS <= HAL_CUDA_BLOCK_THREADS);
     extern __shared__ Entry shared_memory[];
     entries_ = __cvta_generic_to_shared(shared_memory);
-    for (int view = threadIdx.x; view < HAL_CUDA_LAUNCH_VIEWS; view += HAL_CUDA_BLOCK_THREADS) {
-      shared_memory[view] = view < job.filtered.view_count ? make_entry(tile, view) : Entry{};
+    const int view = threadIdx.x;
+    int path = HAL_CUDA_UPRIGHT;
+    const Entry own =
+        view < job.filtered.view_count ? make_entry(tile, view, path_of, path) : Entry{};
+    if (view < HAL_CUDA_LAUNCH_VIEWS) {
+      shared_memory[view] = own;
     }
-    __syncthreads();
+    path_ = __syncthreads_or(path == HAL_CUDA_LEANING) ? HAL_CUDA_LEANING
+            : __syncthreads_or(path == HAL_CUDA_LEVEL) ? HAL_CUDA_LEVEL
+                                                       : HAL_CUDA_UPRIGHT;
   }
+
+  // The cheapest that serves all of the tile's windows.
+  __device__ hal_cuda_path path() const { return path_; }
 
   __device__ Entry entry(int view) const { return load_shared<Entry>(entry_address(view)); }
 
@@ -135,8 +107,8 @@ public:
         if ((kStageViews == 1 || team == view) && first + kStageViews < HAL_CUDA_LAUNCH_VIEWS) {
           copy(first + kStageViews + team, row, chunk);
         }
-        if (origins[view] & kVisible) {
-          add(first, view, window(first + view) + (origins[view] & ~kFlags));
+        if (origins[view] & kWindowed) {
+          add(first, view, window(first + view) + (origins[view] >> kOriginShift));
         }
       }
     }
@@ -146,7 +118,9 @@ private:
   static constexpr int kChunks = Tiling.chunks, kRows = Tiling.rows;
   static constexpr int kStageViews = Tiling.stage_views, kScratchBytes = Tiling.scratch_bytes;
   static constexpr int kTeam = HAL_CUDA_BLOCK_THREADS / kStageViews, kRowStep = kTeam / kChunks;
-  static constexpr int kBorder = Tiling.element != HAL_CUDA_PIXELS;
+  static constexpr int kBorder = Tiling.element == HAL_CUDA_PIXELS ? 0 : HAL_CUDA_BORDER;
+  // The host gives the tensor kernel only views whose windows fit.
+  static constexpr bool kAlwaysFits = Tiling.inset != 0;
   static constexpr float kInset = Tiling.inset, kLeft = Tiling.left + HAL_CUDA_WINDOW_SLACK,
                          kRight = Tiling.right + HAL_CUDA_WINDOW_SLACK,
                          kUpDown = Tiling.up_down + HAL_CUDA_WINDOW_SLACK;
@@ -161,27 +135,18 @@ private:
     return scratch() + kScratchBytes + view % (2 * kStageViews) * (job_.window_rows * kPitch);
   }
 
-  // With w > 0 throughout, the shadow of a box is the hull of those of its corners.
-  __device__ static void cast_shadow(const Frame &frame, Interval &u, Interval &v) {
-#pragma unroll
-    for (int corner = 0; corner < 8; ++corner) {
-      const float dx = (corner & 1 ? 1 : -1) * (Shape::kHalfX - kInset);
-      const float dy = (corner & 2 ? 1 : -1) * (Shape::kHalfY - kInset);
-      const float dz = (corner & 4 ? 1 : -1) * Shape::kHalfZ;
-      const float inverse = reciprocal(frame.w.at(dx, dy, dz));
-      u.include(frame.u.at(dx, dy, dz) * inverse);
-      v.include(frame.v.at(dx, dy, dz) * inverse);
-    }
-  }
-
-  __device__ Entry make_entry(const Shape &tile, int view) const {
+  // Raises `path` to what the view needs, even if the tile misses the band, so that a slab's
+  // thickness changes no rounding.
+  template <class PathOf>
+  __device__ Entry make_entry(const Shape &tile, int view, PathOf path_of, int &path) const {
     Frame frame = make_frame(job_.views[view], tile, job_.filtered, false);
     if (frame.column * kElement % 4 != 0) { // the origin must start a word
       frame.u = frame.u.minus(1, frame.w);
       frame.column += 1;
     }
-    Interval u, v;
-    cast_shadow(frame, u, v);
+    const Shadow shadow(frame, Shape::kHalfX - kInset, Shape::kHalfY - kInset, Shape::kHalfZ);
+    const Interval &u = shadow.u, &v = shadow.v;
+    const int needed = max(path_of(shadow.slopes), job_.least_path);
     const int column = frame.column + kBorder, row = frame.row + kBorder;
     const auto chunk_at = [&](float offset) {
       return ((column + __float2int_rd(offset)) * kElement & -kChunk) / kChunk;
@@ -189,6 +154,13 @@ private:
     const int left = chunk_at(u.low - kLeft), right = chunk_at(u.high + kRight);
     const int top = row + __float2int_rd(v.low - kUpDown);
     const int bottom = row + __float2int_rd(v.high + kUpDown);
+    if constexpr (!kAlwaysFits) {
+      if (needed == HAL_CUDA_FALLBACK || right - left >= kChunks ||
+          bottom - top >= job_.window_rows) {
+        return Direct<Tiling>::make_entry(job_, tile, view);
+      }
+    }
+    path = max(path, needed);
 
     const hal_cuda_images &images = job_.images;
     Entry entry = {frame.u, frame.v, frame.w, {}};
@@ -197,8 +169,9 @@ private:
       entry.placement = {(view * images.rows + top) * images.chunks + left, top,
                          static_cast<unsigned short>(min(right - left + 1, kChunks)),
                          static_cast<unsigned short>(min(bottom - top + 1, job_.window_rows)),
-                         (row - top) * kPitch + column * kElement - left * kChunk + kVisible +
-                             (inside ? 0 : kCrossesEdge)};
+                         ((row - top) * kPitch + column * kElement - left * kChunk) *
+                                 (1 << kOriginShift) +
+                             kWindowed + (inside ? 0 : kCrossesEdge)};
     }
     return entry;
   }
@@ -230,6 +203,7 @@ private:
 
   const hal_cuda_backproject_parameters &job_;
   unsigned entries_;
+  hal_cuda_path path_;
 };
 
 #endif

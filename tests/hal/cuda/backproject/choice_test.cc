@@ -25,7 +25,8 @@ struct Job {
   double magnification = 0.96; // pixels for a voxel, at the axis
   double distance = 4000;      // of the source, in voxels
   double in_plane = 0, out_of_plane = 0;
-  double rising = 1; // -1 if v falls with z
+  double thickness = 1; // of a slice, in voxels
+  double rising = 1;    // -1 if v falls with z
   cone_precision precision = CONE_PRECISION_MIXED;
   const char *kernel = nullptr;
   int shared_bytes = kHopperShared;
@@ -47,6 +48,9 @@ hal_view ViewOf(const Job &job, double angle) {
     m[8 + k] = ray[k] / job.distance;
     m[k] = job.magnification * (keep * across[k] + turn * up[k]) + m[3] * m[8 + k];
     m[4 + k] = job.rising * job.magnification * (keep * up[k] - turn * across[k]) + m[7] * m[8 + k];
+  }
+  for (int k = 2; k < 12; k += 4) {
+    m[k] *= job.thickness;
   }
   for (int k = 0; k < 12; ++k) {
     m[k | 3] -= k % 4 < 3 ? m[k] * (job.size[k % 4] - 1) / 2 : 0;
@@ -92,38 +96,34 @@ void Coarse(Job &job) {
   job = {{512, 512, 512}, 1248, 960, 2.34, 2000};
 }
 
-void Cylinder(Job &job) {
-  job = {{176, 176, 12}, 175, 175, 1.0, 617.4, 0.84 * kDegree};
-}
-
 TEST(CudaKernelChoice, GoesByTheGeometryAndThePrecision) {
   const struct {
     const char *what;
     void (*change)(Job &);
     const char *mixed, *single;
   } cases[] = {
-      {"upright", [](Job &) {}, "tensor", "tile-upright"},
-      {"v falls with z", [](Job &job) { job.rising = -1; }, "tensor", "tile-upright"},
-      {"parallel", [](Job &job) { job.distance = INFINITY; }, "tensor", "tile-upright"},
-      {"odd sizes", [](Job &job) { job = {{999, 1001, 1013}}; }, "tensor", "tile-upright"},
-      {"tilted", Tilt, "tile-half", "tile-leaning"},
+      {"upright", [](Job &) {}, "tensor", "tile"},
+      {"v falls with z", [](Job &job) { job.rising = -1; }, "tensor", "tile"},
+      {"parallel", [](Job &job) { job.distance = INFINITY; }, "tensor", "tile"},
+      {"odd sizes", [](Job &job) { job = {{999, 1001, 1013}}; }, "tensor", "tile"},
+      {"tilted", Tilt, "tile-half", "tile"},
       {"Nikon", Nikon, "tile-half", "tile"},
-      {"coarse", Coarse, "tile-half-coarse", "tile-coarse"},
-      {"cylinder", Cylinder, "tile-half", "tile-coarse"},
+      {"coarse", Coarse, "general-half", "tile-coarse"},
+      {"coarse and tilted", [](Job &job) { Coarse(job), Tilt(job); }, "tile-half-coarse",
+       "tile-coarse"},
+      {"thick slices",
+       [](Job &job) { job = {{512, 512, 93}, 1024, 768, 2, 1957}, job.thickness = 4; },
+       "general-half", "general"},
       {"a hair of tilt", [](Job &job) { job.in_plane = 1e-4; }, "tile-half", "tile"},
-      {"leaning far", [](Job &job) { job.out_of_plane = 8 * kDegree; }, "tile-leaning",
-       "tile-leaning"},
-      {"wide cone", [](Job &job) { job = {{256, 256, 1024}, 256, 1024, 0.9, 1500}; }, "tile-half",
-       "tile-upright"},
-      {"one slice", [](Job &job) { job.size[2] = job.rows = 1; }, "tile-half", "general"},
-      {"very coarse", [](Job &job) { job.magnification = 6; }, "general", "general"},
-      {"source inside", [](Job &job) { job.distance = 600; }, "general", "general"},
-      {"Ada", [](Job &job) { job.shared_bytes = kAdaShared; }, "tensor", "tile-upright"},
-      {"Turing", [](Job &job) { job.shared_bytes = kTuringShared; }, "tile-half", "tile-upright"},
-      {"Nikon on Turing", [](Job &job) { Nikon(job), job.shared_bytes = kTuringShared; },
-       "tile-half-coarse", "tile-coarse"},
-      {"room for thin slabs only", [](Job &job) { job.memory = 400 << 20; }, "tile-half",
-       "tile-upright"},
+      {"leaning far", [](Job &job) { job.out_of_plane = 20 * kDegree; }, "tile-half", "tile"},
+      {"a corner near the source", [](Job &job) { job.distance = 1100; }, "tile-half", "tile"},
+      {"one slice", [](Job &job) { job.size[2] = job.rows = 1; }, "thin-half", "thin"},
+      {"four slices", [](Job &job) { job.size[2] = job.rows = 4; }, "thin-half", "thin"},
+      {"a preview", [](Job &job) { job = {{200, 200, 200}, 2000, 2000, 10, 600}; }, "sparse-half",
+       "general"},
+      {"Ada", [](Job &job) { job.shared_bytes = kAdaShared; }, "tensor", "tile"},
+      {"Turing", [](Job &job) { job.shared_bytes = kTuringShared; }, "tile-half", "tile"},
+      {"room for thin slabs only", [](Job &job) { job.memory = 400 << 20; }, "tile-half", "tile"},
   };
 
   for (const auto &test : cases) {
@@ -144,15 +144,13 @@ TEST(CudaKernelChoice, SaysWhyAForcedKernelCannotDoTheJob) {
     void (*change)(Job &);
     const char *reason;
   } cases[] = {
-      {"texture", [](Job &) {}, "there are general, tile-upright, tile,"},
+      {"texture", [](Job &) {}, "there are general, sparse-half,"},
+      {"tile:sideways", [](Job &) {}, "there is no CUDA kernel"},
       {"tensor", Tilt, "is tilted"},
       {"tensor", Coarse, "too many pixels"},
       {"tensor", [](Job &job) { job.precision = CONE_PRECISION_SINGLE; }, "binary16"},
       {"tensor", [](Job &job) { job.shared_bytes = kTuringShared; }, "shared memory"},
-      {"tile-upright", Nikon, "is tilted"},
-      {"tile", Tilt, "out of its plane"},
-      {"tile-half", [](Job &job) { job.distance = 800; }, "source comes too close"},
-      {"tile-coarse", [](Job &job) { job.distance = 600; }, "source comes too close"},
+      {"tensor", [](Job &job) { job.distance = 800; }, "source comes too close"},
   };
 
   for (const auto &test : cases) {
@@ -163,6 +161,36 @@ TEST(CudaKernelChoice, SaysWhyAForcedKernelCannotDoTheJob) {
     EXPECT_EQ(asked.status, CONE_UNSUPPORTED) << test.reason;
     EXPECT_THAT(asked.error.message, HasSubstr(test.kernel));
     EXPECT_THAT(asked.error.message, HasSubstr(test.reason));
+  }
+}
+
+TEST(CudaKernelChoice, TakesReleasedNamesAndPathsForAnyGeometry) {
+  const struct {
+    const char *asked, *reported, *kernel;
+    hal_cuda_path path;
+  } cases[] = {
+      {"general", "general", "general", HAL_CUDA_UPRIGHT},
+      {"tile-upright", "tile-upright", "tile", HAL_CUDA_UPRIGHT},
+      {"tile", "tile", "tile", HAL_CUDA_UPRIGHT},
+      {"tile-leaning", "tile-leaning", "tile", HAL_CUDA_LEANING},
+      {"tile-coarse", "tile-coarse", "tile-coarse", HAL_CUDA_UPRIGHT},
+      {"tile-half", "tile-half", "tile-half", HAL_CUDA_UPRIGHT},
+      {"tile-half-coarse", "tile-half-coarse", "tile-half-coarse", HAL_CUDA_UPRIGHT},
+      {"general-half:level", "general-half", "general-half", HAL_CUDA_LEVEL},
+      {"tile-half:fallback", "tile-half", "tile-half", HAL_CUDA_FALLBACK},
+  };
+
+  for (const auto &test : cases) {
+    Job job;
+    Tilt(job);
+    job.distance = 600; // the source is inside the volume
+    job.kernel = test.asked;
+    const Asked asked(job);
+    ASSERT_EQ(asked.status, CONE_OK) << asked.error.message;
+    EXPECT_STREQ(asked.advice.kernel, test.reported);
+    EXPECT_STREQ(cone_hal_cuda_advised_variant(&asked.advice)->name, test.kernel);
+    EXPECT_EQ(cone_hal_cuda_advised_path(&asked.advice), test.path);
+    EXPECT_GT(asked.advice.updates_per_call, 0);
   }
 }
 
@@ -195,6 +223,8 @@ std::pair<int, int> Shadow(const hal_view &view, const hal_cuda_tiling &tiling, 
           std::floor(high + (axis ? tiling.up_down : tiling.right) + HAL_CUDA_WINDOW_SLACK)};
 }
 
+// Shared memory is sized for each batch. If that ever cost a tile its window, the batches would
+// change the path. The tensor kernel has no other path, so all of its windows must fit.
 TEST(CudaKernelChoice, WindowsHoldTheShadowsOfTheCornerTiles) {
   std::mt19937 random(4);
   const auto between = [&](double low, double high) {
@@ -207,19 +237,28 @@ TEST(CudaKernelChoice, WindowsHoldTheShadowsOfTheCornerTiles) {
     job.distance = between(900, 5000);
     job.in_plane = trial % 2 * between(-0.1, 0.1);
     job.out_of_plane = trial % 4 == 1 ? between(-0.1, 0.1) : 0;
+    job.kernel = trial % 3 == 0 ? "tile-half-coarse" : trial % 2 ? "tile-half" : "tensor";
     const Asked asked(job);
+    if (asked.status != CONE_OK) {
+      continue;
+    }
     const hal_cuda_variant *variant = cone_hal_cuda_advised_variant(&asked.advice);
+    const bool must_fit = variant->module == HAL_CUDA_TENSOR_MODULE;
     const hal_cuda_tiling &tiling = variant->tiling;
     const int rows = cone_hal_cuda_fit(variant, &asked.device.info, &asked.setup).window_rows;
-    checked += rows > 0;
-    for (int item = 0; rows > 0 && item < 8 * asked.setup.view_count; ++item) {
+    if (!must_fit && rows == tiling.rows) {
+      continue;
+    }
+    ++checked;
+    for (int item = 0; item < 8 * asked.setup.view_count; ++item) {
       int first[3];
       for (int k = 0; k < 3; ++k) {
         first[k] = item >> k & 1 ? (job.size[k] - 1) / tiling.tile[k] * tiling.tile[k] : 0;
       }
       const auto [left, right] = Shadow(asked.views[item / 8], tiling, first, 0);
       const auto [top, bottom] = Shadow(asked.views[item / 8], tiling, first, 1);
-      ASSERT_LE((right - left) * tiling.element_bytes, (tiling.chunks - 1) * HAL_CUDA_CHUNK_BYTES);
+      ASSERT_TRUE(!must_fit || (right - left) * tiling.element_bytes <=
+                                   (tiling.chunks - 1) * HAL_CUDA_CHUNK_BYTES);
       ASSERT_LT(bottom - top, rows) << variant->name << " in trial " << trial;
     }
   }

@@ -13,23 +13,26 @@ namespace {
 
 constexpr double kDegree = M_PI / 180;
 // Relative L2 errors. A texture, with its 8-bit fractions, is at 4.4e-3 on milder noise than this.
-constexpr double kFloatError = 1e-4, kHalfError = 4e-3, kTensorError = 1e-3;
+constexpr double kFloatError = 1e-4, kHalfError = 4e-3, kDirectHalfError = 2.5e-3,
+                 kTensorError = 1e-3;
 // No voxel may be further off than this many times that, as a share of the volume's RMS.
 constexpr double kWorstVoxel = 12;
 
 struct Kernel {
   const char *name;
   double error;
-  double magnification; // pixels for a voxel, that it is sure to take
+  double magnification; // pixels for a voxel; with the tilts, a case for its own fastest path
   double in_plane, out_of_plane;
   int slices; // of its tile
 };
 
 constexpr Kernel kKernels[] = {
-    {"general", kFloatError, 4, 30 * kDegree, 15 * kDegree, 8},
-    {"tile-upright", kFloatError, 1.2, 0, 0, 32},
+    {"general", kFloatError, 4, 30 * kDegree, 15 * kDegree, 16},
+    {"general-half", kDirectHalfError, 4, 30 * kDegree, 15 * kDegree, 16},
+    {"thin", kFloatError, 4, 30 * kDegree, 15 * kDegree, 2},
+    {"thin-half", kDirectHalfError, 4, 30 * kDegree, 15 * kDegree, 2},
+    {"sparse-half", kDirectHalfError, 4, 30 * kDegree, 15 * kDegree, 16},
     {"tile", kFloatError, 1.1, 3 * kDegree, 0, 32},
-    {"tile-leaning", kFloatError, 1.0, 3 * kDegree, 5 * kDegree, 32},
     {"tile-coarse", kFloatError, 2.2, 3 * kDegree, 5 * kDegree, 16},
     {"tile-half", kHalfError, 1.1, 3 * kDegree, 0.4 * kDegree, 32},
     {"tile-half-coarse", kHalfError, 2.3, 3 * kDegree, 0.3 * kDegree, 32},
@@ -45,6 +48,7 @@ struct Shape {
   int64_t size[3] = {21, 37, 18}; // the second is along the rotation axis
   int64_t columns = 33, rows = 41, views = 7;
   double magnification = 1, distance = 1500, in_plane = 0, out_of_plane = 0;
+  double thickness = 1; // of a slice
 };
 
 Scan ScanOf(const Shape &shape) {
@@ -56,6 +60,8 @@ Scan ScanOf(const Shape &shape) {
   const double pitch = 2 / shape.magnification;
   scan.detector = cone_detector_centred(shape.columns, shape.rows, pitch, pitch);
   scan.grid = cone_grid_centred(shape.size[0], shape.size[1], shape.size[2], 1);
+  scan.grid.spacing[1] *= shape.thickness;
+  scan.grid.origin[1] *= shape.thickness;
   return scan;
 }
 
@@ -131,6 +137,13 @@ protected:
     ExpectClose(actual, expected);
   }
 
+  // That kernel alone refuses some jobs.
+  void ExpectRightUnlessTensor(const Scene &scene) {
+    if (GetParam().name != std::string("tensor") || Accepts(scene)) {
+      ExpectRight(scene);
+    }
+  }
+
   std::mt19937 random_{7};
   DeviceHandle device_{nullptr, nullptr};
 };
@@ -170,7 +183,7 @@ TEST_P(CudaKernel, AgreesOnRandomGeometriesAndSizes) {
   }
 }
 
-TEST_P(CudaKernel, AgreesAtTheEdgesOfItsConditions) {
+TEST_P(CudaKernel, AgreesUnderTheMostStrainThatItAccepts) {
   // Each takes a strain from 0, which the kernel accepts, to 1.
   const std::function<void(Shape &, double)> strains[] = {
       [](Shape &shape, double by) { shape.magnification *= 1 + 3 * by; },
@@ -194,13 +207,69 @@ TEST_P(CudaKernel, AgreesAtTheEdgesOfItsConditions) {
       shape.columns = columns;
       return Noise(ScanOf(shape));
     };
-    double accepted = 0, refused = 1;
-    for (int step = 0; step < 11; ++step) {
+    double accepted = Accepts(strained(1, 8)), refused = 1;
+    for (int step = 0; step < 11 && accepted < refused; ++step) {
       const double middle = (accepted + refused) / 2;
       (Accepts(strained(middle, 8)) ? accepted : refused) = middle;
     }
     ExpectRight(strained(accepted, 120));
   }
+}
+
+// A kernel changes its path from tile to tile and from view to view. Each sweep crosses the limits
+// of those paths in small steps, so that some tiles lie just on either side of each.
+TEST_P(CudaKernel, AgreesWhereItChangesItsPath) {
+  const std::function<void(Shape &, double)> sweeps[] = {
+      [](Shape &shape, double by) { shape.magnification *= std::pow(3, by); },
+      [](Shape &shape, double by) { shape.in_plane = 1e-7 * std::pow(1e7, by); },
+      [](Shape &shape, double by) { shape.out_of_plane = 1e-5 * std::pow(1e5, by); },
+      [](Shape &shape, double by) { // a steep lean, ever closer to the source
+        shape.magnification /= 2;
+        shape.out_of_plane = 30 * kDegree;
+        shape.distance *= std::pow(0.03, by);
+      },
+      [](Shape &shape, double by) { shape.thickness = std::pow(12, by); },
+  };
+  constexpr int kSteps = 12;
+  for (const auto &sweep : sweeps) {
+    for (int step = 0; step < kSteps; ++step) {
+      SCOPED_TRACE(testing::Message() << "sweep " << &sweep - sweeps << ", step " << step);
+      Shape shape{{32, 33, 32}};
+      shape.magnification = GetParam().magnification;
+      shape.views = 5;
+      sweep(shape, (step + Between(0, 1)) / kSteps);
+      shape.columns = 38 * shape.magnification;
+      shape.rows = 30 * shape.magnification * shape.thickness;
+      Scan scan = ScanOf(shape);
+      scan.first.gantry_angle = Between(0, 2 * M_PI);
+      ExpectRightUnlessTensor(Noise(scan));
+    }
+  }
+}
+
+TEST_P(CudaKernel, AgreesOnEachPathWhenItIsForced) {
+  for (const char *path : {":level", ":leaning", ":fallback"}) {
+    for (const double tilt : {0, 1}) {
+      SCOPED_TRACE(testing::Message() << path << ", tilt " << tilt);
+      Shape shape = Typical();
+      shape.in_plane *= tilt;
+      shape.out_of_plane *= tilt;
+      shape.rows *= shape.magnification;
+      shape.columns *= shape.magnification;
+      Scene scene = Noise(ScanOf(shape));
+      const std::string name = GetParam().name + std::string(path);
+      scene.settings.kernel = name.c_str();
+      ExpectRightUnlessTensor(scene);
+    }
+  }
+}
+
+TEST_P(CudaKernel, AgreesWhereTheVolumeCrossesThePlaneOfTheSource) {
+  Shape shape{{70, 20, 70}, 90, 60};
+  shape.distance = 30;
+  Scan scan = ScanOf(shape);
+  scan.grid.origin[1] = 12; // above the orbit
+  ExpectRightUnlessTensor(Noise(scan));
 }
 
 TEST_P(CudaKernel, WorksOnDataOfAnyMagnitude) {
@@ -251,7 +320,7 @@ TEST_P(CudaKernel, KeepsItsPrecisionFarOutOnAWideDetector) {
   ExpectRight(Noise(scan));
 }
 
-TEST_P(CudaKernel, FallsBackForPushedViewsUnlikeThePlannedOnes) {
+TEST_P(CudaKernel, TakesPushedViewsUnlikeThePlannedOnes) {
   Shape shape = Typical();
   const Scan planned = ScanOf(shape);
   Scan measured = planned;
