@@ -10,7 +10,12 @@
 #include <cuda_fp16.h>
 #endif
 
-typedef enum hal_cuda_format { HAL_CUDA_FLOAT32 = 0, HAL_CUDA_BINARY16 = 1 } hal_cuda_format;
+typedef enum hal_cuda_format {
+  HAL_CUDA_FLOAT32 = 0,
+  HAL_CUDA_BINARY16 = 1,
+  /* An element is a pixel and then the one below it, so there is a row of them before the first. */
+  HAL_CUDA_BINARY16_PAIRS = 2
+} hal_cuda_format;
 
 /* Pixel (column, row of the band) of a view is element cone_hal_cuda_pixel_index of `data`. */
 typedef struct hal_cuda_layout {
@@ -52,18 +57,12 @@ static __device__ __forceinline__ void cone_hal_cuda_store(const hal_cuda_layout
   const int64_t index = cone_hal_cuda_pixel_index(layout, view, row, column);
   if (layout->format == HAL_CUDA_FLOAT32) {
     static_cast<float *>(layout->data)[index] = value;
-  } else {
+  } else if (layout->format == HAL_CUDA_BINARY16) {
     static_cast<__half *>(layout->data)[index] = __float2half_rn(value * scale);
+  } else {
+    __half2 *pair = static_cast<__half2 *>(layout->data) + index;
+    pair->x = pair[-layout->pitch].y = __float2half_rn(value * scale);
   }
-}
-
-/* The stored value, which is `scale` times the true one. */
-static __device__ __forceinline__ float
-cone_hal_cuda_fetch(const hal_cuda_layout *layout, int32_t view, int32_t row, int32_t column) {
-  const int64_t index = cone_hal_cuda_pixel_index(layout, view, row, column);
-  return layout->format == HAL_CUDA_FLOAT32
-             ? __ldg(static_cast<const float *>(layout->data) + index)
-             : __half2float(__ldg(static_cast<const __half *>(layout->data) + index));
 }
 
 #endif

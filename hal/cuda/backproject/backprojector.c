@@ -34,12 +34,20 @@ struct hal_backprojector {
   int32_t cleared_rows;     /* the height of the band for which the pixels' borders are zero */
 };
 
+static hal_cuda_format format_of(const hal_cuda_variant *variant) {
+  if (variant->precision != CONE_PRECISION_MIXED) {
+    return HAL_CUDA_FLOAT32;
+  }
+  return variant->tiling.element == HAL_CUDA_PIXEL_PAIRS ? HAL_CUDA_BINARY16_PAIRS
+                                                         : HAL_CUDA_BINARY16;
+}
+
 static int64_t pixel_bytes(const hal_cuda_variant *variant) {
-  return variant->precision == CONE_PRECISION_MIXED ? sizeof(uint16_t) : sizeof(float);
+  return format_of(variant) == HAL_CUDA_BINARY16 ? sizeof(uint16_t) : sizeof(float);
 }
 
 static int has_cells(const hal_cuda_variant *variant) {
-  return variant->tiling.element != HAL_CUDA_PIXELS;
+  return cone_hal_cuda_is_cell(variant->tiling.element);
 }
 
 /* A row takes an odd number of sectors, so that those below it lie in other banks of a cache. */
@@ -141,6 +149,7 @@ static cone_status prepare(hal_backprojector *backprojector, cone_error *error) 
   hal_cuda_layout *filtered = &backprojector->filtered;
   CONE_TRY(find_small_kernels(backprojector, error));
   CONE_TRY(find_backprojection_kernels(backprojector, error));
+  filtered->format = format_of(variant);
   filtered->columns = setup->columns;
   filtered->detector_rows = setup->rows;
   filtered->pitch = (int32_t)(pixel_images(variant, setup->columns, 0).chunks *
@@ -154,7 +163,6 @@ static cone_status prepare(hal_backprojector *backprojector, cone_error *error) 
     void *peak = NULL;
     CONE_TRY(allocate(backprojector, sizeof(float), &peak, error));
     filtered->peak = peak;
-    filtered->format = HAL_CUDA_BINARY16;
   }
   /* No batch ever writes the ends of the rows, or the border before the first view. */
   CONE_TRY(cone_hal_cuda_fill(backprojector->device, backprojector->pixels, 0,
@@ -247,9 +255,11 @@ static cone_status clear_borders(hal_backprojector *backprojector, hal_cuda_imag
     return CONE_OK;
   }
   pixels.data = backprojector->filtered.data;
-  const hal_cuda_border_parameters job = {pixels, backprojector->setup.max_views};
-  const int64_t chunks = (int64_t)HAL_CUDA_BORDER * pixels.chunks * job.view_count;
-  CONE_TRY(launch_strided(backprojector, &backprojector->clear, chunks, &job, error));
+  const hal_cuda_border_parameters job = {pixels, backprojector->setup.max_views,
+                                          backprojector->filtered.format};
+  const int64_t words =
+      pixels.chunks * (int64_t)(HAL_CUDA_CHUNK_BYTES / sizeof(uint32_t)) * job.view_count;
+  CONE_TRY(launch_strided(backprojector, &backprojector->clear, words, &job, error));
   backprojector->cleared_rows = backprojector->filtered.rows.count;
   return CONE_OK;
 }

@@ -52,8 +52,54 @@ struct Line {
 };
 
 template <const hal_cuda_tiling &Tiling> class Direct {
+  static constexpr hal_cuda_element kElement = Tiling.element;
+  static constexpr int kBytes = Tiling.element_bytes;
+  static constexpr bool kIsFloat =
+      kElement == HAL_CUDA_FLOAT_PAIRS || (kElement == HAL_CUDA_PIXELS && kBytes == sizeof(float));
+  // An image of cells starts with its border, and one of pixels after it.
+  static constexpr int kBefore =
+      kElement == HAL_CUDA_PIXELS || kElement == HAL_CUDA_PIXEL_PAIRS ? HAL_CUDA_BORDER : 0;
+  using Element =
+      std::conditional_t<kBytes == 2, unsigned short,
+                         std::conditional_t<kBytes == sizeof(unsigned), unsigned, uint2>>;
+
 public:
   static constexpr int kVoxels = HAL_CUDA_DIRECT_VOXELS; // of a thread, in a line
+
+  // One view after another. Columns and rows count from the start of its border.
+  struct Image {
+    unsigned pitch;
+    int64_t size;
+    const Element *corner;
+    int last_column, last_row; // at which interpolation may start
+
+    __device__ explicit Image(const hal_cuda_backproject_parameters &job)
+        : pitch(job.images.chunks * (HAL_CUDA_CHUNK_BYTES / kBytes)),
+          size(int64_t{job.images.rows} * pitch),
+          corner(static_cast<const Element *>(job.images.data) - kBefore * (pitch + 1)),
+          last_column(job.filtered.columns + HAL_CUDA_BORDER),
+          last_row(job.filtered.rows.count + HAL_CUDA_BORDER) {}
+
+    __device__ void next() { corner += size; }
+
+    // If the compiler widens this once for all views, each address adds its upper half.
+    __device__ unsigned row_bytes() const {
+      unsigned bytes = pitch * kBytes;
+      asm("" : "+r"(bytes) : "l"(corner));
+      return bytes;
+    }
+
+    template <hal_cuda_path Path>
+    __device__ const Element *at(unsigned column, unsigned row, int below = 0) const {
+      const Element *start = corner + below * pitch;
+      if constexpr (Path == HAL_CUDA_UPRIGHT) { // the column is then the same for a whole line
+        const auto *top = reinterpret_cast<const char *>(opaque(start + column));
+        return reinterpret_cast<const Element *>(top + uint64_t{row} * row_bytes());
+      } else {
+        return opaque(start) + (row * pitch + column);
+      }
+    }
+  };
 
   template <class Shape>
   __device__ static Entry make_entry(const hal_cuda_backproject_parameters &job, const Shape &tile,
@@ -83,10 +129,8 @@ public:
 
   // Adds a view to a line of voxels, with coordinates in float32.
   template <hal_cuda_path Path>
-  __device__ static void add_view(float (&sums)[kVoxels],
-                                  const hal_cuda_backproject_parameters &job, const Line &line,
-                                  const Placement &place, int view) {
-    const Image image(job, view);
+  __device__ static void add_view(float (&sums)[kVoxels], const Image &image, const Line &line,
+                                  const Placement &place) {
     const int shift = __float_as_int(kRounder<0>);
 #pragma unroll
     for (int voxel = 0; voxel < kVoxels; ++voxel) {
@@ -109,12 +153,10 @@ public:
   // The same on pairs of binary16, in fewer instructions: a coordinate's last 10 bits are its
   // fraction. Clamping changes no result, and is needed only where a shadow crosses an edge.
   template <hal_cuda_path Path, bool Clamps>
-  __device__ static void
-  add_view_in_fixed_point(float (&sums)[kVoxels], const hal_cuda_backproject_parameters &job,
-                          const Line &line, const Placement &place, int view) {
+  __device__ static void add_view_in_fixed_point(float (&sums)[kVoxels], const Image &image,
+                                                 const Line &line, const Placement &place) {
     constexpr bool kLeans = Path == HAL_CUDA_LEANING, kUpright = Path == HAL_CUDA_UPRIGHT;
     constexpr float kShift = kRounder<kFractionBits>;
-    const Image image(job, view);
     const auto pixel = [](unsigned coordinate, int origin, int last) -> unsigned {
       const int whole = coordinate >> kFractionBits;
       const int shift = origin - (__float_as_uint(kShift) >> kFractionBits);
@@ -157,13 +199,14 @@ public:
 #pragma unroll 1
     for (int first = 0; first < Shape::kSlices; first += kVoxels) {
       float sums[kVoxels] = {};
+      Image image(job);
 #pragma unroll 1
-      for (int view = 0; view < job.filtered.view_count; ++view) {
+      for (int view = 0; view < job.filtered.view_count; ++view, image.next()) {
         if (shared_memory[view].placement.origin & kDirect) {
           const Entry entry = shared_memory[view];
           Line line(entry, column.dx(), column.dy(), 0);
           line.advance(first + (kVoxels - Shape::kSlices) / 2);
-          add_view<HAL_CUDA_FALLBACK>(sums, job, line, entry.placement, view);
+          add_view<HAL_CUDA_FALLBACK>(sums, image, line, entry.placement);
         }
       }
 #pragma unroll
@@ -175,16 +218,6 @@ public:
   }
 
 private:
-  static constexpr hal_cuda_element kElement = Tiling.element;
-  static constexpr int kBytes = Tiling.element_bytes;
-  static constexpr bool kIsFloat =
-      kElement == HAL_CUDA_FLOAT_PAIRS || (kElement == HAL_CUDA_PIXELS && kBytes == sizeof(float));
-  // An image of cells starts with its border, and one of pixels after it.
-  static constexpr int kBefore = kElement == HAL_CUDA_PIXELS ? HAL_CUDA_BORDER : 0;
-  using Element =
-      std::conditional_t<kBytes == 2, unsigned short,
-                         std::conditional_t<kBytes == sizeof(unsigned), unsigned, uint2>>;
-
   __device__ static float lerp(float from, float to, float fraction) {
     return fmaf(to - from, fraction, from);
   }
@@ -195,36 +228,11 @@ private:
     return pointer;
   }
 
-  // One view. Columns and rows count from the start of its border.
-  struct Image {
-    unsigned pitch, row_bytes;
-    const Element *corner;
-    int last_column, last_row; // at which interpolation may start
-
-    __device__ Image(const hal_cuda_backproject_parameters &job, int view)
-        : pitch(job.images.chunks * (HAL_CUDA_CHUNK_BYTES / kBytes)), row_bytes(pitch * kBytes),
-          corner(static_cast<const Element *>(job.images.data) +
-                 (int64_t{view} * job.images.rows - kBefore) * pitch - kBefore),
-          last_column(job.filtered.columns + HAL_CUDA_BORDER),
-          last_row(job.filtered.rows.count + HAL_CUDA_BORDER) {
-      asm volatile("" : "+r"(row_bytes)); // or it is widened once, and each address adds its zeros
-    }
-
-    template <hal_cuda_path Path>
-    __device__ const Element *at(unsigned column, unsigned row, int below = 0) const {
-      const Element *start = corner + below * pitch;
-      if constexpr (Path == HAL_CUDA_UPRIGHT) { // the column is then the same for a whole line
-        const auto *top = reinterpret_cast<const char *>(opaque(start + column));
-        return reinterpret_cast<const Element *>(top + uint64_t{row} * row_bytes);
-      } else {
-        return opaque(start) + (row * pitch + column);
-      }
-    }
-  };
-
   __device__ static float between_pairs(const Element *left, __half2 fu, __half2 fv) {
-    return __low2float(
-        evaluate_pair(mix(as_halves(__ldg(left)), as_halves(__ldg(left + 1)), fu), fv));
+    const __half2 pair = mix(as_halves(__ldg(left)), as_halves(__ldg(left + 1)), fu);
+    return __low2float(kElement == HAL_CUDA_HALF_PAIRS
+                           ? evaluate_pair(pair, fv)
+                           : mix(__low2half2(pair), __high2half2(pair), fv));
   }
 
   __device__ static float bilinear(const Element *at, const Element *below, float fu, float fv) {
@@ -235,7 +243,7 @@ private:
       return lerp(value(__ldg(at)), value(__ldg(at + 1)), fu);
     } else if constexpr (kElement == HAL_CUDA_HALF_QUADS) {
       return __low2float(evaluate_quad(__ldg(at), __floats2half2_rn(1 + fu, 1 + fv)));
-    } else if constexpr (kElement == HAL_CUDA_HALF_PAIRS) {
+    } else if constexpr (kElement == HAL_CUDA_HALF_PAIRS || kElement == HAL_CUDA_PIXEL_PAIRS) {
       const __half2 fractions = __floats2half2_rn(fu, fv);
       return between_pairs(at, __low2half2(fractions), __high2half2(fractions));
     } else if constexpr (kIsFloat) {

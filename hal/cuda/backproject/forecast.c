@@ -117,7 +117,7 @@ static double packing_clocks(const hal_cuda_tiling *tiling, const hal_backprojec
                              double rows) {
   const double voxels = (double)setup->size[0] * setup->size[1] * setup->size[2];
   const double bytes = (tiling->element_bytes + sizeof(uint16_t)) * (double)setup->columns * rows;
-  return tiling->element == HAL_CUDA_PIXELS ? 0 : bytes / PACKED_BYTES / voxels;
+  return cone_hal_cuda_is_cell(tiling->element) ? bytes / PACKED_BYTES / voxels : 0;
 }
 
 hal_cuda_forecast cone_hal_cuda_forecast(const hal_cuda_variant *variant, hal_cuda_path least,

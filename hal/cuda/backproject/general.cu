@@ -12,15 +12,15 @@ constexpr hal_cuda_tiling kThinHalf = HAL_CUDA_THIN_HALF_TILING;
 
 template <const hal_cuda_tiling &Tiling, hal_cuda_path Path>
 DEVICE_INLINE void add_view(float (&sums)[HAL_CUDA_DIRECT_VOXELS],
-                            const hal_cuda_backproject_parameters &job, const Line &line,
-                            const Placement &place, int view) {
+                            const typename Direct<Tiling>::Image &image, const Line &line,
+                            const Placement &place) {
   using Reader = Direct<Tiling>;
   if constexpr (Tiling.element == HAL_CUDA_PIXELS) {
-    Reader::template add_view<Path>(sums, job, line, place, view);
+    Reader::template add_view<Path>(sums, image, line, place);
   } else if (place.origin & kCrossesEdge) {
-    Reader::template add_view_in_fixed_point<Path, true>(sums, job, line, place, view);
+    Reader::template add_view_in_fixed_point<Path, true>(sums, image, line, place);
   } else {
-    Reader::template add_view_in_fixed_point<Path, false>(sums, job, line, place, view);
+    Reader::template add_view_in_fixed_point<Path, false>(sums, image, line, place);
   }
 }
 
@@ -44,8 +44,9 @@ DEVICE_INLINE void backproject(const hal_cuda_backproject_parameters &job) {
   const int y = warp / (Shape::kWidth / kPatchX) * kPatchY + lane / kPatchX;
   const float dx = x - Shape::kHalfX, dy = y + (kStepY * (kVoxels - 1) / 2.0f - Shape::kHalfY);
   float sums[kVoxels] = {};
+  typename Reader::Image image(job);
 #pragma unroll 1
-  for (int view = 0; view < job.filtered.view_count; ++view) {
+  for (int view = 0; view < job.filtered.view_count; ++view, image.next()) {
     const Entry entry = entries[view];
     if (!(entry.placement.origin & kDirect)) {
       continue;
@@ -53,13 +54,13 @@ DEVICE_INLINE void backproject(const hal_cuda_backproject_parameters &job) {
     const int path = entry.placement.origin >> kPathShift;
     const Line line(entry, dx, dy, kStepY);
     if (Tiling.element != HAL_CUDA_PIXELS && path == HAL_CUDA_FALLBACK) {
-      Reader::template add_view<HAL_CUDA_FALLBACK>(sums, job, line, entry.placement, view);
+      Reader::template add_view<HAL_CUDA_FALLBACK>(sums, image, line, entry.placement);
     } else if (kStepY || path >= HAL_CUDA_LEANING) {
-      add_view<Tiling, HAL_CUDA_LEANING>(sums, job, line, entry.placement, view);
+      add_view<Tiling, HAL_CUDA_LEANING>(sums, image, line, entry.placement);
     } else if (path == HAL_CUDA_LEVEL) {
-      add_view<Tiling, HAL_CUDA_LEVEL>(sums, job, line, entry.placement, view);
+      add_view<Tiling, HAL_CUDA_LEVEL>(sums, image, line, entry.placement);
     } else {
-      add_view<Tiling, HAL_CUDA_UPRIGHT>(sums, job, line, entry.placement, view);
+      add_view<Tiling, HAL_CUDA_UPRIGHT>(sums, image, line, entry.placement);
     }
   }
   const float unscale = 1 / cone_hal_cuda_scale(&job.filtered);
@@ -162,11 +163,20 @@ extern "C" __global__ void __launch_bounds__(HAL_CUDA_PACK_THREADS)
 
 extern "C" __global__ void
 cone_clear_borders(const __grid_constant__ hal_cuda_border_parameters job) {
-  const int64_t border = HAL_CUDA_BORDER * job.images.chunks;
-  const int64_t image = int64_t{job.images.rows} * job.images.chunks;
-  for (int64_t item = first_item(); item < border * job.view_count; item += item_step()) {
-    static_cast<uint4 *>(
-        job.images.data)[(item / border + 1) * image - border + item % border] = {};
+  // In pairs, the row before the border holds a part of it, and its last row a part of the next
+  // view.
+  const bool pairs = job.format == HAL_CUDA_BINARY16_PAIRS;
+  const unsigned kept[] = {pairs ? 0x0000ffffu : ~0u, 0, pairs ? 0xffff0000u : 0};
+  static_assert(HAL_CUDA_BORDER == 2);
+  const int64_t words = job.images.chunks * (HAL_CUDA_CHUNK_BYTES / sizeof(unsigned));
+  for (int64_t item = first_item(); item < words * job.view_count; item += item_step()) {
+    unsigned *word = static_cast<unsigned *>(job.images.data) +
+                     ((item / words + 1) * job.images.rows - (HAL_CUDA_BORDER + 1)) * words +
+                     item % words;
+#pragma unroll
+    for (int row = 0; row <= HAL_CUDA_BORDER; ++row) {
+      word[row * words] &= kept[row];
+    }
   }
 }
 

@@ -25,10 +25,15 @@ enum {
 /* What a kernel reads. Cell (i + 2, j + 2) is for the points between pixel (i, j) and the next. */
 typedef enum hal_cuda_element {
   HAL_CUDA_PIXELS,      /* the filtered views themselves */
+  HAL_CUDA_PIXEL_PAIRS, /* the same, as HAL_CUDA_BINARY16_PAIRS */
   HAL_CUDA_FLOAT_PAIRS, /* cells of two floats, made from a pixel and the one below */
   HAL_CUDA_HALF_PAIRS,  /* the same in binary16 */
   HAL_CUDA_HALF_QUADS   /* cells of four binary16, made from 2 x 2 pixels */
 } hal_cuda_element;
+
+HAL_INLINE int cone_hal_cuda_is_cell(hal_cuda_element element) {
+  return element != HAL_CUDA_PIXELS && element != HAL_CUDA_PIXEL_PAIRS;
+}
 
 /* How a kernel follows the shadow of a column of voxels, from the cheapest way to the most general.
  * paths.h has the conditions. */
@@ -66,7 +71,7 @@ typedef struct hal_cuda_tiling {
 #define HAL_CUDA_GENERAL_TILING \
   {{16, 16, 16}, HAL_CUDA_PIXELS,      4,      0,     0,   0,    0,    HAL_CUDA_ONE_CELL}
 #define HAL_CUDA_GENERAL_HALF_TILING \
-  {{16, 16, 16}, HAL_CUDA_HALF_PAIRS,  4,      0,     0,   0,    0,    HAL_CUDA_TWO_CELLS}
+  {{16, 16, 16}, HAL_CUDA_PIXEL_PAIRS, 4,      0,     0,   0,    0,    HAL_CUDA_TWO_CELLS}
 #define HAL_CUDA_SPARSE_HALF_TILING \
   {{16, 16, 16}, HAL_CUDA_PIXELS,      2,      0,     0,   0,    0,    HAL_CUDA_ONE_CELL}
 #define HAL_CUDA_THIN_TILING \
@@ -74,11 +79,11 @@ typedef struct hal_cuda_tiling {
 #define HAL_CUDA_THIN_HALF_TILING \
   {{64, 64, 1},  HAL_CUDA_HALF_PAIRS,  4,      0,     0,   0,    0,    HAL_CUDA_TWO_CELLS}
 #define HAL_CUDA_FLOAT_TILING \
-  {{16, 16, 32}, HAL_CUDA_FLOAT_PAIRS, 8,      17,    52,  320,  2,    HAL_CUDA_TWO_CELLS}
+  {{16, 16, 32}, HAL_CUDA_FLOAT_PAIRS, 8,      17,    54,  304,  2,    HAL_CUDA_TWO_CELLS}
 #define HAL_CUDA_FLOAT_COARSE_TILING \
-  {{16, 16, 16}, HAL_CUDA_FLOAT_PAIRS, 8,      36,    63,  576,  1,    HAL_CUDA_TWO_CELLS}
+  {{16, 16, 16}, HAL_CUDA_FLOAT_PAIRS, 8,      36,    63,  592,  1,    HAL_CUDA_TWO_CELLS}
 #define HAL_CUDA_HALF_TILING \
-  {{16, 16, 32}, HAL_CUDA_HALF_QUADS,  8,      16,    52,  320,  2,    HAL_CUDA_ONE_CELL}
+  {{16, 16, 32}, HAL_CUDA_HALF_QUADS,  8,      16,    54,  304,  2,    HAL_CUDA_ONE_CELL}
 #define HAL_CUDA_HALF_COARSE_TILING \
   {{16, 16, 32}, HAL_CUDA_HALF_PAIRS,  4,      17,    105, 320,  1,    HAL_CUDA_TWO_CELLS}
 #define HAL_CUDA_TENSOR_TILING \
@@ -120,6 +125,7 @@ typedef struct hal_cuda_pack_parameters {
 typedef struct hal_cuda_border_parameters {
   hal_cuda_images images;
   int32_t view_count;
+  hal_cuda_format format;
 } hal_cuda_border_parameters;
 
 /* cone_load_batch, and before it cone_load_peak if the layout has a peak. */

@@ -30,9 +30,13 @@ void *Strided(CUcontext context, const void *pointer, const int64_t (&sizes)[3],
 class Filtered {
 public:
   Filtered(CUcontext context, const hal_cuda_layout &layout) : layout_(layout) {
-    const int64_t element = layout.format == HAL_CUDA_FLOAT32 ? sizeof(float) : sizeof(_Float16);
+    const int64_t element = layout.format == HAL_CUDA_BINARY16 ? sizeof(_Float16) : sizeof(float);
     data_ = Strided(context, layout.data, {layout.columns, layout.rows.count, layout.view_count},
                     {1, layout.pitch, layout.view_stride}, element, "the filtered batch");
+    if (layout.format == HAL_CUDA_BINARY16_PAIRS) {
+      Reach(context, layout.data, -layout.pitch * element, 0, "the pairs before the first row");
+      halves_ = 2;
+    }
     if (layout.format != HAL_CUDA_FLOAT32) {
       int exponent = 0;
       std::frexp(*Array(context, layout.peak, 1, "the batch's peak"), &exponent);
@@ -45,7 +49,7 @@ public:
     if (layout_.format == HAL_CUDA_FLOAT32) {
       static_cast<float *>(data_)[index] = static_cast<float>(value);
     } else {
-      static_cast<_Float16 *>(data_)[index] = static_cast<_Float16>(value * scale_);
+      static_cast<_Float16 *>(data_)[halves_ * index] = static_cast<_Float16>(value * scale_);
     }
   }
 
@@ -71,12 +75,13 @@ private:
     const int64_t index = cone_hal_cuda_pixel_index(&layout_, view, row, column);
     return layout_.format == HAL_CUDA_FLOAT32
                ? static_cast<const float *>(data_)[index]
-               : static_cast<float>(static_cast<const _Float16 *>(data_)[index]);
+               : static_cast<float>(static_cast<const _Float16 *>(data_)[halves_ * index]);
   }
 
   hal_cuda_layout layout_;
   void *data_;
   double scale_ = 1;
+  int halves_ = 1; // in an element of binary16; the fake uses only the first
 };
 
 template <class Visit> void ForEachVoxel(CUcontext context, const hal_slab &slab, Visit visit) {
