@@ -44,10 +44,9 @@ DEVICE_INLINE uint2 make_half_quad(float pixel, float right, float below, float 
 constexpr int kFractionBits = 10;
 constexpr unsigned kFractions = 0x03ff03ff, kOnes = 0x3c003c00;
 
-DEVICE_INLINE __half2 one_plus_fractions(unsigned word, unsigned mask = kFractions,
-                                         unsigned ones = kOnes) {
+DEVICE_INLINE __half2 one_plus_fractions(unsigned word) {
   unsigned bits;
-  asm("lop3.b32 %0, %1, %2, %3, 0xea;" : "=r"(bits) : "r"(word), "r"(mask), "r"(ones));
+  asm("lop3.b32 %0, %1, %2, %3, 0xea;" : "=r"(bits) : "r"(word), "r"(kFractions), "r"(kOnes));
   return as_halves(bits);
 }
 
@@ -64,6 +63,19 @@ DEVICE_INLINE __half2 evaluate_pair(__half2 pair, __half2 fv) {
 DEVICE_INLINE __half2 evaluate_quad(uint2 cell, __half2 fractions) {
   return evaluate_pair(__hfma2(as_halves(cell.y), __low2half2(fractions), as_halves(cell.x)),
                        __high2half2(fractions));
+}
+
+// Sums stay in binary16, two voxels to a word, for this many views, and then go into float32.
+constexpr int kSummedViews = 8;
+
+template <int Voxels>
+DEVICE_INLINE void carry(__half2 (&short_sums)[Voxels / 2], float (&sums)[Voxels]) {
+#pragma unroll
+  for (int pair = 0; pair < Voxels / 2; ++pair) {
+    sums[2 * pair] += __low2float(short_sums[pair]);
+    sums[2 * pair + 1] += __high2float(short_sums[pair]);
+    short_sums[pair] = as_halves(0);
+  }
 }
 
 #endif

@@ -1,7 +1,7 @@
 // Backprojection without windows: each update reads its pixels or cells from global memory, through
 // the L1 cache. It takes any geometry, and fetches only the rows that voxels meet.
 //
-// Weights and sums are float32. A pixel's index is clamped into the border of zeros around its
+// A pixel's index is clamped into the border of zeros around its
 // image, so the edges of the detector need no other test.
 #ifndef HAL_CUDA_BACKPROJECT_DIRECT_CUH
 #define HAL_CUDA_BACKPROJECT_DIRECT_CUH
@@ -59,6 +59,7 @@ template <const hal_cuda_tiling &Tiling> class Direct {
   // An image of cells starts with its border, and one of pixels after it.
   static constexpr int kBefore =
       kElement == HAL_CUDA_PIXELS || kElement == HAL_CUDA_PIXEL_PAIRS ? HAL_CUDA_BORDER : 0;
+  static constexpr float kShift = kRounder<kFractionBits>;
   using Element =
       std::conditional_t<kBytes == 2, unsigned short,
                          std::conditional_t<kBytes == sizeof(unsigned), unsigned, uint2>>;
@@ -80,7 +81,7 @@ public:
           last_column(job.filtered.columns + HAL_CUDA_BORDER),
           last_row(job.filtered.rows.count + HAL_CUDA_BORDER) {}
 
-    __device__ void next() { corner += size; }
+    __device__ void advance(int views) { corner += views * size; }
 
     // If the compiler widens this once for all views, each address adds its upper half.
     __device__ unsigned row_bytes() const {
@@ -155,13 +156,7 @@ public:
   template <hal_cuda_path Path, bool Clamps>
   __device__ static void add_view_in_fixed_point(float (&sums)[kVoxels], const Image &image,
                                                  const Line &line, const Placement &place) {
-    constexpr bool kLeans = Path == HAL_CUDA_LEANING, kUpright = Path == HAL_CUDA_UPRIGHT;
-    constexpr float kShift = kRounder<kFractionBits>;
-    const auto pixel = [](unsigned coordinate, int origin, int last) -> unsigned {
-      const int whole = coordinate >> kFractionBits;
-      const int shift = origin - (__float_as_uint(kShift) >> kFractionBits);
-      return Clamps ? __viaddmin_s32_relu(whole, shift, last) : whole + shift;
-    };
+    constexpr bool kLeans = Path == HAL_CUDA_LEANING;
     const float u_middle = fmaf(line.u, line.inverse, kShift);
     const float v_middle = fmaf(line.v, line.inverse, kShift);
     const float du = kLeans ? line.level_du() : line.level_du() * line.inverse;
@@ -171,16 +166,36 @@ public:
       const float steps = voxel - (kVoxels - 1) / 2.0f;
       const float inverse = kLeans ? reciprocal(fmaf(steps, line.dw, line.w)) : line.inverse;
       const float t = kLeans ? steps * inverse : steps;
-      const unsigned u = __float_as_uint(kUpright ? u_middle : fmaf(t, du, u_middle));
-      const unsigned v = __float_as_uint(fmaf(t, dv, v_middle));
-      const Element *cell = image.template at<Path>(pixel(u, place.first, image.last_column),
-                                                    pixel(v, place.top, image.last_row));
-      const __half2 fractions = // (fv, fu)
-          __hsub2(kUpright ? one_plus_fractions(v, kFractions >> 16, (u << 16 & kFractions) | kOnes)
-                           : one_plus_fractions(__byte_perm(v, u, 0x5410)),
-                  as_halves(kOnes));
-      const float value = between_pairs(cell, __high2half2(fractions), __low2half2(fractions));
-      sums[voxel] = fmaf(value, inverse * inverse, sums[voxel]);
+      const float u = fmaf(t, du, u_middle), v = fmaf(t, dv, v_middle);
+      const Element *left =
+          image.template at<Path>(pixel<Clamps>(u, place.first, image.last_column),
+                                  pixel<Clamps>(v, place.top, image.last_row));
+      sums[voxel] = fmaf(between_pairs(left, fractions(u, v)), inverse * inverse, sums[voxel]);
+    }
+  }
+
+  // The upright path on pairs. It takes two voxels at a time, and sums in binary16. The other paths
+  // would lose by that: it leaves them too few registers for the loads that are under way.
+  template <bool Clamps>
+  __device__ static void add_upright_view(__half2 (&sums)[kVoxels / 2], const Image &image,
+                                          const Line &line, const Placement &place) {
+    const Tap across(line.u, line.inverse, place.first - __float_as_int(kRounder<0>),
+                     image.last_column);
+    const __half2 fu = __float2half2_rn(across.fraction);
+    const __half2 weight = __float2half2_rn(line.inverse * line.inverse);
+    const float middle = fmaf(line.v, line.inverse, kShift), dv = line.level_dv() * line.inverse;
+    const auto pair_at = [&](float v) {
+      const unsigned row = pixel<Clamps>(v, place.top, image.last_row);
+      return along_u(image.template at<HAL_CUDA_UPRIGHT>(across.index, row), fu);
+    };
+#pragma unroll
+    for (int first = 0; first < kVoxels; first += 2) {
+      const float steps = first - (kVoxels - 1) / 2.0f;
+      const float v = fmaf(steps, dv, middle), next_v = fmaf(steps + 1, dv, middle);
+      const __half2 pair = pair_at(v), next = pair_at(next_v);
+      const __half2 values =
+          along_v(__lows2half2(pair, next), __highs2half2(pair, next), fractions(v, next_v));
+      sums[first / 2] = __hfma2(values, weight, sums[first / 2]);
     }
   }
 
@@ -199,11 +214,12 @@ public:
 #pragma unroll 1
     for (int first = 0; first < Shape::kSlices; first += kVoxels) {
       float sums[kVoxels] = {};
-      Image image(job);
 #pragma unroll 1
-      for (int view = 0; view < job.filtered.view_count; ++view, image.next()) {
+      for (int view = 0; view < job.filtered.view_count; ++view) {
         if (shared_memory[view].placement.origin & kDirect) {
           const Entry entry = shared_memory[view];
+          Image image(job);
+          image.advance(view);
           Line line(entry, column.dx(), column.dy(), 0);
           line.advance(first + (kVoxels - Shape::kSlices) / 2);
           add_view<HAL_CUDA_FALLBACK>(sums, image, line, entry.placement);
@@ -228,11 +244,32 @@ private:
     return pointer;
   }
 
-  __device__ static float between_pairs(const Element *left, __half2 fu, __half2 fv) {
-    const __half2 pair = mix(as_halves(__ldg(left)), as_halves(__ldg(left + 1)), fu);
-    return __low2float(kElement == HAL_CUDA_HALF_PAIRS
-                           ? evaluate_pair(pair, fv)
-                           : mix(__low2half2(pair), __high2half2(pair), fv));
+  // These two take coordinates to which kShift has been added.
+  template <bool Clamps> __device__ static unsigned pixel(float coordinate, int origin, int last) {
+    const int whole = __float_as_uint(coordinate) >> kFractionBits;
+    const int shift = origin - (__float_as_uint(kShift) >> kFractionBits);
+    return Clamps ? __viaddmin_s32_relu(whole, shift, last) : whole + shift;
+  }
+
+  __device__ static __half2 fractions(float first, float second) {
+    const unsigned low_halves =
+        __byte_perm(__float_as_uint(first), __float_as_uint(second), 0x5410);
+    return __hsub2(one_plus_fractions(low_halves), as_halves(kOnes));
+  }
+
+  __device__ static __half2 along_u(const Element *left, __half2 fu) {
+    return mix(as_halves(__ldg(left)), as_halves(__ldg(left + 1)), fu);
+  }
+
+  // From the two halves of a pair.
+  __device__ static __half2 along_v(__half2 first, __half2 second, __half2 fv) {
+    return kElement == HAL_CUDA_HALF_PAIRS ? __hfma2(second, fv, first) : mix(first, second, fv);
+  }
+
+  // `fractions` is (fu, fv).
+  __device__ static float between_pairs(const Element *left, __half2 fractions) {
+    const __half2 pair = along_u(left, __low2half2(fractions));
+    return __low2float(along_v(__low2half2(pair), __high2half2(pair), __high2half2(fractions)));
   }
 
   __device__ static float bilinear(const Element *at, const Element *below, float fu, float fv) {
@@ -244,8 +281,7 @@ private:
     } else if constexpr (kElement == HAL_CUDA_HALF_QUADS) {
       return __low2float(evaluate_quad(__ldg(at), __floats2half2_rn(1 + fu, 1 + fv)));
     } else if constexpr (kElement == HAL_CUDA_HALF_PAIRS || kElement == HAL_CUDA_PIXEL_PAIRS) {
-      const __half2 fractions = __floats2half2_rn(fu, fv);
-      return between_pairs(at, __low2half2(fractions), __high2half2(fractions));
+      return between_pairs(at, __floats2half2_rn(fu, fv));
     } else if constexpr (kIsFloat) {
       const auto row = [&](const Element *left) {
         return lerp(__uint_as_float(__ldg(left)), __uint_as_float(__ldg(left + 1)), fu);

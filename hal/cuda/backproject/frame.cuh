@@ -8,6 +8,12 @@
 
 constexpr int kWarp = 32;
 
+// Hides a value's origin from the compiler, which would compute it again for every view, or hold
+// what it has derived from it before in a register.
+DEVICE_INLINE unsigned pinned(unsigned value) {
+  return __shfl_sync(~0u, value, threadIdx.x % kWarp);
+}
+
 DEVICE_INLINE __half2 as_halves(unsigned bits) {
   return reinterpret_cast<const __half2 &>(bits);
 }

@@ -10,27 +10,67 @@ constexpr hal_cuda_tiling kSparseHalf = HAL_CUDA_SPARSE_HALF_TILING;
 constexpr hal_cuda_tiling kThin = HAL_CUDA_THIN_TILING;
 constexpr hal_cuda_tiling kThinHalf = HAL_CUDA_THIN_HALF_TILING;
 
-template <const hal_cuda_tiling &Tiling, hal_cuda_path Path>
-DEVICE_INLINE void add_view(float (&sums)[HAL_CUDA_DIRECT_VOXELS],
-                            const typename Direct<Tiling>::Image &image, const Line &line,
-                            const Placement &place) {
+// Adds the views whose paths are from First to Path, all by the latter. A loop for each path keeps
+// one's registers out of another's way.
+template <const hal_cuda_tiling &Tiling, hal_cuda_path Path, hal_cuda_path First = Path>
+DEVICE_INLINE void add_views(float (&sums)[HAL_CUDA_DIRECT_VOXELS],
+                             const hal_cuda_backproject_parameters &job, const Entry *entries,
+                             float dx, float dy, int step_y) {
   using Reader = Direct<Tiling>;
-  if constexpr (Tiling.element == HAL_CUDA_PIXELS) {
-    Reader::template add_view<Path>(sums, image, line, place);
-  } else if (place.origin & kCrossesEdge) {
-    Reader::template add_view_in_fixed_point<Path, true>(sums, image, line, place);
-  } else {
-    Reader::template add_view_in_fixed_point<Path, false>(sums, image, line, place);
+  constexpr bool kIsFixed = Tiling.element != HAL_CUDA_PIXELS && Path != HAL_CUDA_FALLBACK;
+  constexpr bool kHasShortSums = kIsFixed && Path == HAL_CUDA_UPRIGHT;
+  const auto is_wanted = [&](int view) {
+    constexpr int kLeast = kDirect + (First << kPathShift), kSpan = (Path - First + 1)
+                                                                    << kPathShift;
+    return static_cast<unsigned>(entries[view].placement.origin - kLeast) < kSpan;
+  };
+  if (!__syncthreads_or(threadIdx.x < job.filtered.view_count && is_wanted(threadIdx.x))) {
+    return;
+  }
+  __half2 short_sums[Reader::kVoxels / 2] = {};
+  typename Reader::Image image(job);
+#pragma unroll 1
+  for (int view = 0; view < job.filtered.view_count; ++view, image.advance(1)) {
+    const Entry entry = entries[view];
+    if (kHasShortSums && view % kSummedViews == 0) {
+      carry(short_sums, sums);
+    }
+    if (!is_wanted(view)) {
+      continue;
+    }
+    const Line line(entry, dx, dy, step_y);
+    const Placement &place = entry.placement;
+    const bool clamps = place.origin & kCrossesEdge;
+    if constexpr (!kIsFixed) {
+      Reader::template add_view<Path>(sums, image, line, place);
+    } else if constexpr (kHasShortSums) {
+      clamps ? Reader::template add_upright_view<true>(short_sums, image, line, place)
+             : Reader::template add_upright_view<false>(short_sums, image, line, place);
+    } else {
+      clamps ? Reader::template add_view_in_fixed_point<Path, true>(sums, image, line, place)
+             : Reader::template add_view_in_fixed_point<Path, false>(sums, image, line, place);
+    }
+  }
+  if (kHasShortSums) {
+    carry(short_sums, sums);
   }
 }
 
-// A thread takes a column of the tile, or in a tile of one slice a line along y. A warp's voxels
-// form a patch of 8 x 4, whose pixels lie in few lines of the cache.
+// A thread's first voxel in its tile. A warp's form a patch of 8 x 4, whose pixels lie in few lines
+// of the cache.
+template <class Shape> DEVICE_INLINE int2 first_voxel(int thread) {
+  constexpr unsigned kPatchX = 8, kPatchY = kWarp / kPatchX, kAcross = Shape::kWidth / kPatchX;
+  const unsigned warp = thread / unsigned{kWarp}, lane = thread % unsigned{kWarp};
+  return make_int2(warp % kAcross * kPatchX + lane % kPatchX,
+                   warp / kAcross * kPatchY + lane / kPatchX);
+}
+
+// A thread takes a column of the tile, or in a tile of one slice a line along y.
 template <const hal_cuda_tiling &Tiling>
 DEVICE_INLINE void backproject(const hal_cuda_backproject_parameters &job) {
   using Shape = Tile<Tiling.tile[0], Tiling.tile[1], Tiling.tile[2]>;
   using Reader = Direct<Tiling>;
-  constexpr int kVoxels = Reader::kVoxels, kPatchX = 8, kPatchY = kWarp / kPatchX;
+  constexpr int kVoxels = Reader::kVoxels;
   constexpr int kStepY = Shape::kSlices == 1 ? Shape::kHeight / kVoxels : 0;
   __shared__ Entry entries[HAL_CUDA_LAUNCH_VIEWS];
   const Shape tile(job.slab);
@@ -39,35 +79,27 @@ DEVICE_INLINE void backproject(const hal_cuda_backproject_parameters &job) {
   }
   __syncthreads();
 
-  const int warp = threadIdx.x / kWarp, lane = threadIdx.x % kWarp;
-  const int x = warp % (Shape::kWidth / kPatchX) * kPatchX + lane % kPatchX;
-  const int y = warp / (Shape::kWidth / kPatchX) * kPatchY + lane / kPatchX;
+  const auto [x, y] = first_voxel<Shape>(threadIdx.x);
   const float dx = x - Shape::kHalfX, dy = y + (kStepY * (kVoxels - 1) / 2.0f - Shape::kHalfY);
   float sums[kVoxels] = {};
-  typename Reader::Image image(job);
-#pragma unroll 1
-  for (int view = 0; view < job.filtered.view_count; ++view, image.next()) {
-    const Entry entry = entries[view];
-    if (!(entry.placement.origin & kDirect)) {
-      continue;
-    }
-    const int path = entry.placement.origin >> kPathShift;
-    const Line line(entry, dx, dy, kStepY);
-    if (Tiling.element != HAL_CUDA_PIXELS && path == HAL_CUDA_FALLBACK) {
-      Reader::template add_view<HAL_CUDA_FALLBACK>(sums, image, line, entry.placement);
-    } else if (kStepY || path >= HAL_CUDA_LEANING) {
-      add_view<Tiling, HAL_CUDA_LEANING>(sums, image, line, entry.placement);
-    } else if (path == HAL_CUDA_LEVEL) {
-      add_view<Tiling, HAL_CUDA_LEVEL>(sums, image, line, entry.placement);
-    } else {
-      add_view<Tiling, HAL_CUDA_UPRIGHT>(sums, image, line, entry.placement);
-    }
+  if constexpr (kStepY == 0) {
+    add_views<Tiling, HAL_CUDA_UPRIGHT>(sums, job, entries, dx, dy, 0);
+    add_views<Tiling, HAL_CUDA_LEVEL>(sums, job, entries, dx, dy, 0);
   }
+  // A line along y always leans. On pixels, the leaning path is the fallback.
+  constexpr hal_cuda_path kRest = kStepY ? HAL_CUDA_UPRIGHT : HAL_CUDA_LEANING;
+  if constexpr (Tiling.element == HAL_CUDA_PIXELS) {
+    add_views<Tiling, HAL_CUDA_FALLBACK, kRest>(sums, job, entries, dx, dy, kStepY);
+  } else {
+    add_views<Tiling, HAL_CUDA_LEANING, kRest>(sums, job, entries, dx, dy, kStepY);
+    add_views<Tiling, HAL_CUDA_FALLBACK>(sums, job, entries, dx, dy, kStepY);
+  }
+  const int2 first = first_voxel<Shape>(pinned(threadIdx.x));
   const float unscale = 1 / cone_hal_cuda_scale(&job.filtered);
 #pragma unroll
   for (int voxel = 0; voxel < kVoxels; ++voxel) {
-    add_to_voxel(job.slab, tile.x + x, tile.y + y + kStepY * voxel, tile.z + (kStepY ? 0 : voxel),
-                 sums[voxel] * unscale);
+    add_to_voxel(job.slab, tile.x + first.x, tile.y + first.y + kStepY * voxel,
+                 tile.z + (kStepY ? 0 : voxel), sums[voxel] * unscale);
   }
 }
 

@@ -81,7 +81,7 @@ typedef struct hal_cuda_tiling {
 #define HAL_CUDA_FLOAT_TILING \
   {{16, 16, 32}, HAL_CUDA_FLOAT_PAIRS, 8,      17,    54,  304,  2,    HAL_CUDA_TWO_CELLS}
 #define HAL_CUDA_FLOAT_COARSE_TILING \
-  {{16, 16, 16}, HAL_CUDA_FLOAT_PAIRS, 8,      36,    63,  592,  1,    HAL_CUDA_TWO_CELLS}
+  {{16, 16, 16}, HAL_CUDA_FLOAT_PAIRS, 8,      36,    63,  576,  1,    HAL_CUDA_TWO_CELLS}
 #define HAL_CUDA_HALF_TILING \
   {{16, 16, 32}, HAL_CUDA_HALF_QUADS,  8,      16,    54,  304,  2,    HAL_CUDA_ONE_CELL}
 #define HAL_CUDA_HALF_COARSE_TILING \

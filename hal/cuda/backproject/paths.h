@@ -37,16 +37,25 @@ HAL_INLINE hal_cuda_path cone_hal_cuda_exact_path(const hal_cuda_slopes *slopes,
   return slopes->along[0] * depth > neglect ? HAL_CUDA_LEVEL : HAL_CUDA_UPRIGHT;
 }
 
-/* For the kernels without windows. On cells, their coordinates have 10 binary places. */
+HAL_INLINE int cone_hal_cuda_weight_suits_binary16(const hal_cuda_slopes *slopes) {
+  return slopes->nearest > HAL_CUDA_NEAREST_MIXED && slopes->farthest < HAL_CUDA_FARTHEST_MIXED;
+}
+
+/* For the kernels without windows. On pairs, their coordinates have 10 binary places, and the
+ * upright path has its weight in binary16. */
 HAL_INLINE hal_cuda_path cone_hal_cuda_direct_path(const hal_cuda_slopes *slopes, float depth,
                                                    hal_cuda_element element, int mixed) {
-  if (element != HAL_CUDA_PIXELS &&
-      !(slopes->nearest > HAL_CUDA_NEAREST && slopes->furthest[0] < HAL_CUDA_FIXED_REACH &&
+  const hal_cuda_path path = cone_hal_cuda_exact_path(
+      slopes, depth, mixed ? 2 * HAL_CUDA_MIXED_NEGLECT : HAL_CUDA_SINGLE_NEGLECT);
+  if (element == HAL_CUDA_PIXELS) {
+    return path;
+  }
+  if (!(slopes->nearest > HAL_CUDA_NEAREST && slopes->furthest[0] < HAL_CUDA_FIXED_REACH &&
         slopes->furthest[1] < HAL_CUDA_FIXED_REACH)) {
     return HAL_CUDA_FALLBACK;
   }
-  return cone_hal_cuda_exact_path(slopes, depth,
-                                  mixed ? 2 * HAL_CUDA_MIXED_NEGLECT : HAL_CUDA_SINGLE_NEGLECT);
+  return path == HAL_CUDA_UPRIGHT && !cone_hal_cuda_weight_suits_binary16(slopes) ? HAL_CUDA_LEVEL
+                                                                                  : path;
 }
 
 /* For the float32 tile kernels, if the window has room. */
@@ -70,9 +79,9 @@ HAL_INLINE hal_cuda_path cone_hal_cuda_half_path(const hal_cuda_slopes *slopes, 
   /* The leaning path takes the weight as linear along a column, and neglects the bend from a slice
    * to the next. */
   const float step_bend = slopes->lean * (slopes->along[0] + slopes->along[1]);
-  if (!(slopes->nearest > HAL_CUDA_NEAREST_MIXED && slopes->farthest < HAL_CUDA_FARTHEST_MIXED &&
-        slopes->furthest[0] < reach && v < reach && slopes->furthest[1] < remote &&
-        3 * drift * drift <= HAL_CUDA_MIXED_NEGLECT && step_bend <= 2 * HAL_CUDA_MIXED_NEGLECT)) {
+  if (!(cone_hal_cuda_weight_suits_binary16(slopes) && slopes->furthest[0] < reach && v < reach &&
+        slopes->furthest[1] < remote && 3 * drift * drift <= HAL_CUDA_MIXED_NEGLECT &&
+        step_bend <= 2 * HAL_CUDA_MIXED_NEGLECT)) {
     return HAL_CUDA_FALLBACK;
   }
   /* The level path follows the bend of v from run to run only. What it neglects within a run

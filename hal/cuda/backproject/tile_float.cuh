@@ -44,7 +44,8 @@ template <const hal_cuda_tiling &Tiling> struct FloatKernel {
       const float weight = kLeans ? inverse * inverse : track.weight;
       const float u = Path == HAL_CUDA_UPRIGHT ? u_centre : fmaf(t, du, u_centre);
       const float v = fmaf(t, dv, v_centre);
-      const unsigned address = step<kPitch>(step<kCell>(corner, u), v);
+      const unsigned address = Path == HAL_CUDA_UPRIGHT ? step<kPitch>(step<kCell>(corner, u), v)
+                                                        : step<kCell>(step<kPitch>(corner, v), u);
       const float2 left_cell = load_shared<float2>(address);
       const float2 right_cell = load_shared<float2>(address + kCell);
       const float left = fmaf(left_cell.y, base_plus_fraction(v), left_cell.x);

@@ -15,7 +15,6 @@ template <const hal_cuda_tiling &Tiling> struct HalfKernel {
   static constexpr bool kQuads = Tiling.element == HAL_CUDA_HALF_QUADS;
   static constexpr int kReach = HAL_CUDA_HALF_REACH;
   static constexpr int kRun = HAL_CUDA_HALF_RUN;
-  static constexpr int kSummedViews = 8; // in binary16
 
   // The bits of a float below 2^-125 are a plain integer. With this as a pixel, bytes 1 and 2 are a
   // coordinate, and byte 0 keeps sums exact until it is cut off. The origin makes that cut round.
@@ -95,15 +94,6 @@ template <const hal_cuda_tiling &Tiling> struct HalfKernel {
         __half2 &sum = sums[(first + slice) / 2];
         sum = __hfma2(sample(at, corner), weight, sum);
       }
-    }
-  }
-
-  __device__ static void carry(__half2 (&short_sums)[kSlices / 2], float (&sums)[kSlices]) {
-#pragma unroll
-    for (int pair = 0; pair < kSlices / 2; ++pair) {
-      sums[2 * pair] += __low2float(short_sums[pair]);
-      sums[2 * pair + 1] += __high2float(short_sums[pair]);
-      short_sums[pair] = as_halves(0);
     }
   }
 

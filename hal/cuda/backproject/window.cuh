@@ -15,11 +15,6 @@ template <class Word> DEVICE_INLINE void store_shared(unsigned address, Word wor
   *static_cast<Word *>(__cvta_shared_to_generic(address)) = word;
 }
 
-// Makes the compiler keep a value in a register, where it would compute it again for every view.
-DEVICE_INLINE unsigned pinned(unsigned value) {
-  return __shfl_sync(~0u, value, threadIdx.x % kWarp);
-}
-
 // If it is wanted, starts to copy a chunk, or to clear it if it lies outside its image. Then moves
 // `from` on by `step` bytes. Written in C++, this takes twice as many instructions.
 template <bool AlwaysInside>
