@@ -117,6 +117,7 @@ def compare_real(name: str, arguments: argparse.Namespace) -> dict[str, float]:
     """Times backprojection between arrays on the GPU, and returns the GUPS of each kernel."""
     workload, repeats, cupy = REAL[name], arguments.repeats, peers.optional("cupy")
     announce(name, workload)
+    cupy.get_default_memory_pool().free_all_blocks()  # of the workload before
     views = peers.noise_on_gpu(cupy, workload)
     rates, volumes, kernels = {}, {}, {}
     for who, settings in ("conebeam", chosen(arguments)), ("single", {"precision": "single"}):

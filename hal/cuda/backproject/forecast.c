@@ -12,6 +12,8 @@
  * that makes cells. */
 #define FETCHED_BYTES 34.0
 #define PACKED_BYTES 10.0
+/* A block's share of the L1 cache. Parts of a larger shadow are fetched more than once. */
+#define CACHED_BYTES 48e3
 /* Clocks of the L1 cache for a warp's load: for its first line, and for each further one. */
 #define FIRST_LINE 1.0
 #define FURTHER_LINE 0.42
@@ -101,7 +103,8 @@ static double clocks_for(const hal_cuda_variant *variant, hal_cuda_path least, i
     loading = loads * (FIRST_LINE + FURTHER_LINE * (fmin(lines, WARP) - 1)) / WARP;
   }
   const double voxels = tiling->tile[0] * tiling->tile[1] * tiling->tile[2];
-  const double bytes = fmin(rows * (width + SECTOR_BYTES) / voxels, 2 * SECTOR_BYTES);
+  const double shade = rows * (width + SECTOR_BYTES), fetches = sqrt(fmax(shade / CACHED_BYTES, 1));
+  const double bytes = fmin(fetches * shade / voxels, 2 * SECTOR_BYTES);
   const double limits[] = {1 / variant->rates[cone_max(path, least)], loading,
                            bytes / FETCHED_BYTES};
   /* Limits that are near each other overlap only in part. */
