@@ -1,6 +1,7 @@
 /* For each sample, the shadow of the tile around the voxel is taken to be linear. That gives the
- * path that the kernel would choose and the bytes that it would fetch, and the slower of the two
- * sets the time. Only speed depends on this file: every kernel chooses its paths again, exactly. */
+ * path that the kernel would choose, its loads from the L1 cache and the bytes that it would fetch.
+ * The slowest of the three sets the time. The constants were fitted to workloads R and geometries
+ * near them. Only speed depends on this file: every kernel chooses its paths again, exactly. */
 #include "hal/cuda/backproject/forecast.h"
 
 #include <math.h>
