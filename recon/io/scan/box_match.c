@@ -1,4 +1,4 @@
-/* Whole voxels are searched exhaustively, and the best is refined by a pattern search. */
+/* Shifts by every second voxel are all tried, and the best is refined by a pattern search. */
 #include "recon/io/scan/box_match.h"
 
 #include <math.h>
@@ -8,7 +8,7 @@
 /* A motion is three shifts in voxels, and a turn in voxels at the rim of the box. */
 enum { TURN = 3, PARAMETERS = 4 };
 
-enum { REACH = 6, COARSE_POINTS = 6000, FINE_POINTS = 100000, FEWEST_POINTS = 50 };
+enum { REACH = 6, COARSE_POINTS = 5000, FINE_POINTS = 40000, FEWEST_POINTS = 50 };
 
 enum { HALVINGS = 6, MOST_SWEEPS = 12 };
 
@@ -119,16 +119,17 @@ static void refine(search *state, double step) {
 
 cone_box_match cone_match_boxes(const cone_box_pair *boxes) {
   search state = start_search(boxes, (motion){{0}}, COARSE_POINTS);
-  const int depth = (int)cone_min(REACH, boxes->size[2] / 2);
-  for (int z = -depth; z <= depth; ++z) {
-    for (int y = -REACH; y <= REACH; ++y) {
-      for (int x = -REACH; x <= REACH; ++x) {
+  const int depth = (int)cone_min(REACH, boxes->size[2] / 4 * 2);
+  for (int z = -depth; z <= depth; z += 2) {
+    for (int y = -REACH; y <= REACH; y += 2) {
+      for (int x = -REACH; x <= REACH; x += 2) {
         try_motion(&state, (motion){{x, y, z, 0}}, state.mismatch);
       }
     }
   }
+  refine(&state, 1);
   state = start_search(boxes, state.best, FINE_POINTS);
-  for (int halving = 0; halving < HALVINGS; ++halving) {
+  for (int halving = 1; halving < HALVINGS; ++halving) {
     refine(&state, ldexp(1, -halving));
   }
   for (int k = PARAMETERS - 1; k >= 0; --k) {
