@@ -8,9 +8,9 @@
 
 enum {
   TAPS = HAL_RECTIFY_TAPS,
-  STRIP_WIDTH = 8,
-  STRIP_HEIGHT = 256,
-  /* More than the detector's rows that a strip reaches at HAL_MOST_STRETCH and HAL_MOST_SHEAR */
+  PART_WIDTH = 8, /* of the part of a view that goes through both passes at once */
+  PART_HEIGHT = 256,
+  /* More than the detector's rows that a part reaches at HAL_MOST_STRETCH and HAL_MOST_SHEAR */
   MOST_ROWS = 336
 };
 
@@ -51,12 +51,12 @@ static inline int64_t row_steps(const hal_column_line *line, int32_t v, double *
   return cone_hal_cpu_steps((line->jc[0] + line->jc[1] * v) * *inverse);
 }
 
-/* The rows of `band` that these rectified rows of a strip read. */
-static hal_range reach(const hal_column_line lines[STRIP_WIDTH], hal_range rows, hal_range band) {
+/* The rows of `band` that these rectified rows of a part read. */
+static hal_range reach(const hal_column_line lines[PART_WIDTH], hal_range rows, hal_range band) {
   int64_t first = INT64_MAX, end = INT64_MIN;
   for (int corner = 0; corner < 4; ++corner) {
     double inverse = 0;
-    const int64_t steps = row_steps(&lines[corner % 2 ? STRIP_WIDTH - 1 : 0],
+    const int64_t steps = row_steps(&lines[corner % 2 ? PART_WIDTH - 1 : 0],
                                     rows.first + (corner / 2 ? rows.count - 1 : 0), &inverse);
     first = cone_min(first, cone_hal_cpu_first_tap(steps, TAPS));
     end = cone_max(end, cone_hal_cpu_first_tap(steps, TAPS) + TAPS);
@@ -69,29 +69,29 @@ static hal_range reach(const hal_column_line lines[STRIP_WIDTH], hal_range rows,
 void cone_hal_cpu_rectify(const hal_hierarchy_filters *filters, const hal_upright_view *view,
                           const float *filtered, int32_t columns, hal_range rows, int32_t width,
                           const cpu_rectified *to) {
-  const int64_t pitch = to->pitch;
-  memset(to->pixels - CPU_ZERO_ROWS * pitch, 0,
-         (size_t)((to->rows.count + 2 * CPU_ZERO_ROWS) * pitch) * sizeof(float));
-  float between[STRIP_WIDTH][MOST_ROWS];
-  for (int32_t done = 0; done < to->rows.count; done += STRIP_HEIGHT) {
+  memset(to->pixels - (int64_t)CPU_ZERO_ROWS * CPU_STRIP, 0,
+         (size_t)to->strip_pitch * (size_t)(to->width / CPU_STRIP) * sizeof(float));
+  float between[PART_WIDTH][MOST_ROWS];
+  for (int32_t done = 0; done < to->rows.count; done += PART_HEIGHT) {
     const hal_range made = {to->rows.first + done,
-                            (int32_t)cone_min(to->rows.count - done, STRIP_HEIGHT)};
-    for (int32_t u = 0; u < width; u += STRIP_WIDTH) {
-      hal_column_line lines[STRIP_WIDTH];
-      for (int32_t n = 0; n < STRIP_WIDTH; ++n) {
+                            (int32_t)cone_min(to->rows.count - done, PART_HEIGHT)};
+    for (int32_t u = 0; u < width; u += PART_WIDTH) {
+      hal_column_line lines[PART_WIDTH];
+      for (int32_t n = 0; n < PART_WIDTH; ++n) {
         lines[n] = cone_hal_column_line(view, u + n);
       }
       const hal_range read = reach(lines, made, rows);
       for (int32_t j = read.first; j < read.first + read.count; ++j) {
         const float *row = filtered + (int64_t)(j - rows.first) * columns;
-        for (int32_t n = 0; n < STRIP_WIDTH; ++n) {
+        for (int32_t n = 0; n < PART_WIDTH; ++n) {
           between[n][j - read.first] = interpolate(
               filters, row, columns, cone_hal_cpu_steps(lines[n].i[0] + lines[n].i[1] * j));
         }
       }
       for (int32_t v = made.first; read.count && v < made.first + made.count; ++v) {
-        float *row = to->pixels + (v - to->rows.first) * pitch + u;
-        for (int32_t n = 0; n < STRIP_WIDTH; ++n) {
+        float *row = to->pixels + (int64_t)(v - to->rows.first) * CPU_STRIP +
+                     cone_hal_cpu_column_offset(to->strip_pitch, u);
+        for (int32_t n = 0; n < PART_WIDTH; ++n) {
           double inverse = 0;
           const int64_t steps =
               row_steps(&lines[n], v, &inverse) - (int64_t)read.first * HAL_PHASES;

@@ -1,4 +1,4 @@
-/* Rectifying a filtered view on the CPU, a strip of columns at a time. */
+/* Rectifying a filtered view on the CPU. */
 #ifndef HAL_CPU_HIERARCHICAL_RECTIFY_H
 #define HAL_CPU_HIERARCHICAL_RECTIFY_H
 

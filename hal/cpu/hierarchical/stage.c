@@ -42,13 +42,12 @@ static cone_status advise(const hal_device *device, const hal_hierarchical_setup
   return CONE_OK;
 }
 
-/* An odd number of cache lines spreads a window's rows over all sets of the cache. */
-static int32_t rectified_pitch(const hal_hierarchical_setup *setup) {
-  return (int32_t)cone_round_up(setup->hierarchy->size[0], CPU_MOST_LANES) | CPU_MOST_LANES;
+static int32_t rectified_width(const hal_hierarchical_setup *setup) {
+  return (int32_t)cone_round_up(setup->hierarchy->size[0], CPU_STRIP);
 }
 
 static int64_t view_floats(const hal_hierarchical_setup *setup, int32_t rows) {
-  return (int64_t)rectified_pitch(setup) * (rows + 2 * CPU_ZERO_ROWS);
+  return (int64_t)rectified_width(setup) * (rows + 2 * CPU_ZERO_ROWS);
 }
 
 static size_t rectified_bytes(const hal_hierarchical_setup *setup) {
@@ -119,11 +118,11 @@ static cone_status create(hal_device *device, const hal_hierarchical_setup *setu
 
 /* `view` counts from the start of the batch. */
 static cpu_rectified rectified_view(const cpu_hierarchical *self, int64_t view) {
-  const int32_t pitch = rectified_pitch(&self->setup);
   const hal_range rows = self->batch.rectified_rows;
   return (cpu_rectified){self->rectified + view * view_floats(&self->setup, rows.count) +
-                             (int64_t)CPU_ZERO_ROWS * pitch,
-                         pitch, rows};
+                             (int64_t)CPU_ZERO_ROWS * CPU_STRIP,
+                         rectified_width(&self->setup),
+                         (rows.count + 2 * CPU_ZERO_ROWS) * CPU_STRIP, rows};
 }
 
 static cone_status rectify_view(void *user, int64_t view, int32_t worker, cone_error *error) {

@@ -5,6 +5,7 @@
 #include "hal/hierarchy.h"
 
 enum {
+  CPU_STRIP = 16,   /* columns of a rectified view that are stored together */
   CPU_LAYER = 128,  /* the most slices that are summed at once */
   CPU_GROUP = 8,    /* the most windows that are spread, or coarse views that are added, at once */
   CPU_ZERO_ROWS = 8 /* before and after the rows of a rectified view */
@@ -21,12 +22,19 @@ static inline int64_t cone_hal_cpu_first_tap(int64_t steps, int taps) {
   return (steps >> HAL_PHASE_BITS) - taps / 2 + 1;
 }
 
-/* The band of one rectified view, indexed (column, row). Rows start on cache lines. */
+/* The band of one rectified view, as strips that are one cache line wide. A window then lies on a
+ * few pages, and is read in order. */
 typedef struct cpu_rectified {
-  float *pixels; /* at row rows.first */
-  int32_t pitch; /* a row is zero from the view's width up to here */
+  float *pixels; /* indexed (column of the strip, row, strip); at row rows.first */
+  int32_t width; /* whole strips; the columns beyond the view's own are zero */
+  int32_t strip_pitch;
   hal_range rows;
 } cpu_rectified;
+
+/* Where a column is in the first row. */
+static inline int64_t cone_hal_cpu_column_offset(int64_t strip_pitch, int64_t column) {
+  return (int64_t)((uint64_t)column / CPU_STRIP) * strip_pitch + (column & (CPU_STRIP - 1));
+}
 
 /* The windows of one block and layer. Each is indexed (row, sample). */
 typedef struct cpu_windows {

@@ -1,5 +1,5 @@
 /* The inner loops of hierarchical backprojection. All their weights are the same in every lane, or
- * linear in it, so they need no permutes but for one transposition. */
+ * linear in it, so they need only fixed permutes. */
 #ifndef HAL_CPU_SIMD_HIERARCHICAL_TEMPLATE_H
 #define HAL_CPU_SIMD_HIERARCHICAL_TEMPLATE_H
 
@@ -7,23 +7,38 @@
 #include "hal/cpu/hierarchical/work.h"
 #include "hal/cpu/simd/backproject_template.h"
 
-/* to[n] = sum over k of taps[k] * from[k * pitch + n], for whole vectors. */
-INLINE void filter_lines(const float *from, int64_t pitch, const float *taps, float weight,
-                         int64_t count, float *to) {
-  floats weights[HAL_SPACE_TAPS];
+INLINE void splat_taps(const float *taps, floats weights[HAL_SPACE_TAPS]) {
 #pragma GCC unroll 8
   for (int k = 0; k < HAL_SPACE_TAPS; ++k) {
     weights[k] = splat(taps[k]);
   }
-  for (int64_t n = 0; n < count; n += LANES) {
-    floats sum = weights[0] * load(from + n);
-#pragma GCC unroll 8
-    for (int k = 1; k < HAL_SPACE_TAPS; ++k) {
-      sum = multiply_add(weights[k], load(from + k * pitch + n), sum);
-    }
-    store(to + n, sum * weight);
-  }
 }
+
+/* The sum over k of weights[k] times the vector at from + k * pitch. */
+INLINE floats apply_taps(const floats weights[HAL_SPACE_TAPS], const float *from, int64_t pitch) {
+  floats sums[2] = {weights[0] * load(from), weights[1] * load(from + pitch)};
+#pragma GCC unroll 8
+  for (int k = 2; k < HAL_SPACE_TAPS; ++k) {
+    sums[k % 2] = multiply_add(weights[k], load(from + k * pitch), sums[k % 2]);
+  }
+  return sums[0] + sums[1];
+}
+
+/* The vector that starts n lanes into `a`, and goes on into `b`. */
+#define FROM_4(n) (n), (n) + 1, (n) + 2, (n) + 3
+#define FROM_8(n) FROM_4(n), FROM_4((n) + 4)
+#if LANES == 4
+#define LANES_FROM FROM_4
+#elif LANES == 8
+#define LANES_FROM FROM_8
+#else
+#define LANES_FROM(n) FROM_8(n), FROM_8((n) + 8)
+#endif
+#ifdef __clang__
+#define SHIFTED(a, b, n) __builtin_shufflevector(a, b, LANES_FROM(n))
+#else
+#define SHIFTED(a, b, n) __builtin_shuffle(a, b, (ints){LANES_FROM(n)})
+#endif
 
 /* First along the axis, with vectors along the view's rows. Then across it, after a transposition,
  * with vectors along the window's columns. `next` is where the following view has this one's
@@ -38,8 +53,12 @@ static TARGET void resample_window(const cpu_rectified *view, const float *next,
       cone_hal_cpu_first_tap(cone_hal_cpu_steps(sight->u + sight->du * (windows->width - 1)),
                              HAL_SPACE_TAPS);
   const int64_t origin = left & -(int64_t)LANES;
-  const int64_t first = cone_max(origin, 0), count = cone_min(right, view->pitch) - first;
+  const int64_t first = cone_max(origin, 0), count = cone_min(right, view->width) - first;
   float *const lines = scratch, *const columns = scratch + LANES * pitch;
+  const float *const pixels = view->pixels;
+  const int64_t strip_pitch = view->strip_pitch;
+  const float weight = (float)sight->weight;
+  floats weights[HAL_SPACE_TAPS];
   if (count <= 0) {
     memset(window, 0, (size_t)(windows->width * height) * sizeof *window);
     return;
@@ -52,13 +71,14 @@ static TARGET void resample_window(const cpu_rectified *view, const float *next,
       const int64_t steps =
           cone_hal_cpu_steps(sight->v + sight->dv * (windows->first_slice + t + lane));
       const int64_t row = cone_hal_cpu_first_tap(steps, HAL_SPACE_TAPS) - view->rows.first;
-      const int64_t at =
-          cone_min(cone_max(row, -CPU_ZERO_ROWS), view->rows.count) * view->pitch + first;
-      for (int64_t n = 0; n < count; n += CPU_MOST_LANES) {
-        __builtin_prefetch(next + at + (int64_t)view->pitch * (HAL_SPACE_TAPS / 2) + n, 0, 2);
+      const int64_t top = cone_min(cone_max(row, -CPU_ZERO_ROWS), view->rows.count) * CPU_STRIP;
+      splat_taps(filters->space[1][steps & (HAL_PHASES - 1)], weights);
+      for (int64_t u = first; u < first + count; u += LANES) {
+        const int64_t at = top + cone_hal_cpu_column_offset(strip_pitch, u);
+        __builtin_prefetch(next + at + CPU_STRIP * HAL_SPACE_TAPS / 2, 0, 2);
+        store(lines + lane * pitch + u - origin,
+              apply_taps(weights, pixels + at, CPU_STRIP) * weight);
       }
-      filter_lines(view->pixels + at, view->pitch, filters->space[1][steps & (HAL_PHASES - 1)],
-                   (float)sight->weight, count, lines + lane * pitch + first - origin);
     }
     for (int64_t u = (left - origin) & -4; u < right - origin; u += 4) {
       floats four[4];
@@ -71,9 +91,11 @@ static TARGET void resample_window(const cpu_rectified *view, const float *next,
   }
   for (int32_t s = 0; s < windows->width; ++s) {
     const int64_t steps = cone_hal_cpu_steps(sight->u + sight->du * s);
-    filter_lines(columns + (cone_hal_cpu_first_tap(steps, HAL_SPACE_TAPS) - origin) * height,
-                 height, filters->space[0][steps & (HAL_PHASES - 1)], 1, height,
-                 window + s * height);
+    const float *from = columns + (cone_hal_cpu_first_tap(steps, HAL_SPACE_TAPS) - origin) * height;
+    splat_taps(filters->space[0][steps & (HAL_PHASES - 1)], weights);
+    for (int64_t t = 0; t < height; t += LANES) {
+      store(window + s * height + t, apply_taps(weights, from + t, height));
+    }
   }
 }
 
@@ -132,7 +154,8 @@ INLINE void plan_coarse(const cpu_block *block, const cpu_windows *windows,
 }
 
 /* Within a run, every slice lies at most one row from the row that is nearest for the run's middle.
- * So three rows, loaded as they are, hold both of its neighbours. */
+ * So three rows, as they lie, hold both of its neighbours. It loads up to a vector past the window.
+ */
 INLINE void add_coarse_column(const cpu_block *block, int64_t height, const float *window,
                               const coarse_line *line, int lane, float *sums) {
   enum { BIAS = 256 }; /* so that the conversion rounds down */
@@ -145,12 +168,13 @@ INLINE void add_coarse_column(const cpu_block *block, int64_t height, const floa
     const float start = line->offset[lane] + drift * (float)z;
     const int32_t row =
         (int32_t)(start + drift * 0.5F * (float)(end - z - 1) + (BIAS + 0.5F)) - BIAS;
-    const float *a = window + line->at[lane] + row, *b = a + height;
+    const float *a = window + line->at[lane] + row - 1, *b = a + height;
     floats t = multiply_add(lane_numbers(), splat(drift), splat(start - (float)row));
+    floats next = multiply_add(load(a + z), left, load(b + z) * right);
     for (; z < end; z += LANES, t += step) {
-      const floats before = multiply_add(load(a + z - 1), left, load(b + z - 1) * right);
-      const floats middle = multiply_add(load(a + z), left, load(b + z) * right);
-      const floats after = multiply_add(load(a + z + 1), left, load(b + z + 1) * right);
+      const floats before = next;
+      next = multiply_add(load(a + z + LANES), left, load(b + z + LANES) * right);
+      const floats middle = SHIFTED(before, next, 1), after = SHIFTED(before, next, 2);
       store(sums + z,
             multiply_add(by_sign(t, before, after) - middle, absolute(t), middle + load(sums + z)));
     }
