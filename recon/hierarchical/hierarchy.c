@@ -20,9 +20,9 @@ enum { VIEWS_FOR_SIDE_32 = 200, VIEWS_FOR_SIDE_64 = 1400 };
  * those two machines, against their kernels for upright detectors. */
 #define SAMPLE_COST 4.0
 #define PIXEL_COST 40.0
-#define LEAST_GAIN 1.25
+#define LEAST_GAIN 1.4
 /* Smaller jobs leave most of a GPU idle, and mostly wait for copies. */
-#define FEWEST_UPDATES 1e10
+#define FEWEST_UPDATES 2e10
 
 int64_t cone_hierarchy_bytes(int32_t view_count) {
   return (int64_t)sizeof(cone_hierarchy) + view_count * (int64_t)sizeof(hal_upright_view);
