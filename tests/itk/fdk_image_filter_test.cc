@@ -195,6 +195,8 @@ TEST_F(ItkFilter, SetsTheWeights) {
   filter->SetAngularGapThreshold(1);
   EXPECT_EQ(filter->GetSettings().rtk_weights, 1);
   EXPECT_EQ(filter->GetSettings().short_scan_gap, 1);
+  filter->SetMethod(CONE_METHOD_HIERARCHICAL);
+  EXPECT_EQ(filter->GetSettings().method, CONE_METHOD_HIERARCHICAL);
 }
 
 class ItkFindings : public ItkFilter {

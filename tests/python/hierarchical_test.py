@@ -199,10 +199,13 @@ def blurred(volume):
 
 @pytest.mark.parametrize("hardware", [pytest.param(h, marks=m) for h, m in HARDWARE.items()])
 def test_the_cylinder_differs_from_direct_fdk_by_its_noise(data, hardware):
-    scan = {"sid": 308.7, "sdd": 457.7, "pixel": 0.74052, "axis": "horizontal", "i0": 50000}
+    case = data / "cylinder"
+    scan = {"geometry": case / "geometry.xml", "path": case / "projections", "i0": 50000}
+    scan |= {"regexp": (case / "regexp").read_text().strip()}
+    scan |= {"newspacing": (0.74052, 0.74052, 1), "neworigin": (-64.42524, -64.42524, 0)}
     scan |= {"size": (176, 12, 176), "spacing": 0.5, "origin": (-43.75, 13, -43.75)}
     ours, direct = (
-        conebeam.reconstruct(data / "cylinder/projections", **scan, hardware=hardware, method=way)
+        conebeam.reconstruct(**scan, hardware=hardware, method=way)
         for way in ("hierarchical", "direct")
     )
     assert ours.report["settings"]["method"] == "hierarchical"
