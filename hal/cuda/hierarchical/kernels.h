@@ -89,8 +89,8 @@ typedef struct hal_cuda_hierarchical_parameters {
 HAL_INLINE int64_t cone_hal_cuda_rectified_index(const hal_cuda_hierarchical_parameters *job,
                                                  int32_t view, int32_t column, int32_t row) {
   const int64_t cell = ((int64_t)view * job->cells[1] + (row >> 3)) * job->cells[0] + (column >> 3);
-  return cell * HAL_CUDA_CELL * HAL_CUDA_CELL + (row & 6) * 8 + (column & 6) * 2 + (row & 1) * 2 +
-         (column & 1);
+  const int32_t within = (row & 6) * 8 + (column & 6) * 2 + (row & 1) * 2 + (column & 1);
+  return cell * HAL_CUDA_CELL * HAL_CUDA_CELL + within;
 }
 
 /* The power of two by which the stored values exceed the true ones. */
