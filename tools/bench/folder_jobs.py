@@ -64,7 +64,7 @@ def plain_write(workload: Workload, path: Path) -> float:
 
 
 def run(program: Path, workload: Workload, scan: Path, flags: list[str]) -> tuple[float, int]:
-    """One process's time and peak resident bytes. Its output goes beside the scan, and is removed."""
+    """One process's time and peak resident bytes. Its output is removed."""
     geometry = [
         f"--sid={workload.source_to_isocentre}",
         f"--sdd={workload.source_to_detector}",

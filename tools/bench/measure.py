@@ -57,7 +57,7 @@ def make_filter(workload: Workload, **settings: Any) -> conebeam.FDK:
 def in_memory(
     workload: Workload, views: NDArray[Any], volume: NDArray[Any], repeats: int, **settings: Any
 ) -> InMemory:
-    """From one array to another, on the host or the GPU. A filter needs no warming, so every run counts."""
+    """Between arrays on the host or the GPU. A filter needs no warming, so every run counts."""
     start = time.perf_counter()
     with make_filter(workload, **settings) as fdk:
         create_seconds = time.perf_counter() - start
@@ -89,7 +89,7 @@ class Reference:
 
     def __init__(self, workload: Workload, views: NDArray[Any]) -> None:
         self.block = np.minimum(BLOCK, workload.size)
-        last = workload.size - self.block
+        last = np.array(workload.size, np.int64) - self.block
         self.corners = np.random.default_rng(2).integers(0, last + 1, (SAMPLED_BLOCKS, 3))
         grid = workload.grid
 
