@@ -69,8 +69,8 @@ typedef struct cone_frame_info {
  * cone_fdk_run fail with CONE_INVALID_STATE.
  *
  * Frames are added in batches, while later ones are pushed. If they come faster than the CPU adds
- * them, or `threads` is 1, each call takes about as long as adding a frame or two. The progress
- * callback gets the share of the views that have been added. */
+ * them, or `threads` is 1, each call takes about as long as adding a frame or two, or as filtering
+ * a batch. The progress callback gets the share of the views that have been added. */
 CONE_API cone_status cone_fdk_push(cone_fdk *fdk, int64_t view, const cone_image *frame,
                                    const cone_frame_info *info, cone_error *error);
 

@@ -13,7 +13,8 @@
 INLINE floats offsets_of_lanes(const cpu_footprint *f) {
   float offsets[LANES];
   for (int32_t lane = 0; lane < LANES; ++lane) {
-    offsets[lane] = (float)f->part_offsets[lane * f->parts / LANES];
+    const int32_t part = lane * f->parts / LANES;
+    offsets[lane] = (float)f->part_offsets[part];
   }
   return load(offsets);
 }
