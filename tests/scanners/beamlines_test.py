@@ -168,6 +168,7 @@ TYPED = {
     "printed": str(ANGLES),
     "json": json.dumps({"angles": ANGLES.tolist()}, indent=1),
     "matlab": f"theta_rad = {np.radians(ANGLES).tolist()};",
+    "converted": f"np.deg2rad({ANGLES.tolist()})",
     "wrapped": "\n".join(", ".join(map(str, ANGLES[k : k + 7])) for k in range(0, 40, 7)),
     "signs": "".join(f"{a}°\n" for a in ANGLES),
     "table": "n angle time\n" + "".join(f"{k} {a} {k + 500}\n" for k, a in enumerate(ANGLES)),
@@ -178,6 +179,13 @@ TYPED = {
 def test_angles_are_read_as_typed(tmp_path, images, is_right, name):
     (tmp_path / "angles.txt").write_text(TYPED[name], encoding="utf-8")
     is_right(images / "proj", "--angles", tmp_path / "angles.txt")
+
+
+def test_a_bad_angle_on_one_line_is_named(tmp_path, images):
+    (tmp_path / "angles.txt").write_text("0.0,4.5,n/a,13.5")
+    assert '"n/a" is no number' in refusal(
+        images / "proj", *QUICK, "--angles", tmp_path / "angles.txt"
+    )
 
 
 def test_sinograms_give_the_volume_of_their_views(tmp_path, images, is_right):

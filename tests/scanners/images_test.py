@@ -40,6 +40,7 @@ IMAGES = {
     "grey.jpg": (BLOCKS, lambda: jpeg(BLOCKS, "-quality", "100")),
     "rgb.jpeg": (BLOCKS, lambda: jpeg(rgb(BLOCKS), "-quality", "100", "-progressive")),
     "twelve.jpg": (WORD >> 4, lambda: jpeg(WORD >> 4, "-lossless", "1", "-precision", "12")),
+    "odd_scan.jpg": (BLOCKS, lambda: jpeg(BLOCKS, "-quality", "100").replace(b"\x01\x01\0\0\x3f\0", b"\x01\x01\0\0\0\0")),
     "a.vtk": (WORDS, lambda: vtk(WORDS)),
     "text.vtk": (WORDS / 4, lambda: vtk(WORDS / np.float32(4), text=True)),
     "a.hnc": (WORD, lambda: hnc(WORD)),

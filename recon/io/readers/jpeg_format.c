@@ -3,6 +3,7 @@
 #include <setjmp.h>
 #include <stdio.h>
 
+#include <jconfig.h> /* the codes in jerror.h depend on it */
 #include <jerror.h>
 #include <jpeglib.h>
 

@@ -186,6 +186,14 @@ static cone_status find_untitled(const cone_io_table *table, const column *colum
   }
   const int is_numbered =
       count == 2 && first->counts_rows && (first->least == 0 || first->least == 1);
+  cone_io_row row;
+  cone_io_table_rewind(table, &row);
+  for (int k = 0; count > 2 && table->row_count == 1 && k < table->column_count; ++k) {
+    if (!(table->numeric >> k & 1) && cone_io_table_next(table, &row)) {
+      return cone_error_set(error, CONE_INVALID_ARGUMENT, "line %d: \"%.*s\" is no number",
+                            row.line, (int)cone_min(row.cells[k].length, 60), row.cells[k].start);
+    }
+  }
   if (count != 1 && !is_numbered) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT,
                           "it has %d columns of numbers; give one angle a row, or title their "

@@ -144,7 +144,10 @@ cone_status cone_io_sequence_as_column(cone_io_span text, cone_io_span *column, 
   if (!rows) {
     return cone_io_out_of_memory(error);
   }
-  const char *title = cone_io_has_word(heading, " rad radian radians ") ? radians : degrees;
+  /* The argument of deg2rad is in degrees. */
+  const int is_radians =
+      cone_io_has_word(heading, " rad radian radians ") && !cone_io_span_contains(heading, "deg");
+  const char *title = is_radians ? radians : degrees;
   memcpy(rows, title, strlen(title) + 1);
   const char *end = write_cells(body, is_one_array(heading, body), rows + strlen(title));
   if (end) {
