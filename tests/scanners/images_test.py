@@ -18,6 +18,8 @@ BYTE = BYTES[0]
 SIGNED = (WORDS >> 4).astype(np.int16) - 2048
 BLOCKS = np.kron([[20, 90], [160, 250]], np.ones((16, 16))).astype(np.uint8)  # JPEG keeps these
 COLOUR = np.stack([BYTE, BYTES[1], ~BYTE], -1)
+PLANES = {"photometric": "rgb", "planarconfig": "separate", "rowsperstrip": 5}
+NO_SPECTRUM = b"\x01\x01\0\0\x3f\0", b"\x01\x01\0\0\0\0"  # some writers leave it out of a scan
 
 
 def tiff(image, **options):
@@ -30,7 +32,7 @@ def tiff(image, **options):
 IMAGES = {
     "rgb.tif": (BYTE, lambda: tiff(rgb(BYTE), rowsperstrip=5)),
     "rgba.tif": (WORD, lambda: tiff(np.dstack([rgb(WORD), ~WORD]), tile=(16, 16))),
-    "planes.tif": (WORD, lambda: tiff(np.stack([WORD] * 3), photometric="rgb", planarconfig="separate", rowsperstrip=5)),
+    "planes.tif": (WORD, lambda: tiff(np.stack([WORD] * 3), **PLANES)),
     "rgb.png": (WORD, lambda: png(rgb(WORD), 2)),
     "alpha.png": (BYTE, lambda: png(np.dstack([BYTE, ~BYTE]), 4)),
     "palette.png": (BYTE, lambda: png(~BYTE, 3, bytes(rgb(~np.arange(256, dtype="u1"))))),
@@ -40,7 +42,7 @@ IMAGES = {
     "grey.jpg": (BLOCKS, lambda: jpeg(BLOCKS, "-quality", "100")),
     "rgb.jpeg": (BLOCKS, lambda: jpeg(rgb(BLOCKS), "-quality", "100", "-progressive")),
     "twelve.jpg": (WORD >> 4, lambda: jpeg(WORD >> 4, "-lossless", "1", "-precision", "12")),
-    "odd_scan.jpg": (BLOCKS, lambda: jpeg(BLOCKS, "-quality", "100").replace(b"\x01\x01\0\0\x3f\0", b"\x01\x01\0\0\0\0")),
+    "odd_scan.jpg": (BLOCKS, lambda: jpeg(BLOCKS, "-quality", "100").replace(*NO_SPECTRUM)),
     "a.vtk": (WORDS, lambda: vtk(WORDS)),
     "text.vtk": (WORDS / 4, lambda: vtk(WORDS / np.float32(4), text=True)),
     "a.hnc": (WORD, lambda: hnc(WORD)),

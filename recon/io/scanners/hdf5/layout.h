@@ -20,7 +20,7 @@ typedef struct cone_io_hdf5_layout {
 
 /* The node that the user names, or the root if `name` is NULL. */
 cone_status cone_io_hdf5_named(const cone_io_hdf5_catalog *catalog, const char *name,
-                               const cone_io_hdf5_node **node, cone_error *error);
+                               const cone_io_hdf5_node **found, cone_error *error);
 
 /* Finds the frames in `scope`, which is a group or the dataset itself. If there are several, the
  * error says to name one with `how`. Free layout->frames after a failure too. */
