@@ -5,9 +5,9 @@
 #include "hal/base.h"
 
 enum {
-  REACH = 3,        /* of the filter that gives the detail */
-  MOST_WORKERS = 4, /* each holds a sinogram */
-  LEAST_ROWS = 8,   /* with fewer, the border rows are replicated rather than left out */
+  REACH = 3,      /* of the filter that gives the detail */
+  MOST_HELD = 4,  /* sinograms of the fine level */
+  LEAST_ROWS = 8, /* with fewer, the border rows are replicated rather than left out */
 };
 
 /* Rays are extrapolated one step into a gap, which the half turn of a parallel beam needs. */
@@ -56,14 +56,13 @@ cone_status cone_opposite_rays_open(cone_opposite_rays *rays, cone_view_pass *pa
   const cone_level *fine = &levels[CONE_FINE];
   const int64_t ray_count = fine->view_count * 2 * distances_of(fine);
   *rays = (cone_opposite_rays){.pass = pass,
-                               .workers = (int32_t)cone_min(pass->settings.threads, MOST_WORKERS)};
+                               .room = ray_count * cone_min(pass->settings.threads, MOST_HELD)};
   const int taken =
       (rays->cells = cone_view_pass_allocate(pass, fine->along.size * distances_of(fine),
                                              sizeof(cone_cell), error)) &&
       (rays->opposites = cone_view_pass_allocate(pass, ray_count, sizeof(opposite), error)) &&
       (rays->samplers = cone_view_pass_allocate(pass, fine->view_count, sizeof(sampler), error)) &&
-      (rays->details =
-           cone_view_pass_allocate(pass, rays->workers * ray_count, sizeof(detail), error));
+      (rays->details = cone_view_pass_allocate(pass, rays->room, sizeof(detail), error));
   return taken ? CONE_OK : CONE_OUT_OF_MEMORY;
 }
 
@@ -274,10 +273,10 @@ static void add_pair(cone_cell *cell, const detail *plus, const detail *minus) {
   }
 }
 
-static void compare_view(const cone_opposite_rays *rays, int64_t view, const detail *sinogram,
-                         cone_cell *cells) {
+static void compare_view(const cone_opposite_rays *rays, int64_t view, int64_t first, int64_t end,
+                         const detail *sinogram, cone_cell *cells) {
   const int64_t count = 2 * rays->distances;
-  for (int64_t column = rays->first_column; column < rays->end_column; ++column) {
+  for (int64_t column = first; column < end; ++column) {
     const opposite o = rays->opposites[view * count + column];
     const detail *own = &sinogram[view * count + column];
     if (o.view < 0 || isnan(own->value)) {
@@ -301,21 +300,40 @@ static void compare_view(const cone_opposite_rays *rays, int64_t view, const det
   }
 }
 
-/* Task `share` compares every workers-th sinogram, in a buffer that belongs to that task. */
-static void compare_sinograms(void *user, int64_t share, int32_t worker) {
+/* The sinograms whose details are held at one time. Each is cut into `parts` tasks. */
+typedef struct round_of_sinograms {
+  const cone_opposite_rays *rays;
+  int64_t first, parts;
+} round_of_sinograms;
+
+static void find_details(void *user, int64_t task, int32_t worker) {
   (void)worker;
-  const cone_opposite_rays *rays = user;
+  const round_of_sinograms *held = user;
+  const cone_opposite_rays *rays = held->rays;
   const int64_t count = 2 * rays->distances, views = rays->level->view_count;
-  detail *details = rays->details + share * views * count;
+  const int64_t slot = task / held->parts, part = task % held->parts;
+  const double height = rays->lowest + (double)(held->first + slot) * rays->sinogram_pitch;
   sample samples[CONE_LEVEL_COLUMNS];
-  for (int64_t sinogram = share; sinogram < rays->sinograms; sinogram += rays->workers) {
-    for (int64_t view = 0; view < views; ++view) {
-      sample_view(rays, view, rays->lowest + (double)sinogram * rays->sinogram_pitch, samples);
-      find_detail(rays, samples, details + view * count);
-    }
-    for (int64_t view = 0; view < views; ++view) {
-      compare_view(rays, view, details, rays->cells + sinogram * rays->distances);
-    }
+  for (int64_t view = part * views / held->parts; view < (part + 1) * views / held->parts; ++view) {
+    sample_view(rays, view, height, samples);
+    find_detail(rays, samples, rays->details + (slot * views + view) * count);
+  }
+}
+
+/* A task has its own distances, and so its own cells. Their sums do not depend on the threads. */
+static void compare_details(void *user, int64_t task, int32_t worker) {
+  (void)worker;
+  const round_of_sinograms *held = user;
+  const cone_opposite_rays *rays = held->rays;
+  const int64_t middle = rays->distances, views = rays->level->view_count;
+  const int64_t slot = task / held->parts, part = task % held->parts;
+  const int64_t reach = rays->end_column - middle;
+  const int64_t near = part * reach / held->parts, far = (part + 1) * reach / held->parts;
+  const detail *details = rays->details + slot * views * 2 * middle;
+  cone_cell *cells = rays->cells + (held->first + slot) * middle;
+  for (int64_t view = 0; view < views; ++view) {
+    compare_view(rays, view, middle - far, middle - near, details, cells);
+    compare_view(rays, view, middle + near, middle + far, details, cells);
   }
 }
 
@@ -348,5 +366,11 @@ void cone_opposite_rays_compare(cone_opposite_rays *rays, const cone_level *leve
   }
   limit_columns(rays);
   memset(rays->cells, 0, (size_t)(rays->sinograms * rays->distances) * sizeof *rays->cells);
-  cone_view_pass_run_tasks(rays->pass, rays->workers, compare_sinograms, rays);
+  const int64_t at_once = rays->room / cone_max(level->view_count * 2 * rays->distances, 1);
+  for (int64_t first = 0; first < rays->sinograms; first += at_once) {
+    const int64_t count = cone_min(at_once, rays->sinograms - first);
+    round_of_sinograms held = {rays, first, cone_divide_up(rays->pass->settings.threads, count)};
+    cone_view_pass_run_tasks(rays->pass, count * held.parts, find_details, &held);
+    cone_view_pass_run_tasks(rays->pass, count * held.parts, compare_details, &held);
+  }
 }

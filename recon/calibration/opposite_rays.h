@@ -45,7 +45,7 @@ typedef struct cone_opposite_rays {
   struct cone_opposite *opposites;
   struct cone_sampler *samplers;
   struct cone_detail *details;
-  int32_t workers;
+  int64_t room; /* in `details` */
 } cone_opposite_rays;
 
 /* Allocates enough for every level. */

@@ -8,7 +8,7 @@
 /* Views that are closer than this, in radians, repeat one another. */
 #define SAME_ANGLE 1e-5
 
-enum { LEAST_SMOOTHED = 16 };
+enum { LEAST_SMOOTHED = 16, WIDE_COLUMNS = 512, WIDE_ROWS = 32 };
 
 /* The largest size of each level. The offset needs many samples across the axis, while a few dozen
  * along it are enough for the tilt. */
@@ -148,7 +148,10 @@ cone_status cone_pyramid_plan(cone_view_pass *pass, int is_quick, cone_level lev
   drop_unpaired_views(&all, fan_angle(pass));
   const struct limits *limits = is_quick ? quick : thorough;
   for (int k = 0; k < CONE_LEVELS; ++k) {
-    CONE_TRY(plan_level(pass, k ? &levels[k - 1] : &all, limits[k], &levels[k], error));
+    struct limits most = limits[k];
+    /* A wide detector has pairs of rays to spare, and its fine level takes most of the time. */
+    most.rows = pass->columns > WIDE_COLUMNS ? cone_min(most.rows, WIDE_ROWS) : most.rows;
+    CONE_TRY(plan_level(pass, k ? &levels[k - 1] : &all, most, &levels[k], error));
   }
   return CONE_OK;
 }
@@ -223,15 +226,16 @@ static void take_batch(void *user, const cone_view_batch *batch) {
   cone_view_pass_run_tasks(batch->pass, batch->count, take_view, f);
 }
 
-static void shrink_level(const cone_level *finer, const cone_level *level) {
+/* `user` is the finer level, which the coarser one follows in memory. */
+static void shrink_to_next_level(void *user, int64_t k, int32_t worker) {
+  (void)worker;
+  const cone_level *finer = user, *level = finer + 1;
   float line[CONE_LEVEL_COLUMNS];
   const cone_level_view *from = finer->views;
-  for (int64_t k = 0; k < level->view_count; ++k) {
-    while (from->index != level->views[k].index) {
-      ++from;
-    }
-    shrink_view(from->pixels, finer->across, finer->along, line, level, level->views[k].pixels);
+  while (from->index != level->views[k].index) {
+    ++from;
   }
+  shrink_view(from->pixels, finer->across, finer->along, line, level, level->views[k].pixels);
 }
 
 static void drop_damaged_views(cone_level *level, const destination *destinations) {
@@ -267,7 +271,7 @@ cone_status cone_pyramid_fill(cone_view_pass *pass, cone_level levels[CONE_LEVEL
   CONE_TRY(
       cone_view_pass_read(pass, indices, thumbnails->view_count, share, take_batch, &f, error));
   for (int k = 1; k < CONE_LEVELS; ++k) {
-    shrink_level(&levels[k - 1], &levels[k]);
+    cone_view_pass_run_tasks(pass, levels[k].view_count, shrink_to_next_level, &levels[k - 1]);
   }
   drop_damaged_views(thumbnails, f.destinations);
   for (int k = 0; k < CONE_LEVELS; ++k) {

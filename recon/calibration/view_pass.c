@@ -1,11 +1,14 @@
 #include "recon/calibration/view_pass.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "hal/base.h"
 #include "hal/os/memory.h"
 #include "hal/os/system.h"
 #include "recon/base/image.h"
+
+enum { CLEARED_BYTES = 2 << 20 };
 
 /* The header of an allocation. It is padded so that the memory after it is aligned. */
 typedef struct cone_view_pass_block {
@@ -58,6 +61,19 @@ void cone_view_pass_close(cone_view_pass *pass) {
   }
 }
 
+typedef struct span {
+  char *bytes;
+  int64_t size;
+} span;
+
+/* The first touch of memory is slow, so the threads share it. */
+static void clear_part(void *user, int64_t part, int32_t worker) {
+  (void)worker;
+  const span *all = user;
+  memset(all->bytes + part * CLEARED_BYTES, 0,
+         (size_t)cone_min(all->size - part * CLEARED_BYTES, CLEARED_BYTES));
+}
+
 void *cone_view_pass_allocate(cone_view_pass *pass, int64_t count, size_t size, cone_error *error) {
   const int64_t bytes = count * (int64_t)size;
   if (bytes > pass->settings.host_memory - pass->bytes) {
@@ -67,11 +83,12 @@ void *cone_view_pass_allocate(cone_view_pass *pass, int64_t count, size_t size, 
                    pass->settings.host_memory, pass->bytes + bytes);
     return NULL;
   }
-  block *made =
-      cone_hal_allocate_zeros(&pass->settings.allocator, sizeof *made + (size_t)bytes, error);
+  block *made = cone_hal_allocate(&pass->settings.allocator, sizeof *made + (size_t)bytes, error);
   if (!made) {
     return NULL;
   }
+  cone_view_pass_run_tasks(pass, cone_divide_up(bytes, CLEARED_BYTES), clear_part,
+                           &(span){(char *)(made + 1), bytes});
   made->next = pass->blocks;
   pass->blocks = made;
   pass->bytes += bytes;
