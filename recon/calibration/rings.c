@@ -25,7 +25,7 @@
 #define STRONG_RATIO 6.0
 
 /* In fewer views, one sharp edge that passes a pixel gives it such a variance. */
-enum { LEAST_VIEWS = 48 };
+enum { LEAST_VIEWS = 40 };
 
 enum { BAND_ROWS = 8, USUAL_PIXELS = 17 };
 
