@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "recon/io/readers/his_image.h"
-#include "recon/io/readers/varian_image.h"
+#include "recon/io/readers/panels/his_image.h"
+#include "recon/io/readers/panels/varian_image.h"
 #include "recon/io/scanners/folder.h"
 #include "recon/io/text/angle_list.h"
 #include "recon/io/text/metadata.h"

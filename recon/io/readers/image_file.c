@@ -9,9 +9,9 @@
 #include "hal/os/memory.h"
 #include "recon/io/files/file_list.h"
 #include "recon/io/files/files.h"
-#include "recon/io/readers/his_image.h"
+#include "recon/io/readers/panels/his_image.h"
 #include "recon/io/readers/stack.h"
-#include "recon/io/readers/varian_image.h"
+#include "recon/io/readers/panels/varian_image.h"
 #include "recon/io/readers/zeiss/txrm_image.h"
 
 /* rtkfdk reads these by rules of their own. They are known only to be refused by name. */

@@ -3,7 +3,7 @@
 #include "recon/io/files/files.h"
 #include "recon/io/files/names.h"
 #include "recon/io/readers/hdf5/file.h"
-#include "recon/io/readers/sinograms.h"
+#include "recon/io/wrappers/sinograms.h"
 #include "recon/io/scanners/raw_check.h"
 #include "recon/io/scanners/series.h"
 

@@ -12,7 +12,7 @@
 #include "recon/io/readers/hdf5/filters.h"
 #include "recon/io/readers/hdf5/tiles.h"
 #include "recon/io/readers/image_file.h"
-#include "recon/io/readers/joined_stack.h"
+#include "recon/io/wrappers/joined_stack.h"
 
 #ifndef H5_HAVE_THREADSAFE
 #error "Views are read from many threads, which takes a thread-safe build of HDF5."

@@ -1,6 +1,6 @@
 /* Views from sinograms: images that each hold one line of the detector in all views. */
-#ifndef RECON_IO_READERS_SINOGRAMS_H
-#define RECON_IO_READERS_SINOGRAMS_H
+#ifndef RECON_IO_WRAPPERS_SINOGRAMS_H
+#define RECON_IO_WRAPPERS_SINOGRAMS_H
 
 #include "recon/io/readers/stack.h"
 

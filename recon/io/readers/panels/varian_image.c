@@ -1,4 +1,4 @@
-#include "recon/io/readers/varian_image.h"
+#include "recon/io/readers/panels/varian_image.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,6 +1,6 @@
 /* The .his images of Elekta's linacs and other Heimann (PerkinElmer) panels. Thread-safe. */
-#ifndef RECON_IO_READERS_HIS_IMAGE_H
-#define RECON_IO_READERS_HIS_IMAGE_H
+#ifndef RECON_IO_READERS_PANELS_HIS_IMAGE_H
+#define RECON_IO_READERS_PANELS_HIS_IMAGE_H
 
 #include <stdint.h>
 

@@ -1,6 +1,6 @@
 #define _POSIX_C_SOURCE 200809L
 
-#include "recon/io/readers/his_image.h"
+#include "recon/io/readers/panels/his_image.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

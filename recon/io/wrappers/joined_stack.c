@@ -1,4 +1,4 @@
-#include "recon/io/readers/joined_stack.h"
+#include "recon/io/wrappers/joined_stack.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
  * are sorted into a scratch file, a band at a time, when that band is first needed. The scratch
  * file is indexed (view, sinogram, pixel). */
 #define _POSIX_C_SOURCE 200809L
-#include "recon/io/readers/sinograms.h"
+#include "recon/io/wrappers/sinograms.h"
 
 #include <pthread.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* Varian's images: .hnd from the On-Board Imager, .xim from TrueBeam and ProBeam. Thread-safe. */
-#ifndef RECON_IO_READERS_VARIAN_IMAGE_H
-#define RECON_IO_READERS_VARIAN_IMAGE_H
+#ifndef RECON_IO_READERS_PANELS_VARIAN_IMAGE_H
+#define RECON_IO_READERS_PANELS_VARIAN_IMAGE_H
 
 #include <stdint.h>
 

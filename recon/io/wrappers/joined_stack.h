@@ -1,6 +1,6 @@
 /* Stacks whose views follow one another. */
-#ifndef RECON_IO_READERS_JOINED_STACK_H
-#define RECON_IO_READERS_JOINED_STACK_H
+#ifndef RECON_IO_WRAPPERS_JOINED_STACK_H
+#define RECON_IO_WRAPPERS_JOINED_STACK_H
 
 #include "recon/io/readers/stack.h"
 
