@@ -26,6 +26,12 @@ typedef struct cone_content {
 /* faulty_views.c: sets the faults of single views. */
 void cone_find_faulty_views(const cone_content *content);
 
+/* missing_views.c: warns if single views seem to be missing here and there. */
+void cone_check_steps(const cone_content *content, const cone_logger *logger);
+
+/* faulty_views.c: how far the geometry turns from the view before, in radians if that is little. */
+double cone_turn_at(const cone_content *content, int64_t place);
+
 /* Whether a view is so unlike a typical one that it would mislead the check of the geometry. */
 int cone_view_is_useless(const cone_digest *view, const cone_digest *typical);
 

@@ -156,8 +156,7 @@ static void find_jumps(const cone_content *content, const usual *norm) {
   }
 }
 
-/* How far the geometry turns from the view before, as the chord between two unit vectors. */
-static double turn(const cone_content *content, int64_t place) {
+double cone_turn_at(const cone_content *content, int64_t place) {
   const cone_detector pixel = cone_detector_centred(1, 1, 1, 1);
   cone_view_vectors before = {0}, after = {0};
   cone_geometry_get_vectors(content->geometry, content->views[place - 1], &pixel, &before, NULL);
@@ -184,7 +183,8 @@ static void find_copies(const cone_content *content) {
   for (int64_t place = 1; place < content->count && 4 * copies < 3 * content->count; ++place) {
     const int is_mirror =
         are_copies(content, place - 2, place + 1) && !are_copies(content, place, place + 1);
-    if (are_copies(content, place - 1, place) && !is_mirror && turn(content, place) > LEAST_TURN) {
+    if (are_copies(content, place - 1, place) && !is_mirror &&
+        cone_turn_at(content, place) > LEAST_TURN) {
       mark(content, place, CONE_VIEW_REPEATED);
     }
   }
@@ -232,8 +232,8 @@ static void find_stalls(const cone_content *content) {
     double most = 0;
     int64_t end = first;
     for (; end < content->count && step_size(content, end) < STALLED_STEP * before &&
-           turn(content, end) > 0.8 * turn(content, first - 1) + LEAST_TURN &&
-           turn(content, end) < WIDEST_TURN;
+           cone_turn_at(content, end) > 0.8 * cone_turn_at(content, first - 1) + LEAST_TURN &&
+           cone_turn_at(content, end) < WIDEST_TURN;
          ++end) {
       most = fmax(most, step_size(content, end));
     }

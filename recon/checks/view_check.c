@@ -198,6 +198,7 @@ cone_status cone_view_check_finish(cone_view_check *check, const cone_geometry *
   }
   cone_find_faulty_views(&content);
   if (check->pass.columns >= LEAST_COLUMNS) {
+    cone_check_steps(&content, logger);
     cone_check_margins(&content, logger);
   }
   if (content.count == all) {

@@ -211,3 +211,9 @@ def test_views_that_are_decoded_are_read_once_if_they_fit(scene, tmp_path):
 
 def bytes_read():
     return int(Path("/proc/self/io").read_text().split()[1])
+
+
+def test_single_views_that_are_missing_here_and_there_are_named(scene, tmp_path):
+    scene.angles = np.delete(scene.angles, [5, 11, 19, 26, 33, 40, 48, 55, 90])
+    _, findings = scene.reconstruct(tmp_path, WIDTH)
+    assert any("views seem to be missing" in finding["message"] for finding in findings)

@@ -10,8 +10,8 @@
 #include "recon/io/files/file_list.h"
 #include "recon/io/files/files.h"
 #include "recon/io/readers/panels/his_image.h"
-#include "recon/io/readers/stack.h"
 #include "recon/io/readers/panels/varian_image.h"
+#include "recon/io/readers/stack.h"
 #include "recon/io/readers/zeiss/txrm_image.h"
 
 /* rtkfdk reads these by rules of their own. They are known only to be refused by name. */

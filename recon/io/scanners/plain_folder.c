@@ -3,9 +3,9 @@
 #include "recon/io/files/files.h"
 #include "recon/io/files/names.h"
 #include "recon/io/readers/hdf5/file.h"
-#include "recon/io/wrappers/sinograms.h"
 #include "recon/io/scanners/raw_check.h"
 #include "recon/io/scanners/series.h"
+#include "recon/io/wrappers/sinograms.h"
 
 static int gives_geometry(const cone_io_folder_options *options) {
   return options->source_to_axis > 0 || options->parallel || options->vectors_path;

@@ -9,6 +9,8 @@
 
 /* Standard errors by which a step must stand out from the noise */
 #define LEAST_SIGNIFICANCE 6.0
+/* and by which it must exceed the step across the seam, which has more noise */
+#define LEAST_GAP 4.0
 
 /* Rows of larger views are summed in groups, so that all eight take 32 MiB at most. */
 enum { MOST_PIXELS = 1 << 20 };
@@ -31,7 +33,7 @@ static int seam_is_closed(const float *views, int64_t pixels, int is_fine) {
   }
   double seam = 0;
   double step = 0;
-  double variance = 0;
+  double variance = 0, variance_of_gap = 0;
   for (int64_t k = 0; k < pixels; ++k) {
     double v[SEAM_VIEWS];
     for (int64_t view = 0; view < SEAM_VIEWS; ++view) {
@@ -40,12 +42,15 @@ static int seam_is_closed(const float *views, int64_t pixels, int is_fine) {
     const double trend = v[LATER] - v[EARLIER] - (is_fine ? v[THIRD] - v[THIRD_LAST] : 0);
     const double beside = trend * (v[SECOND] - v[FIRST] + v[LAST] - v[SECOND_LAST]) / 2;
     if (isfinite(beside)) {
-      seam += trend * (v[FIRST] - v[LAST]);
+      const double across = trend * (v[FIRST] - v[LAST]);
+      seam += across;
+      variance_of_gap += (beside - across) * (beside - across);
       step += beside;
       variance += beside * beside;
     }
   }
-  return step > LEAST_SIGNIFICANCE * sqrt(variance) && fabs(seam) < step / 2;
+  return step > LEAST_SIGNIFICANCE * sqrt(variance) && fabs(seam) < step / 2 &&
+         step - seam > LEAST_GAP * sqrt(variance_of_gap);
 }
 
 static int is_copy(const float *views, int64_t pixels, int64_t view) {
