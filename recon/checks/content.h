@@ -57,6 +57,6 @@ static inline int cone_is_sound_at(const cone_content *content, int64_t place) {
       (content)->work[name##_count++] = (float)(value);                                            \
     }                                                                                              \
   }                                                                                                \
-  const double name = name##_count ? cone_quantile((content)->work, name##_count, share) : 0
+  const double(name) = name##_count ? cone_quantile((content)->work, name##_count, share) : 0
 
 #endif

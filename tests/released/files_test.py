@@ -17,7 +17,7 @@ import zarr
 from tests.support.program import conebeam, read_mha, read_report
 
 HERE = Path(__file__).parent
-SCAN = "-g upright.xml -p . -r views.mha --size 8,6,8 --spacing 5".split()
+SCAN = ["-g", "upright.xml", "-p", ".", "-r", "views.mha", "--size", "8,6,8", "--spacing", "5"]
 
 
 @pytest.fixture(autouse=True)

@@ -98,3 +98,18 @@ def test_a_scan_that_stops_or_goes_wrong_leaves_no_volume(scan, folder):
     write_view(folder / "view5.tif", scan.views[5, :-1])
     assert "view5.tif: its size or type is unlike" in conebeam(*command, expect=1).stderr
     assert names(folder.parent) == ["growing"]
+
+
+def test_a_flat_that_comes_after_the_first_views_is_used(scan, folder):
+    shutil.copy(scan.geometry, folder)
+    command = ["fdk", folder, "--neworigin", "-215,-195,0", *scan.grid, "-o"]
+    watched, finished = folder.parent / "watched.mha", folder.parent / "finished.mha"
+    deliver(scan, folder, range(VIEWS - 1))
+    process = start(command, watched, WATCH)
+    wait_until((folder.parent / "watched.mha.partial").exists, process)
+    write_view(folder / "flat.tif", scan.views.max(0))
+    deliver(scan, folder, [VIEWS - 1])
+    assert "reading the scan again" in process.communicate()[1]
+    conebeam(command, finished, "--hardware", "cpu")
+    assert read_report(watched)["settings"]["corrections"]["flats"] == 1
+    assert_same_volume(watched, read_mha(finished))

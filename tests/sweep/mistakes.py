@@ -1,4 +1,4 @@
-"""Each mistake changes a clean scene, by a random amount, and names the codes that would explain it.
+"""Each mistake changes a clean scene, by a random amount, and names the codes that explain it.
 
 It may first change the scene in ways that are no mistake. What it yields is the right scan.
 """

@@ -22,7 +22,7 @@ def rotation(axis, degrees):
 
 
 def random_object(random, radius, height):
-    """A body with inclusions, as (centre, semi-axes, turn, density), within `radius` of the axis."""
+    """A body with inclusions, as (centre, semi-axes, turn, density), within `radius`."""
     size = radius * random.uniform(0.7, 1)
     centre = np.r_[(radius - size) * random.uniform(-0.7, 0.7, 2), 0]
     axes = np.array([size, size * random.uniform(0.6, 1), height * random.uniform(0.6, 5)])

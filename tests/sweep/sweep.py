@@ -1,6 +1,7 @@
 """Reconstructs scans that each have one mistake, and clean ones, and counts what was said.
 
-    tools/dev build && (cd bazel-bin && PYTHONPATH=$OLDPWD $OLDPWD/tools/dev exec python -m tests.sweep.sweep)
+    tools/dev build && cd bazel-bin
+    PYTHONPATH=$OLDPWD $OLDPWD/tools/dev exec python -m tests.sweep.sweep
 
 docs/checks.md has the method and the figures.
 """

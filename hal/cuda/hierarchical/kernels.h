@@ -134,8 +134,8 @@ HAL_INLINE hal_cuda_sight cone_hal_cuda_sight(const hal_cuda_hierarchical_parame
                                 cone_hal_cuda_fixed_place(seen.v +
                                                           seen.dv * (job->layer - job->apron) -
                                                           job->batch.rectified_rows.first),
-                                (int32_t)(seen.du * (1 << HAL_CUDA_STEP_BITS) + 0.5),
-                                (int32_t)(seen.dv * (1 << HAL_CUDA_STEP_BITS) + 0.5),
+                                (int32_t)floor(seen.du * (1 << HAL_CUDA_STEP_BITS) + 0.5),
+                                (int32_t)floor(seen.dv * (1 << HAL_CUDA_STEP_BITS) + 0.5),
                                 (int32_t)floor(seen.place * HAL_PHASES + 0.5),
                                 (float)seen.weight};
   return sight;

@@ -72,8 +72,9 @@ cone_status cone_io_host_open(cone_io_host *host, const cone_host *lent, cone_er
                          .warnings = json_array(),
                          .findings = json_array()};
   if (lent) {
-    CONE_TRY(cone_hal_copy_in(&host->lent, sizeof host->lent, lent,
-                              CONE_SIZE_THROUGH(cone_host, ranks), "cone_host", error));
+    /* NOLINTNEXTLINE(bugprone-sizeof-expression): the last field is a pointer */
+    const size_t least = CONE_SIZE_THROUGH(cone_host, ranks);
+    CONE_TRY(cone_hal_copy_in(&host->lent, sizeof host->lent, lent, least, "cone_host", error));
   }
   if (host->lent.ranks) {
     CONE_TRY(cone_hal_copy_in(&host->ranks, sizeof host->ranks, host->lent.ranks,

@@ -37,7 +37,7 @@ Job OnHost(CUcontext context, Job job, bool has_slab) {
   }
   Follow(context, job.sights, 0, blocks * views, "the sights");
   Follow(context, job.coarse_views, 0, blocks * job.most_coarse, "the coarse geometry");
-  Follow(context, job.coarse, -HAL_CUDA_TILE_PAIRS * job.pitch,
+  Follow(context, job.coarse, -int64_t{HAL_CUDA_TILE_PAIRS} * job.pitch,
          (blocks * job.most_coarse * Pairs(job) + HAL_CUDA_TILE_PAIRS) * job.pitch,
          "the coarse views");
   const int64_t sizes[] = {job.slab.size[0], job.slab.size[1], job.slab.slices.count};
