@@ -13,6 +13,7 @@
 #include "conebeam/host.h"
 #include "conebeam/image.h"
 #include "conebeam/phantom.h"
+#include "conebeam/projector.h"
 #include "conebeam/report.h"
 #include "conebeam/rings.h"
 #include "conebeam/settings.h"

@@ -16,6 +16,7 @@ typedef struct cone_geometry_view {
 struct cone_geometry {
   cone_beam beam;
   int has_parameters;
+  double radius; /* of a cylindrical detector, whose poses are those of its tangent plane; else 0 */
   int64_t view_count;
   cone_geometry_view *views;
 };
