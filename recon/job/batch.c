@@ -14,7 +14,7 @@
 #include "hal/os/system.h"
 #include "recon/io/files/disk.h"
 #include "recon/job/job.h"
-#include "recon/job/report.h"
+#include "recon/job/records/report.h"
 
 enum {
   READ_AHEAD_SHARE = 4,     /* this part of the free memory may be filled with the next scan */

@@ -5,9 +5,9 @@
 #include "hal/base.h"
 #include "recon/base/vector.h"
 #include "recon/io/text/json.h"
-#include "recon/job/joined.h"
-#include "recon/job/report.h"
-#include "recon/job/resources.h"
+#include "recon/job/records/report.h"
+#include "recon/job/workers/joined.h"
+#include "recon/job/workers/resources.h"
 
 #define INFO_VERSION 1
 #define DEGREES (180 / CONE_PI)

@@ -9,7 +9,7 @@
 #include "hal/os/system.h"
 #include "recon/base/image.h"
 #include "recon/io/files/disk.h"
-#include "recon/job/report.h"
+#include "recon/job/records/report.h"
 
 static cone_status copy_settings(const cone_job_settings *given, cone_job_settings *settings,
                                  cone_error *error) {

@@ -3,8 +3,8 @@
 #define RECON_JOB_JOB_H
 
 #include "conebeam/io/job.h"
-#include "recon/job/journal.h"
-#include "recon/job/workers.h"
+#include "recon/job/records/journal.h"
+#include "recon/job/workers/workers.h"
 
 struct cone_job {
   cone_scan *scan;

@@ -13,9 +13,9 @@
 #include "hal/base.h"
 #include "hal/os/system.h"
 #include "recon/base/log.h"
-#include "recon/job/gpu_use.h"
 #include "recon/job/job.h"
-#include "recon/job/report.h"
+#include "recon/job/records/report.h"
+#include "recon/job/workers/gpu_use.h"
 
 static int is_first(const cone_job *job) {
   return cone_io_is_first(job->host);

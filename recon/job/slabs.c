@@ -5,7 +5,7 @@
 #include "hal/os/pool.h"
 #include "recon/base/image.h"
 #include "recon/job/job.h"
-#include "recon/job/report.h"
+#include "recon/job/records/report.h"
 
 /* A message is one of these and a number. */
 enum {

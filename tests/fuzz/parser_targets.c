@@ -10,7 +10,7 @@
 #include "recon/io/text/angle_list.h"
 #include "recon/io/text/angle_sequence.h"
 #include "recon/io/text/vector_list.h"
-#include "recon/job/journal.h"
+#include "recon/job/records/journal.h"
 #include "tests/fuzz/fuzzer.h"
 #include "tools/cli/commands/batch_list.h"
 #include "tools/cli/flags/config_file.h"

@@ -1,4 +1,4 @@
-#include "recon/job/gpu_use.h"
+#include "recon/job/workers/gpu_use.h"
 
 #include <string.h>
 

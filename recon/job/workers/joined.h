@@ -1,6 +1,6 @@
 /* The volume of a scan in several parts: each part's own, weighted by its share of each voxel. */
-#ifndef RECON_JOB_JOINED_H
-#define RECON_JOB_JOINED_H
+#ifndef RECON_JOB_WORKERS_JOINED_H
+#define RECON_JOB_WORKERS_JOINED_H
 
 #include "conebeam/fdk.h"
 #include "recon/io/scan/parts.h"

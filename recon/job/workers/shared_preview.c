@@ -1,6 +1,6 @@
 #define _GNU_SOURCE
 
-#include "recon/job/shared_preview.h"
+#include "recon/job/workers/shared_preview.h"
 
 #include <pthread.h>
 #include <stdlib.h>

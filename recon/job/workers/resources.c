@@ -1,6 +1,6 @@
 #define _GNU_SOURCE
 
-#include "recon/job/resources.h"
+#include "recon/job/workers/resources.h"
 
 #include <stdlib.h>
 #include <unistd.h>

@@ -1,12 +1,12 @@
 /* The workers of one process: a filter on each device, which takes a slab whenever it is free. */
-#ifndef RECON_JOB_WORKERS_H
-#define RECON_JOB_WORKERS_H
+#ifndef RECON_JOB_WORKERS_WORKERS_H
+#define RECON_JOB_WORKERS_WORKERS_H
 
 #include "conebeam/fdk.h"
 #include "recon/io/host/open_devices.h"
-#include "recon/job/joined.h"
-#include "recon/job/resources.h"
-#include "recon/job/shared_preview.h"
+#include "recon/job/workers/joined.h"
+#include "recon/job/workers/resources.h"
+#include "recon/job/workers/shared_preview.h"
 
 /* Where slabs come from. Each function may be called from several threads. */
 typedef struct cone_slab_queue {

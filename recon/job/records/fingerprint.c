@@ -1,6 +1,6 @@
 #define _GNU_SOURCE
 
-#include "recon/job/fingerprint.h"
+#include "recon/job/records/fingerprint.h"
 
 #include <fts.h>
 #include <inttypes.h>

@@ -1,12 +1,12 @@
 /* Which slices of a volume are finished, and which slab comes next. It is kept in a file among the
  * unfinished work, and counts slices so that a resumed run may cut other slabs. */
-#ifndef RECON_JOB_JOURNAL_H
-#define RECON_JOB_JOURNAL_H
+#ifndef RECON_JOB_RECORDS_JOURNAL_H
+#define RECON_JOB_RECORDS_JOURNAL_H
 
 #include <stdint.h>
 
 #include "recon/io/writers/writer.h"
-#include "recon/job/fingerprint.h"
+#include "recon/job/records/fingerprint.h"
 
 typedef struct cone_journal cone_journal;
 

@@ -1,8 +1,8 @@
 /* How the ranks of a job use their GPUs. All ranks call each function together. */
-#ifndef RECON_JOB_GPU_USE_H
-#define RECON_JOB_GPU_USE_H
+#ifndef RECON_JOB_WORKERS_GPU_USE_H
+#define RECON_JOB_WORKERS_GPU_USE_H
 
-#include "recon/job/workers.h"
+#include "recon/job/workers/workers.h"
 
 /* Gives each rank a part of its GPU's memory if other ranks use the same GPU, and no budget is set.
  * `settings` are those of this rank's one worker. */

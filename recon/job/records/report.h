@@ -1,6 +1,6 @@
 /* What is told of a run: lines for the log, and the JSON report that docs/output.md describes. */
-#ifndef RECON_JOB_REPORT_H
-#define RECON_JOB_REPORT_H
+#ifndef RECON_JOB_RECORDS_REPORT_H
+#define RECON_JOB_RECORDS_REPORT_H
 
 #include "recon/job/job.h"
 

@@ -1,6 +1,6 @@
 #define _GNU_SOURCE
 
-#include "recon/job/workers.h"
+#include "recon/job/workers/workers.h"
 
 #include <pthread.h>
 #include <semaphore.h>

@@ -1,6 +1,6 @@
 /* Telling whether a job, or a file, is the same as before. */
-#ifndef RECON_JOB_FINGERPRINT_H
-#define RECON_JOB_FINGERPRINT_H
+#ifndef RECON_JOB_RECORDS_FINGERPRINT_H
+#define RECON_JOB_RECORDS_FINGERPRINT_H
 
 #include "recon/io/options/options.h"
 #include "recon/io/writers/writer.h"

@@ -1,6 +1,6 @@
 #define _GNU_SOURCE
 
-#include "recon/job/journal.h"
+#include "recon/job/records/journal.h"
 
 #include <pthread.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 #define _GNU_SOURCE
 
-#include "recon/job/report.h"
+#include "recon/job/records/report.h"
 
 #include <limits.h>
 #include <math.h>

@@ -1,4 +1,4 @@
-#include "recon/job/joined.h"
+#include "recon/job/workers/joined.h"
 
 #include <math.h>
 #include <string.h>

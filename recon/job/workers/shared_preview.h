@@ -1,7 +1,7 @@
 /* The preview of a volume that several processes make, at once or one after another. Each keeps
  * what it has seen in a file among the unfinished work. All calls accept NULL, for no preview. */
-#ifndef RECON_JOB_SHARED_PREVIEW_H
-#define RECON_JOB_SHARED_PREVIEW_H
+#ifndef RECON_JOB_WORKERS_SHARED_PREVIEW_H
+#define RECON_JOB_WORKERS_SHARED_PREVIEW_H
 
 #include "conebeam/image.h"
 #include "conebeam/status.h"

@@ -1,6 +1,6 @@
 /* How a job's devices, threads and memory are shared out among its workers. */
-#ifndef RECON_JOB_RESOURCES_H
-#define RECON_JOB_RESOURCES_H
+#ifndef RECON_JOB_WORKERS_RESOURCES_H
+#define RECON_JOB_WORKERS_RESOURCES_H
 
 #include "recon/io/scan/scan.h"
 
