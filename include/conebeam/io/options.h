@@ -64,7 +64,9 @@ typedef enum cone_option_kind {
 typedef struct cone_option_info {
   const char *name;
   const char *group; /* a heading that its neighbours share */
-  const char *value; /* a name for the value, such as "MM" or "cpu|cuda"; NULL for a switch */
+  /* A name for the value, such as "MM" or "cpu|cuda"; NULL for a switch. Numbers whose name ends in
+   * "|auto" may also be given as that word. */
+  const char *value;
   const char *help;
   cone_option_kind kind;
   int32_t of_scan; /* nonzero if it acts on the views or the geometry; see cone_scan_update */

@@ -96,7 +96,7 @@ int cone_options_decide(const cone_options *options, int32_t index) {
   const row *which = &rows[index];
   const cone_setting *setting = field_of(options, which);
   return (which->bears_on == SCAN || which->bears_on == VOLUME) && setting->given &&
-         setting->value != which->usual;
+         (setting->is_auto || setting->value != which->usual);
 }
 
 cone_word cone_option_word(const char *name, int64_t place) {
@@ -182,10 +182,19 @@ cone_status cone_read_range(const char **text, int64_t range[2], cone_error *err
                               (int)strcspn(item, ","), item);
 }
 
+static int takes_auto(const row *which) {
+  const char *words = which->info.value ? strrchr(which->info.value, '|') : NULL;
+  return which->info.kind != CONE_OPTION_CHOICE && words && strcmp(words, "|auto") == 0;
+}
+
 /* Fills the numbers of a setting that has none. */
 static cone_status read_value(const row *which, const char *text, cone_setting *setting,
                               cone_error *error) {
   const cone_option_kind kind = which->info.kind;
+  if (takes_auto(which) && strcmp(text, "auto") == 0) {
+    setting->is_auto = 1;
+    return CONE_OK;
+  }
   if (kind == CONE_OPTION_TEXT || kind == CONE_OPTION_PATH) {
     return *text ? CONE_OK : cone_error_set(error, CONE_INVALID_ARGUMENT, "the value is empty");
   }
@@ -245,7 +254,8 @@ cone_status cone_options_add(cone_options *options, const char *name, const char
   const char *before = cone_options_get(options, name);
   const row *which = find_row(name);
   if (!before || !text || (which->most == 0 && which->info.kind != CONE_OPTION_RANGES) ||
-      (strcmp(before, "all") == 0 && strcmp(text, "all") == 0)) {
+      (strcmp(before, "all") == 0 && strcmp(text, "all") == 0) ||
+      (takes_auto(which) && (strcmp(before, "auto") == 0 || strcmp(text, "auto") == 0))) {
     return cone_options_set(options, name, text, error);
   }
   char *joined;

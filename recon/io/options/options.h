@@ -12,6 +12,7 @@
 
 typedef struct cone_setting {
   int given;
+  int is_auto;   /* it was given as "auto", and so has no numbers */
   char *text;    /* as it was given, or NULL */
   int32_t count; /* of the numbers that were given */
 

@@ -11,7 +11,8 @@
  *   RUN     how the job is run; it changes the volume by rounding at most
  *
  * A default is the value of a setting that is not given, and giving it changes no fingerprint. NONE
- * says that giving any value differs from giving none.
+ * says that giving any value differs from giving none. A number or a list whose value's name ends
+ * in "|auto" also takes that word, which sets cone_setting.is_auto.
  *
  * This file is included once for each use of the list, so it has no guard.
  */

@@ -81,6 +81,8 @@ void cone_scan_drop(cone_scan *scan) {
   scan->view_numbers = NULL;
   cone_io_file_list_free(&scan->arrived);
   scan->calibration = (cone_calibration){0};
+  json_decref(scan->estimates);
+  scan->estimates = NULL;
   scan->half_fan_is_needless = scan->is_unchecked = 0;
 }
 

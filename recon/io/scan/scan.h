@@ -58,6 +58,7 @@ struct cone_scan {
   enum { CONE_SCAN_OPEN, CONE_SCAN_PREPARED, CONE_SCAN_FAILED } state;
 
   cone_calibration calibration; /* its struct_size is 0 unless the axis was sought */
+  json_t *estimates;            /* see recon/io/corrections/estimated.h; NULL while there is none */
   int half_fan_is_needless;
   int is_unchecked; /* the checks did not fit in the memory budget */
   int must_reopen;  /* under `watch`: the finished folder is another scan than was opened */

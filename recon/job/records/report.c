@@ -239,6 +239,9 @@ cone_status cone_job_write_report(cone_job *job, cone_error *error) {
       "settings", report_settings(job), "warnings", job->host->warnings, "findings",
       job->host->findings, "filters", job->worker_reports, "resumed_slices",
       (json_int_t)job->resumed_slices, "seconds", seconds, "inputs", report_inputs(job));
+  if (report && job->scan->estimates) {
+    json_object_set(report, "estimates", job->scan->estimates);
+  }
   CONE_TRY(cone_json_dump(report, CONE_JSON_TO_KEEP, &job->report, error));
   return job->report_path[0] ? cone_json_save(job->report_path, job->report, error) : CONE_OK;
 }
