@@ -70,6 +70,14 @@ CONE_API cone_status cone_geometry_from_matrices(const double *matrices, int64_t
                                                  const cone_detector *detector,
                                                  cone_geometry **geometry, cone_error *error);
 
+/* Makes a geometry like `flat` whose detector is a cylinder of `radius`, as in RTK; 0 makes it
+ * flat. The cylinder is bent along u, towards the source, and u is the length along its arc. It
+ * touches the flat detector along the line of v that passes nearest to the world's origin: in RTK's
+ * parameters, where u is minus the projection offset. Vectors and matrices that are read from the
+ * geometry are those of the flat detector. A parallel beam is CONE_UNSUPPORTED. */
+CONE_API cone_status cone_geometry_cylindrical(const cone_geometry *flat, double radius,
+                                               cone_geometry **geometry, cone_error *error);
+
 /* Makes a geometry of the views with these indices, in this order. Its weights are its own. */
 CONE_API cone_status cone_geometry_select(const cone_geometry *geometry, const int64_t *views,
                                           int64_t count, cone_geometry **selection,
@@ -86,6 +94,9 @@ CONE_API void cone_geometry_destroy(cone_geometry *geometry);
 CONE_API int64_t cone_geometry_view_count(const cone_geometry *geometry);
 
 CONE_API cone_beam cone_geometry_beam(const cone_geometry *geometry);
+
+/* 0 for a flat detector, and for NULL. */
+CONE_API double cone_geometry_detector_radius(const cone_geometry *geometry);
 
 /* The next three give one view in any of the forms, always in the geometry's own world frame. They
  * fail with CONE_INVALID_ARGUMENT if there is no such view. */

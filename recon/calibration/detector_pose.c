@@ -97,6 +97,7 @@ cone_status cone_detector_pose_scale_arc(const cone_detector_pose *setup, double
   CONE_TRY(cone_geometry_begin(geometry, geometry->view_count, scaled, error));
   (*scaled)->beam = geometry->beam;
   (*scaled)->has_parameters = geometry->has_parameters;
+  (*scaled)->radius = geometry->radius;
   double turned = 0;
   for (int64_t k = 0; k < geometry->view_count; ++k) {
     turned += remainder(cone_detector_pose_angle(setup, k) -
@@ -174,6 +175,7 @@ cone_status cone_calibration_apply(const cone_calibration *calibration,
   const cone_pose_change change = {calibration->offset, calibration->tilt, calibration->reversed};
   (*corrected)->beam = geometry->beam;
   (*corrected)->has_parameters = geometry->has_parameters;
+  (*corrected)->radius = geometry->radius;
   for (int64_t k = 0; k < geometry->view_count; ++k) {
     cone_geometry_view *view = &(*corrected)->views[k];
     *view = geometry->views[k];

@@ -181,6 +181,9 @@ cone_status cone_problem_open(cone_problem *problem, const cone_geometry *geomet
   *problem = (cone_problem){.settings = *settings};
   CONE_TRY(cone_grid_check(grid, error));
   problem->grid = *grid;
+  if (cone_geometry_detector_radius(geometry) != 0) {
+    return cone_error_set(error, CONE_UNSUPPORTED, "FDK does not support cylindrical detectors");
+  }
   cone_acquisition *acquisition = &problem->acquisition;
   CONE_TRY(cone_acquisition_open(acquisition, geometry, detector, settings, error));
   choose_axes(problem);

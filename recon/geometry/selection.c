@@ -13,6 +13,7 @@ cone_status cone_geometry_select(const cone_geometry *geometry, const int64_t *v
       (*selection)->views[k] = geometry->views[views[k]];
       (*selection)->beam = geometry->beam;
       (*selection)->has_parameters = geometry->has_parameters;
+      (*selection)->radius = geometry->radius;
     }
   }
   return cone_geometry_end(status, selection, error);

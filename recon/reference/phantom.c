@@ -7,6 +7,7 @@
 #include "hal/base.h"
 #include "recon/base/image.h"
 #include "recon/base/vector.h"
+#include "recon/geometry/cylinder.h"
 
 /* Rows are summed in double, in runs that fit on the stack, since these calls never allocate. */
 #define RUN_LENGTH 512
@@ -261,6 +262,25 @@ static void project_view(const cone_ellipsoid *ellipsoids, int64_t count, cone_b
   }
 }
 
+/* The pixels of a cylinder make no progression, so each is a run of its own. */
+static void project_curved_view(const cone_ellipsoid *ellipsoids, int64_t count,
+                                const cone_geometry *geometry, int64_t view,
+                                const cone_detector *detector, const cone_image *projections,
+                                int64_t slice) {
+  const cone_cylinder cylinder = cone_cylinder_of(geometry, view);
+  run ray = {.length = 1};
+  for (int64_t row = 0; row < detector->size[1]; ++row) {
+    for (int64_t column = 0; column < detector->size[0]; ++column) {
+      const progression pixel = {
+          .first = cone_cylinder_pixel(&cylinder, detector, (double)column, (double)row)};
+      ray.sums[0] = 0;
+      project_run(ellipsoids, count, CONE_BEAM_CONE, geometry->views[view].pose.source, pixel,
+                  &ray);
+      store_run(&ray, projections, column, row, slice);
+    }
+  }
+}
+
 cone_status cone_phantom_project(const cone_ellipsoid *ellipsoids, int64_t count,
                                  const cone_geometry *geometry, const cone_detector *detector,
                                  int64_t first_view, const cone_image *projections,
@@ -281,6 +301,11 @@ cone_status cone_phantom_project(const cone_ellipsoid *ellipsoids, int64_t count
   }
   CONE_TRY(check_output(projections, "the projection stack", size, error));
   for (int64_t slice = 0; slice < size[2]; ++slice) {
+    if (geometry->radius != 0) {
+      project_curved_view(ellipsoids, count, geometry, first_view + slice, detector, projections,
+                          slice);
+      continue;
+    }
     cone_view_vectors view;
     CONE_TRY(cone_geometry_get_vectors(geometry, first_view + slice, detector, &view, error));
     project_view(ellipsoids, count, cone_geometry_beam(geometry), &view, projections, slice);

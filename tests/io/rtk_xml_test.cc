@@ -120,7 +120,7 @@ TEST_F(RtkXml, ABadFileIsRefusedWithItsCause) {
       {Document(View("GantryAngle", "")), "''"},
       {Document(View("GantryAngle", Repeat("0", 5000))), "limit of 4095 characters"},
       {Document(View("Matrix", "1 2 3")), "not 12 finite numbers"},
-      {Document(View("RadiusCylindricalDetector", "900")), "cylindrical"},
+      {Document(View("RadiusCylindricalDetector", "-900")), "cylindrical"},
       {Document(View("SourceToIsocenterDistance", "0")), "view 0"},
       {Document(View("SourceToIsocenterDistance", "-600")), "-600"},
       {Document("<Projection/>" + View("SourceToDetectorDistance", "0")), "view 1"},

@@ -301,7 +301,7 @@ struct RtkGeometry : itk::Object {
   Values angles;
 };
 
-TEST_F(ItkFilter, TakesRtksGeometryUnlessItsDetectorIsCurved) {
+TEST_F(ItkFilter, TakesRtksGeometryWithItsDetectorsRadius) {
   const itk::SmartPointer<RtkGeometry> owner = new RtkGeometry;
   owner->UnRegister();
   RtkGeometry &rtk = *owner;
@@ -311,7 +311,8 @@ TEST_F(ItkFilter, TakesRtksGeometryUnlessItsDetectorIsCurved) {
   filter->SetGeometry(conebeam::Geometry::FromRTK(rtk));
   EXPECT_THAT(Updated(), IsNearVolume(Expected(), kRounding));
   rtk.radius = 400;
-  EXPECT_THROW(conebeam::Geometry::FromRTK(rtk), itk::ExceptionObject);
+  EXPECT_EQ(cone_geometry_detector_radius(conebeam::Geometry::FromRTK(rtk)->GetHandle().get()),
+            400);
 }
 
 TEST_F(ItkFilter, FollowsRtksGeometryAsItChanges) {

@@ -87,7 +87,7 @@ def test_a_value_carries_over_to_later_views(tmp_path):
         (xml("<Projection><GantryAngle>ten</GantryAngle></Projection>"), "GantryAngle.*'ten'"),
         (xml("<Projection><GantryAngle>nan</GantryAngle></Projection>"), "GantryAngle.*'nan'"),
         (xml(f"<Projection><Matrix>{'1 ' * 12}</Matrix></Projection>"), "Matrix of view 0"),
-        (xml("<RadiusCylindricalDetector>9</RadiusCylindricalDetector>"), "cylindrical"),
+        (xml("<RadiusCylindricalDetector>-9</RadiusCylindricalDetector><Projection/>"), "is -9"),
         (xml("<a>" * 64 + "</a>" * 64), "nested over 64"),
         (xml(f"<Angle>{'0' * 4096}</Angle>"), "limit of 4095 characters"),
         ('<!DOCTYPE a [<!ENTITY b "c">]>' + xml("<Projection/>"), "declarations in the DOCTYPE"),

@@ -61,12 +61,19 @@ public:
     this->Modified();
   }
 
+  /* As in RTK: 0, the default, is a flat detector. */
+  void SetRadiusCylindricalDetector(double radius) {
+    if (m_Adopted || m_Followed) {
+      itkExceptionMacro(<< "a geometry that is adopted or follows RTK's has its own radius");
+    }
+    m_Radius = radius;
+    this->Modified();
+  }
+
   /* A copy of an rtk::ThreeDCircularProjectionGeometry. Only its caller needs RTK's headers. */
   template <typename TRTKGeometry> static Pointer FromRTK(const TRTKGeometry &rtk) {
-    if (rtk.GetRadiusCylindricalDetector() != 0) {
-      itkGenericExceptionMacro(<< "conebeam does not support a cylindrical detector");
-    }
     Pointer geometry = New();
+    geometry->SetRadiusCylindricalDetector(rtk.GetRadiusCylindricalDetector());
     for (size_t view = 0; view < rtk.GetGantryAngles().size(); ++view) {
       geometry->AddView(
           Facing({rtk.GetSourceToIsocenterDistances()[view],
@@ -117,6 +124,10 @@ public:
                                       &error) != CONE_OK) {
       itkExceptionMacro(<< error.message);
     }
+    const Handle flat(made, cone_geometry_destroy);
+    if (cone_geometry_cylindrical(flat.get(), m_Radius, &made, &error) != CONE_OK) {
+      itkExceptionMacro(<< error.message);
+    }
     return Handle(made, cone_geometry_destroy);
   }
 
@@ -141,6 +152,7 @@ private:
 
   std::vector<cone_view_parameters> m_Views;
   std::vector<cone_collimation> m_Jaws;
+  double m_Radius = 0;
   Handle m_Adopted;
   itk::Object::ConstPointer m_Followed;
   std::function<Handle()> m_CopyFollowed;

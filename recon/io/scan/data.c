@@ -5,6 +5,7 @@
 
 #include "hal/base.h"
 #include "hal/os/memory.h"
+#include "recon/geometry/cylinder.h"
 #include "recon/io/files/file_list.h"
 #include "recon/io/files/files.h"
 #include "recon/io/wrappers/crop_bin_median.h"
@@ -167,8 +168,10 @@ static cone_status keep_views(cone_io_scan *scan, int64_t first, int64_t count, 
       cone_geometry_get_orbit(scan->geometry, &scan->stack.detector, &orbit, NULL) == CONE_OK &&
       (orbit.axis[1] != 1 || orbit.isocentre[0] != 0 || orbit.isocentre[1] != 0 ||
        orbit.isocentre[2] != 0);
-  return is_elsewhere ? keep_vectors(scan, first, count, error)
-                      : keep_parameters(&scan->geometry, first, count, error);
+  const double radius = cone_geometry_detector_radius(scan->geometry);
+  CONE_TRY(is_elsewhere ? keep_vectors(scan, first, count, error)
+                        : keep_parameters(&scan->geometry, first, count, error));
+  return cone_geometry_set_radius(scan->geometry, radius, error);
 }
 
 cone_status cone_io_scan_crop(cone_io_scan *scan, const int64_t lower[3], const int64_t upper[3],

@@ -5,6 +5,7 @@
 #include "hal/base.h"
 #include "recon/base/log.h"
 #include "recon/base/vector.h"
+#include "recon/geometry/cylinder.h"
 #include "recon/io/files/files.h"
 #include "recon/io/scan/scan.h"
 
@@ -32,6 +33,9 @@ static cone_status move_to_rtk_frame(const cone_geometry *geometry, const cone_o
   }
   if (status == CONE_OK) {
     status = cone_geometry_from_vectors(beam, views, count, 1, 1, moved, &unit, error);
+  }
+  if (status == CONE_OK) {
+    status = cone_geometry_set_radius(*moved, cone_geometry_detector_radius(geometry), error);
   }
   free(views);
   return status;

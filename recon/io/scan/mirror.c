@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "hal/base.h"
+#include "recon/geometry/cylinder.h"
 #include "recon/io/files/files.h"
 #include "recon/io/scan/scan.h"
 
@@ -21,6 +22,7 @@ cone_status cone_scan_mirror(cone_scan *scan, cone_error *error) {
     return CONE_OK;
   }
   const int64_t count = cone_geometry_view_count(data->geometry);
+  const double radius = cone_geometry_detector_radius(data->geometry);
   cone_view_parameters *views = calloc(count, sizeof *views);
   cone_collimation *jaws = calloc(count, sizeof *jaws);
   cone_status status = views && jaws ? CONE_OK : cone_io_out_of_memory(error);
@@ -31,6 +33,9 @@ cone_status cone_scan_mirror(cone_scan *scan, cone_error *error) {
   if (status == CONE_OK) {
     cone_geometry_destroy(data->geometry);
     status = cone_geometry_from_parameters(views, jaws, count, &data->geometry, error);
+  }
+  if (status == CONE_OK) {
+    status = cone_geometry_set_radius(data->geometry, radius, error);
   }
   free(views);
   free(jaws);

@@ -18,6 +18,7 @@
 #include "recon/io/files/files.h"
 
 #define ROOT "RTKThreeDCircularGeometry"
+#define RADIUS "RadiusCylindricalDetector"
 #define DEGREE (CONE_PI / 180)
 #define MATRIX_ENTRIES 12
 
@@ -80,6 +81,7 @@ typedef struct xml_reader {
   double matrix[MATRIX_ENTRIES];
   double matrix_rounding[MATRIX_ENTRIES];
   int has_matrix;
+  double radius; /* one for all views: the last that is given */
   cone_view_parameters *views;
   cone_collimation *jaws;
   int64_t view_count;
@@ -230,12 +232,8 @@ static cone_status take_element(xml_reader *reader, const char *name) {
     measure_rounding(reader->text, reader->matrix_rounding);
     return CONE_OK;
   }
-  if (strcasecmp(name, "RadiusCylindricalDetector") == 0) {
-    CONE_TRY(read_numbers(reader, name, LENGTH, 1, &value));
-    return value == 0 ? CONE_OK
-                      : cone_error_set(&reader->failure, CONE_UNSUPPORTED,
-                                       "cylindrical detectors are not supported (<%s> is %g)", name,
-                                       value);
+  if (strcasecmp(name, RADIUS) == 0) {
+    return read_numbers(reader, name, LENGTH, 1, &reader->radius);
   }
   const char *wanted = strcasecmp(name, "Angle") == 0 ? elements[0].name : name;
   for (const xml_element *element = elements; element < elements + ELEMENT_COUNT; ++element) {
@@ -318,10 +316,15 @@ static cone_status read_file(const char *path, cone_geometry **geometry, cone_er
   xml_reader reader = {.parser = XML_ParserCreate(NULL), .current = default_view};
   cone_status status =
       reader.parser ? parse(&reader, descriptor, length, error) : cone_io_out_of_memory(error);
+  cone_geometry *flat = NULL;
   if (status == CONE_OK) {
-    status = cone_geometry_from_parameters(reader.views, reader.jaws, reader.view_count, geometry,
-                                           error);
+    status =
+        cone_geometry_from_parameters(reader.views, reader.jaws, reader.view_count, &flat, error);
   }
+  if (status == CONE_OK) {
+    status = cone_geometry_cylindrical(flat, reader.radius, geometry, error);
+  }
+  cone_geometry_destroy(flat);
   XML_ParserFree(reader.parser);
   free(reader.views);
   free(reader.jaws);
@@ -404,6 +407,10 @@ static cone_status write_views(FILE *file, const cone_geometry *geometry, cone_e
         file_value(&first, &elements[element]) != file_value(&default_view, &elements[element])) {
       write_element(file, "  ", &first, &elements[element]);
     }
+  }
+  const double radius = cone_geometry_detector_radius(geometry);
+  if (radius != 0) {
+    (void)fprintf(file, "  <" RADIUS ">%.*g</" RADIUS ">\n", DBL_DIG, radius);
   }
   for (int64_t index = 0; index < count; ++index) {
     CONE_TRY(write_view(file, geometry, index, varies, error));

@@ -50,7 +50,8 @@ static const cli_flag flags[] = {
     {"out_angle", 0, "DEGREES", cli_number, offsetof(options, out_of_plane_angle),
      "the out-of-plane angle"},
     {"in_angle", 0, "DEGREES", cli_number, offsetof(options, in_plane_angle), "the in-plane angle"},
-    {"rad_cyl", 0, "MM", cli_number, offsetof(options, cylinder_radius), NULL},
+    {"rad_cyl", 0, "MM", cli_not_negative, offsetof(options, cylinder_radius),
+     "the radius of a cylindrical detector (default 0, a flat one)"},
     {"verbose", 'v', NULL, cli_switch, offsetof(options, verbose), NULL},
     {0},
 };
@@ -59,10 +60,6 @@ static cone_status make_geometry(const options *given, cone_geometry **geometry,
                                  cone_error *error) {
   CLI_TRY(cli_require("output", given->output != NULL, error));
   CLI_TRY(cli_require("nproj", given->views.given, error));
-  if (given->cylinder_radius.value != 0) {
-    return cone_error_set(error, CONE_UNSUPPORTED,
-                          "--rad_cyl: cylindrical detectors are not supported");
-  }
   const cone_view_parameters first = {
       .source_to_isocentre = cli_number_or(given->source_to_isocentre, DEFAULT_SOURCE_TO_ISOCENTRE),
       .source_to_detector = cli_number_or(given->source_to_detector, DEFAULT_SOURCE_TO_DETECTOR),
@@ -71,8 +68,13 @@ static cone_status make_geometry(const options *given, cone_geometry **geometry,
       .in_plane_angle = given->in_plane_angle.value * DEGREE,
       .source_offset = {given->source_x.value, given->source_y.value},
       .projection_offset = {given->projection_x.value, given->projection_y.value}};
-  return cone_geometry_circular(&first, (int64_t)given->views.value,
-                                cli_number_or(given->arc, 360) * DEGREE, geometry, error);
+  cone_geometry *flat = NULL;
+  CLI_TRY(cone_geometry_circular(&first, (int64_t)given->views.value,
+                                 cli_number_or(given->arc, 360) * DEGREE, &flat, error));
+  const cone_status status =
+      cone_geometry_cylindrical(flat, given->cylinder_radius.value, geometry, error);
+  cone_geometry_destroy(flat);
+  return status;
 }
 
 int cli_geometry_command(int argc, char **argv) {

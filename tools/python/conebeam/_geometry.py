@@ -165,6 +165,15 @@ class Geometry:
         call("cone_geometry_read_rtk_xml", c_text(path), handle, of=xml_library)
         return cls._adopt(handle, None)
 
+    def cylindrical(self, radius: float) -> Geometry:
+        """This geometry with its detector bent along u to a cylinder, as in RTK; 0 makes it flat.
+
+        The cylinder touches the flat detector on the line that passes nearest to the world's origin.
+        """
+        handle = address()
+        call("cone_geometry_cylindrical", self._handle, radius, handle)
+        return self._adopt(handle, self.detector)
+
     def write_xml(self, path: Path) -> None:
         """Writes a geometry file that RTK reads. It does not record the detector's pixels."""
         if os.path.exists(c_text(path)) and not os.path.isfile(path):  # such as /dev/stdout
@@ -190,6 +199,11 @@ class Geometry:
     def parallel(self) -> bool:
         """Whether the beam is parallel."""
         return bool(library.cone_geometry_beam(self._handle))
+
+    @property
+    def detector_radius(self) -> float:
+        """The radius of a cylindrical detector, or 0 for a flat one."""
+        return float(library.cone_geometry_detector_radius(self._handle))
 
     def _own(
         self,
