@@ -34,6 +34,8 @@ const char *cone_status_name(cone_status status) {
     return "incomplete";
   case CONE_IO_ERROR:
     return "input or output error";
+  case CONE_DIVERGED:
+    return "diverged";
   }
   return "unknown status";
 }

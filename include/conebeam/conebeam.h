@@ -17,6 +17,7 @@
 #include "conebeam/report.h"
 #include "conebeam/rings.h"
 #include "conebeam/settings.h"
+#include "conebeam/solver.h"
 #include "conebeam/status.h"
 #include "conebeam/stream.h"
 #include "conebeam/units.h"

@@ -24,7 +24,8 @@ typedef enum cone_status {
   CONE_DEVICE_LOST = 8,          /* the device's context is unusable for the rest of the process */
   CONE_CANCELLED = 9,
   CONE_INCOMPLETE = 10, /* frames are missing; the result was delivered without them */
-  CONE_IO_ERROR = 11    /* a source or a sink failed */
+  CONE_IO_ERROR = 11,   /* a source or a sink failed */
+  CONE_DIVERGED = 12    /* the residual of a solver grew, or stopped being finite */
 } cone_status;
 
 #define CONE_MESSAGE_SIZE 1020
