@@ -4,9 +4,10 @@
 #include "conebeam/fdk.h"
 #include "hal/base.h"
 #include "recon/base/vector.h"
+#include "recon/io/scan/parts.h"
 #include "recon/io/text/json.h"
+#include "recon/job/methods/method.h"
 #include "recon/job/records/report.h"
-#include "recon/job/workers/joined.h"
 #include "recon/job/workers/resources.h"
 
 #define INFO_VERSION 1
@@ -68,11 +69,8 @@ static cone_status plan_run(facts *all, cone_error *error) {
   cone_resources resources;
   CONE_TRY(cone_share_resources(scan, scan->settings.hardware, budget, all->output.write_memory,
                                 &resources, error));
-  const cone_joined joined = {.scan = scan, .settings = resources.settings[0]};
-  CONE_TRY(scan->later_count
-               ? cone_joined_plan(&joined, &all->plan, error)
-               : cone_fdk_plan(scan->data.geometry, &scan->data.stack.detector, &scan->grid,
-                               &resources.settings[0], &all->plan, error));
+  const cone_runner runner = {.scan = scan, .grid = &scan->grid, .settings = resources.settings[0]};
+  CONE_TRY(cone_job_method_of(scan)->plan(&runner, &all->plan, error));
   const int64_t *size = scan->grid.size;
   all->volume_bytes = size[0] * size[1] * size[2] * cone_pixel_size(all->output.type);
   all->host_memory = cone_max(resources.worker_count * all->plan.host_memory +

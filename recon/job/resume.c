@@ -10,6 +10,7 @@
 #include "recon/base/log.h"
 #include "recon/io/files/disk.h"
 #include "recon/job/job.h"
+#include "recon/job/methods/joined.h"
 
 enum { SAMPLE_SIDE = 32, SAMPLE_SIZE = SAMPLE_SIDE * SAMPLE_SIDE, SAMPLED_SLICES = 3 };
 
@@ -127,7 +128,6 @@ static cone_status pick_voxels(void *user, const cone_region *region, const floa
  * the whole grid, so it makes the whole slice, as a slab. */
 static cone_status compute_sample(const cone_job *job, const cone_fdk_settings *settings,
                                   int64_t slice, sample *out, cone_error *error) {
-  const cone_io_scan *data = &job->scan->data;
   *out = (sample){.slice = region_of_slice(job, slice), .grid = job->output.grid, .wanted = slice};
   cone_grid *grid = &out->grid;
   for (int index = 0; index < 3; index++) {
@@ -148,17 +148,20 @@ static cone_status compute_sample(const cone_job *job, const cone_fdk_settings *
     sink = (cone_sink){
         .struct_size = sizeof sink, .user = out, .write = pick_voxels, .next_slab = ask_for_slice};
   }
-  cone_fdk *filter;
   CONE_TRY(cone_io_check_cancel(job->host, error));
+  cone_runner runner = {.scan = job->scan, .grid = grid, .settings = *settings};
   if (job->scan->later_count) {
-    cone_joined joined = {.scan = job->scan, .settings = *settings};
-    joined.settings.method = CONE_METHOD_DIRECT;
-    return cone_joined_fill(&joined, grid, out->voxels, error);
+    runner.settings.method = CONE_METHOD_DIRECT;
+    return cone_joined_fill(&runner, out->voxels, error);
   }
-  CONE_TRY(cone_fdk_create(data->geometry, &data->stack.detector,
-                           sink.next_slab ? &job->output.grid : grid, settings, &filter, error));
-  const cone_status status = cone_fdk_run(filter, &data->stack.source, &sink, error);
-  cone_fdk_destroy(filter);
+  runner.grid = sink.next_slab ? &job->output.grid : grid;
+  const cone_job_method *method = cone_job_method_of(job->scan);
+  cone_fdk_report report;
+  cone_status status = method->create(&runner, &report, error);
+  if (status == CONE_OK) {
+    status = method->run(&runner, &sink, &report, error);
+  }
+  method->destroy(runner.state);
   return status;
 }
 

@@ -7,7 +7,6 @@
 #include <stdatomic.h>
 
 #include "hal/base.h"
-#include "hal/os/memory.h"
 #include "hal/os/pool.h"
 
 enum {
@@ -33,11 +32,8 @@ static cone_status plan_quietly(const cone_workers *workers, cone_fdk_settings s
   settings.logger = (cone_logger){0};
   const cone_scan *scan = workers->scan;
   cone_open_devices_add(workers->devices, settings.device);
-  if (scan->later_count) {
-    return cone_joined_plan(&(cone_joined){.scan = scan, .settings = settings}, plan, error);
-  }
-  return cone_fdk_plan(scan->data.geometry, &scan->data.stack.detector, &scan->grid, &settings,
-                       plan, error);
+  const cone_runner runner = {.scan = scan, .grid = &scan->grid, .settings = settings};
+  return cone_job_method_of(scan)->plan(&runner, plan, error);
 }
 
 void cone_workers_stream_if_possible(cone_workers *workers) {
@@ -76,7 +72,7 @@ cone_status cone_workers_plan(const cone_workers *workers, int total, int64_t *s
 static int show_progress(void *user, double fraction) {
   cone_worker *worker = user;
   cone_shared_state *shared = worker->shared;
-  if (!worker->is_streaming) {
+  if (!worker->runner.settings.streaming) {
     pthread_mutex_lock(&shared->mutex);
     shared->finished_share += fraction - worker->fraction;
     worker->fraction = fraction;
@@ -90,27 +86,6 @@ static int show_progress(void *user, double fraction) {
 static void log_line(void *user, cone_log_level level, const char *message) {
   const cone_worker *worker = user;
   worker->logger.write(worker->logger.user, worker->shared ? CONE_LOG_INFO : level, message);
-}
-
-cone_status cone_workers_create(cone_workers *workers, int64_t slab_slices, cone_error *error) {
-  const cone_scan *scan = workers->scan;
-  for (int index = 0; index < workers->resources.worker_count; index++) {
-    cone_fdk_settings settings = workers->resources.settings[index];
-    cone_worker *worker = &workers->list[index];
-    *worker = (cone_worker){.is_streaming = settings.streaming, .logger = settings.logger};
-    settings.logger = (cone_logger){worker, log_line};
-    settings.slab_slices = slab_slices;
-    settings.progress = (cone_progress){worker, show_progress};
-    if (scan->later_count) {
-      worker->joined = (cone_joined){.scan = scan, .settings = settings};
-      CONE_TRY(cone_joined_plan(&worker->joined, &worker->report, error));
-      continue;
-    }
-    CONE_TRY(cone_fdk_create(scan->data.geometry, &scan->data.stack.detector, &scan->grid,
-                             &settings, &worker->fdk, error));
-    CONE_TRY(cone_fdk_get_report(worker->fdk, &worker->report, error));
-  }
-  return CONE_OK;
 }
 
 static void wait_for_slot(sem_t *slots) {
@@ -129,10 +104,20 @@ static cone_status read_from(void *user, const cone_source *source, const cone_r
   return status;
 }
 
-static cone_status read_band(void *user, const cone_region *region, void *pixels,
-                             cone_error *error) {
-  const cone_scan *scan = ((cone_worker *)user)->shared->workers->scan;
-  return read_from(user, &scan->data.stack.source, region, pixels, error);
+cone_status cone_workers_create(cone_workers *workers, int64_t slab_slices, cone_error *error) {
+  const cone_scan *scan = workers->scan;
+  for (int index = 0; index < workers->resources.worker_count; index++) {
+    cone_fdk_settings settings = workers->resources.settings[index];
+    cone_worker *worker = &workers->list[index];
+    *worker = (cone_worker){.logger = settings.logger};
+    settings.logger = (cone_logger){worker, log_line};
+    settings.slab_slices = slab_slices;
+    settings.progress = (cone_progress){worker, show_progress};
+    worker->runner = (cone_runner){
+        .scan = scan, .grid = &scan->grid, .settings = settings, .read = read_from, .user = worker};
+    CONE_TRY(cone_job_method_of(scan)->create(&worker->runner, &worker->report, error));
+  }
+  return CONE_OK;
 }
 
 static cone_status write_piece(void *user, const cone_region *region, const float *voxels,
@@ -163,26 +148,6 @@ static cone_status slab_done(void *user, int64_t slab, cone_error *error) {
   return CONE_OK;
 }
 
-/* Adds each view to the volume as soon as the stack has it. */
-static cone_status push_views(cone_worker *worker, const cone_sink *sink, cone_error *error) {
-  const cone_io_stack *stack = &worker->shared->workers->scan->data.stack;
-  const int64_t columns = stack->detector.size[0], rows = stack->detector.size[1];
-  void *pixels = cone_hal_allocate(&stack->allocator,
-                                   columns * rows * cone_pixel_size(stack->source.type), error);
-  const cone_image frame = cone_image_packed(pixels, stack->source.type, columns, rows, 1);
-  cone_status status = pixels ? CONE_OK : CONE_OUT_OF_MEMORY;
-  for (int64_t view = 0; view < stack->view_count && status == CONE_OK; view++) {
-    status = read_band(worker, &(cone_region){{0, 0, view}, {columns, rows, 1}}, pixels, error);
-    if (status == CONE_OK) {
-      status = cone_fdk_push(worker->fdk, view, &frame, NULL, error);
-    }
-    cone_io_stage_update(&worker->shared->stage, (double)(view + 1) / (double)stack->view_count,
-                         NULL);
-  }
-  cone_hal_release(&stack->allocator, pixels);
-  return status == CONE_OK ? cone_fdk_finish_to_sink(worker->fdk, sink, error) : status;
-}
-
 int cone_cpu_may_take_over(const cone_workers *workers, cone_status status) {
   return workers->resources.settings[0].hardware == CONE_HARDWARE_AUTO &&
          (status == CONE_DEVICE_ERROR || status == CONE_DEVICE_LOST ||
@@ -196,25 +161,14 @@ static cone_status run_worker(void *user, int64_t index, int32_t thread, cone_er
   worker->shared = shared;
   worker->slabs_made = 0;
   worker->fraction = 0;
-  const cone_source source = {.struct_size = sizeof source,
-                              .user = worker,
-                              .type = shared->workers->scan->data.stack.source.type,
-                              .read = read_band};
+  worker->runner.stage = &shared->stage;
   const cone_sink sink = {.struct_size = sizeof sink,
                           .user = worker,
                           .write = write_piece,
                           .next_slab = next_slab,
                           .slab_done = slab_done};
-  if (worker->joined.scan) {
-    worker->joined.read = read_from;
-    worker->joined.user = worker;
-    worker->status = cone_joined_run(&worker->joined, &sink, &worker->report, &worker->error);
-  } else {
-    worker->status = worker->is_streaming
-                         ? push_views(worker, &sink, &worker->error)
-                         : cone_fdk_run(worker->fdk, &source, &sink, &worker->error);
-    cone_fdk_get_report(worker->fdk, &worker->report, NULL);
-  }
+  worker->status = cone_job_method_of(shared->workers->scan)
+                       ->run(&worker->runner, &sink, &worker->report, &worker->error);
   if (worker->status != CONE_OK && !cone_cpu_may_take_over(shared->workers, worker->status)) {
     shared->has_failed = 1;
   }
@@ -270,7 +224,7 @@ cone_status cone_workers_run(cone_workers *workers, const cone_slab_queue *queue
 
 void cone_workers_destroy(cone_workers *workers) {
   for (int index = 0; index < CONE_MAX_WORKERS; index++) {
-    cone_fdk_destroy(workers->list[index].fdk);
-    workers->list[index].fdk = NULL;
+    cone_job_method_of(workers->scan)->destroy(workers->list[index].runner.state);
+    workers->list[index].runner.state = NULL;
   }
 }

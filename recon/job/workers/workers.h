@@ -1,10 +1,10 @@
-/* The workers of one process: a filter on each device, which takes a slab whenever it is free. */
+/* The workers of one process: a method on each device, which takes a slab whenever it is free. */
 #ifndef RECON_JOB_WORKERS_WORKERS_H
 #define RECON_JOB_WORKERS_WORKERS_H
 
 #include "conebeam/fdk.h"
 #include "recon/io/host/open_devices.h"
-#include "recon/job/workers/joined.h"
+#include "recon/job/methods/method.h"
 #include "recon/job/workers/resources.h"
 #include "recon/job/workers/shared_preview.h"
 
@@ -24,9 +24,7 @@ typedef struct cone_worker {
   cone_error error;
 
   /* Private to workers.c */
-  cone_fdk *fdk;      /* NULL for a scan in several parts */
-  cone_joined joined; /* which takes its place there */
-  int is_streaming;
+  cone_runner runner;
   cone_logger logger;
   cone_shared_state *shared; /* NULL until it runs */
   double fraction;

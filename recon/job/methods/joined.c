@@ -1,4 +1,4 @@
-#include "recon/job/workers/joined.h"
+#include "recon/job/methods/joined.h"
 
 #include <math.h>
 #include <string.h>
@@ -9,7 +9,7 @@
 
 /* One part's contribution to a grid. */
 typedef struct summand {
-  const cone_joined *joined;
+  const cone_runner *runner;
   const cone_scan *part;
   const cone_grid *grid;
   float *voxels;
@@ -88,13 +88,13 @@ static cone_status read_part(void *user, const cone_region *region, void *pixels
                              cone_error *error) {
   const summand *sum = user;
   const cone_source *source = &sum->part->data.stack.source;
-  return sum->joined->read ? sum->joined->read(sum->joined->user, source, region, pixels, error)
+  return sum->runner->read ? sum->runner->read(sum->runner->user, source, region, pixels, error)
                            : source->read(source->user, region, pixels, error);
 }
 
 static int show_progress(void *user, double fraction) {
   const summand *sum = user;
-  const cone_progress *progress = &sum->joined->settings.progress;
+  const cone_progress *progress = &sum->runner->settings.progress;
   return progress->update &&
          progress->update(progress->user, sum->done + fraction * sum->share_of_run);
 }
@@ -108,8 +108,8 @@ static void add_counts(cone_fdk_report *total, const cone_fdk_report *run) {
   total->total_seconds += run->total_seconds;
 }
 
-static cone_fdk_settings settings_of(const cone_joined *joined, const cone_scan *part) {
-  cone_fdk_settings settings = cone_part_settings(part, joined->settings);
+static cone_fdk_settings settings_of(const cone_runner *runner, const cone_scan *part) {
+  cone_fdk_settings settings = cone_part_settings(part, runner->settings);
   settings.host_memory = cone_divide_up(settings.host_memory, 2);
   settings.slab_slices = 0;
   return settings;
@@ -119,7 +119,7 @@ static cone_status add_part(summand *sum, const cone_grid *box, cone_fdk_report 
                             cone_error *error) {
   const cone_io_scan *data = &sum->part->data;
   const cone_grid own = cone_part_grid(sum->part, box);
-  cone_fdk_settings settings = settings_of(sum->joined, sum->part);
+  cone_fdk_settings settings = settings_of(sum->runner, sum->part);
   settings.progress = (cone_progress){sum, show_progress};
   const cone_source source = {.struct_size = sizeof source,
                               .user = sum,
@@ -138,15 +138,15 @@ static cone_status add_part(summand *sum, const cone_grid *box, cone_fdk_report 
 }
 
 /* The progress goes from `done` to `done` + `share`. */
-static cone_status add_parts(const cone_joined *joined, const cone_grid *grid, float *voxels,
+static cone_status add_parts(const cone_runner *runner, const cone_grid *grid, float *voxels,
                              double done, double share, cone_fdk_report *total, cone_error *error) {
-  const int64_t count = cone_scan_part_count(joined->scan);
+  const int64_t count = cone_scan_part_count(runner->scan);
   summand sums[CONE_MAX_PARTS];
   cone_grid boxes[CONE_MAX_PARTS];
   int64_t slices[CONE_MAX_PARTS], all_slices = 0;
   for (int64_t k = 0; k < count; ++k) {
     sums[k] = (summand){
-        .joined = joined, .part = cone_scan_part(joined->scan, k), .grid = grid, .voxels = voxels};
+        .runner = runner, .part = cone_scan_part(runner->scan, k), .grid = grid, .voxels = voxels};
     all_slices += slices[k] = trim(&sums[k], &boxes[k]);
   }
   memset(voxels, 0, grid->size[0] * grid->size[1] * grid->size[2] * sizeof *voxels);
@@ -160,9 +160,8 @@ static cone_status add_parts(const cone_joined *joined, const cone_grid *grid, f
   return CONE_OK;
 }
 
-cone_status cone_joined_fill(const cone_joined *joined, const cone_grid *grid, float *voxels,
-                             cone_error *error) {
-  return add_parts(joined, grid, voxels, 0, 1, &(cone_fdk_report){0}, error);
+cone_status cone_joined_fill(const cone_runner *runner, float *voxels, cone_error *error) {
+  return add_parts(runner, runner->grid, voxels, 0, 1, &(cone_fdk_report){0}, error);
 }
 
 static int64_t slice_bytes(const cone_grid *grid, int slab_axis) {
@@ -170,36 +169,37 @@ static int64_t slice_bytes(const cone_grid *grid, int slab_axis) {
          (int64_t)sizeof(float);
 }
 
-cone_status cone_joined_plan(const cone_joined *joined, cone_fdk_report *plan, cone_error *error) {
-  const cone_scan *scan = joined->scan;
+/* Half of the memory holds the slab that is being summed. */
+static cone_status plan_slabs(const cone_runner *runner, cone_fdk_report *plan, cone_error *error) {
+  const cone_scan *scan = runner->scan;
   cone_fdk_settings settings;
   for (int64_t k = scan->later_count; k >= 0; --k) { /* each part's orbit may give warnings */
     const cone_scan *part = cone_scan_part(scan, k);
     const cone_grid own = cone_part_grid(part, &scan->grid);
-    settings = settings_of(joined, part);
+    settings = settings_of(runner, part);
     CONE_TRY(cone_fdk_plan(part->data.geometry, &part->data.stack.detector, &own, &settings, plan,
                            error));
   }
   const int64_t slices = scan->grid.size[plan->slab_axis];
   const int64_t bytes = slice_bytes(&scan->grid, plan->slab_axis);
   const int64_t fitting = cone_min(cone_max(settings.host_memory / bytes, 1), plan->slab_slices);
-  const int64_t asked = joined->settings.slab_slices;
+  const int64_t asked = runner->settings.slab_slices;
   plan->slab_slices = cone_min(asked > 0 ? asked : fitting, slices);
   plan->slab_count = cone_divide_up(slices, plan->slab_slices);
   plan->host_memory += plan->slab_slices * bytes;
   return CONE_OK;
 }
 
-static cone_status make_slab(const cone_joined *joined, const cone_sink *sink, int64_t slab,
+static cone_status make_slab(const cone_runner *runner, const cone_sink *sink, int64_t slab,
                              float *voxels, double *done, cone_fdk_report *plan,
                              cone_error *error) {
-  const cone_grid *whole = &joined->scan->grid;
+  const cone_grid *whole = &runner->scan->grid;
   const int axis = plan->slab_axis;
   const int64_t first = slab * plan->slab_slices;
   const cone_grid grid =
       box_of(whole, axis, first, cone_min(plan->slab_slices, whole->size[axis] - first));
   const double share = (double)grid.size[axis] / (double)whole->size[axis];
-  CONE_TRY(add_parts(joined, &grid, voxels, *done, share, plan, error));
+  CONE_TRY(add_parts(runner, &grid, voxels, *done, share, plan, error));
   *done += share;
   const double start = cone_hal_now();
   cone_region region = {.size = {grid.size[0], grid.size[1], 1}};
@@ -213,16 +213,27 @@ static cone_status make_slab(const cone_joined *joined, const cone_sink *sink, i
   return sink->slab_done(sink->user, slab, error);
 }
 
-cone_status cone_joined_run(const cone_joined *joined, const cone_sink *sink, cone_fdk_report *plan,
-                            cone_error *error) {
-  const cone_allocator *allocator = &joined->settings.allocator;
-  const int64_t bytes = plan->slab_slices * slice_bytes(&joined->scan->grid, plan->slab_axis);
+static cone_status run(cone_runner *runner, const cone_sink *sink, cone_fdk_report *plan,
+                       cone_error *error) {
+  const cone_allocator *allocator = &runner->settings.allocator;
+  const int64_t bytes = plan->slab_slices * slice_bytes(&runner->scan->grid, plan->slab_axis);
   float *voxels = cone_hal_allocate(allocator, bytes, error);
   cone_status status = voxels ? CONE_OK : CONE_OUT_OF_MEMORY;
   double done = 0;
   for (int64_t slab = 0; status == CONE_OK && (slab = sink->next_slab(sink->user)) >= 0;) {
-    status = make_slab(joined, sink, slab, voxels, &done, plan, error);
+    status = make_slab(runner, sink, slab, voxels, &done, plan, error);
   }
   cone_hal_release(allocator, voxels);
   return status;
 }
+
+/* A filter is made for each piece of a slab, so there is no state. */
+static cone_status create(cone_runner *runner, cone_fdk_report *plan, cone_error *error) {
+  return plan_slabs(runner, plan, error);
+}
+
+static void destroy(void *state) {
+  (void)state;
+}
+
+const cone_job_method cone_joined_job = {plan_slabs, create, run, destroy};
