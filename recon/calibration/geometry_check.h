@@ -1,8 +1,9 @@
 /* Tests a geometry against the projections: the order of the views, the arc, the direction of
  * rotation, and the offset and the tilt of the axis.
  *
- * It reads every view of a scan of up to 721, and of a longer one at most 1442, evenly spread. It
- * reads a second time, without the observer, only if it changes the arc.
+ * It reads every view of a scan of up to 721, and of a longer one at most 1442, evenly spread,
+ * unless the observer asks for all. It reads a second time, without the observer, only if it
+ * changes the arc.
  */
 #ifndef RECON_CALIBRATION_GEOMETRY_CHECK_H
 #define RECON_CALIBRATION_GEOMETRY_CHECK_H

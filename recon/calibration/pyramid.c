@@ -186,44 +186,63 @@ static void shrink_view(const float *image, cone_level_axis across, cone_level_a
 
 /* What becomes of one view of the geometry. */
 typedef struct destination {
-  float *fine; /* its pixels on the fine level, or NULL */
+  float *fine, *thumbnail; /* its pixels on those levels, or NULL */
   int is_damaged;
 } destination;
 
 typedef struct filling {
   const cone_level *fine, *thumbnails;
   cone_view_observer observer;
-  const int64_t *indices;    /* of the views that are read */
+  const int64_t *indices;    /* of the views that are read; NULL for all */
   destination *destinations; /* by index */
   float *spare;              /* a view of the fine level's size for each worker */
   const cone_view_batch *batch;
 } filling;
 
-static void take_view(void *user, int64_t place, int32_t worker) {
+static void take_view(void *user, const cone_view_batch *view, int32_t worker) {
   const filling *f = user;
-  const cone_view_pass *pass = f->batch->pass;
-  const int64_t start = place * pass->columns * pass->rows;
-  const int64_t index = f->indices[f->batch->first + place];
-  const float *image = f->batch->pixels + start;
-  float *scratch = f->batch->scratch + start;
+  const cone_view_pass *pass = view->pass;
+  const int64_t index = f->indices ? f->indices[view->first] : view->first;
   destination *to = &f->destinations[index];
   if (f->observer.see) {
-    const cone_seen_view seen = {
-        index, scratch, image, pass->columns, pass->rows, pass->setup.across, worker};
+    const cone_seen_view seen = {index,      view->scratch,      view->pixels, pass->columns,
+                                 pass->rows, pass->setup.across, worker};
     to->is_damaged = f->observer.see(f->observer.user, &seen);
+  }
+  if (!to->thumbnail) {
+    return;
   }
   const cone_level *fine = f->fine;
   float *shrunk = to->fine ? to->fine : f->spare + worker * fine->across.size * fine->along.size;
-  shrink_view(image, (cone_level_axis){.size = pass->columns, .bin = 1},
-              (cone_level_axis){.size = pass->rows, .bin = 1}, scratch, fine, shrunk);
-  shrink_view(shrunk, fine->across, fine->along, scratch, f->thumbnails,
-              f->thumbnails->views[f->batch->first + place].pixels);
+  shrink_view(view->pixels, (cone_level_axis){.size = pass->columns, .bin = 1},
+              (cone_level_axis){.size = pass->rows, .bin = 1}, view->scratch, fine, shrunk);
+  shrink_view(shrunk, fine->across, fine->along, view->scratch, f->thumbnails, to->thumbnail);
+}
+
+static void take_view_of_batch(void *user, int64_t place, int32_t worker) {
+  const cone_view_batch *batch = ((const filling *)user)->batch;
+  const int64_t start = place * batch->pass->columns * batch->pass->rows;
+  take_view(user,
+            &(cone_view_batch){batch->pass, batch->first + place, 1, batch->pixels + start,
+                               batch->scratch + start},
+            worker);
 }
 
 static void take_batch(void *user, const cone_view_batch *batch) {
   filling *f = user;
+  f->observer.of_all.take(f->observer.of_all.user, batch);
   f->batch = batch;
-  cone_view_pass_run_tasks(batch->pass, batch->count, take_view, f);
+  cone_view_pass_run_tasks(batch->pass, batch->count, take_view_of_batch, f);
+}
+
+static cone_status read_views(cone_view_pass *pass, filling *f, double share, cone_error *error) {
+  if (f->observer.of_all.take) {
+    f->indices = NULL;
+    return cone_view_pass_read(pass, NULL, cone_geometry_view_count(pass->setup.geometry), share,
+                               take_batch, f, error);
+  }
+  return cone_view_pass_read_each(pass, f->indices, f->thumbnails->view_count, share, take_view, f,
+                                  error);
 }
 
 /* `user` is the finer level, which the coarser one follows in memory. */
@@ -264,12 +283,12 @@ cone_status cone_pyramid_fill(cone_view_pass *pass, cone_level levels[CONE_LEVEL
   }
   for (int64_t k = 0; k < thumbnails->view_count; ++k) {
     indices[k] = thumbnails->views[k].index;
+    f.destinations[indices[k]].thumbnail = thumbnails->views[k].pixels;
   }
   for (int64_t k = 0; k < fine->view_count; ++k) {
     f.destinations[fine->views[k].index].fine = fine->views[k].pixels;
   }
-  CONE_TRY(
-      cone_view_pass_read(pass, indices, thumbnails->view_count, share, take_batch, &f, error));
+  CONE_TRY(read_views(pass, &f, share, error));
   for (int k = 1; k < CONE_LEVELS; ++k) {
     cone_view_pass_run_tasks(pass, levels[k].view_count, shrink_to_next_level, &levels[k - 1]);
   }

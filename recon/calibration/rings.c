@@ -8,6 +8,7 @@
 
 #include "hal/base.h"
 #include "hal/os/memory.h"
+#include "recon/calibration/ring_estimate.h"
 #include "recon/calibration/view_pass.h"
 
 /* The share of the progress that reading takes, and the rows in one task. */
@@ -38,9 +39,10 @@ typedef enum pixel_kind {
 
 static const cone_ring_settings defaults = {.struct_size = sizeof defaults, .window = 9};
 
-typedef struct estimate {
-  const cone_view_pass *pass;
+typedef struct cone_ring_estimate {
+  cone_view_pass *pass, own_pass; /* the first points to the second */
   const cone_view_batch *batch;
+  int64_t views_left;     /* that have not been added */
   double *sums;           /* of all views */
   float *means, *squares; /* of how far a pixel stands out */
   int64_t reach;          /* of the median, to each side */
@@ -105,7 +107,8 @@ static void add_band(void *user, int64_t band, int32_t worker) {
 static void add_batch(void *user, const cone_view_batch *batch) {
   estimate *e = user;
   e->batch = batch;
-  cone_view_pass_run_tasks(e->pass, cone_divide_up(e->pass->rows, BAND_ROWS), add_band, e);
+  e->views_left -= batch->count;
+  cone_view_pass_run_tasks(batch->pass, cone_divide_up(e->pass->rows, BAND_ROWS), add_band, e);
 }
 
 /* Of at most CONE_MAX_RING_WINDOW values; 0 of none. */
@@ -207,41 +210,93 @@ static void map_row(void *user, int64_t row, int32_t worker) {
   }
 }
 
-static cone_status make_map(cone_view_pass *pass, const cone_ring_settings *settings, float *rings,
-                            cone_error *error) {
+static cone_status allocate_sums(estimate *e, cone_error *error) {
+  cone_view_pass *pass = e->pass;
   const int64_t pixels = pass->columns * pass->rows, lines = pass->columns * pass->settings.threads;
-  double axis[2];
-  cone_detector_pose_axis_pixel(&pass->setup, 0, (cone_pose_change){0}, axis);
-  estimate e = {
-      .pass = pass,
-      .reach = settings->window / 2,
-      .axis = fmin(fmax(axis[pass->setup.across], -CONE_MAX_DETECTOR_SIZE), CONE_MAX_DETECTOR_SIZE),
-      .rings = rings,
-      .erratic = settings->erratic};
-  if (!(e.sums = cone_view_pass_allocate(pass, pixels, sizeof *e.sums, error)) ||
-      !(e.means = cone_view_pass_allocate(pass, pixels, sizeof *e.means, error)) ||
-      !(e.squares = cone_view_pass_allocate(pass, pixels, sizeof *e.squares, error)) ||
-      !(e.lines = cone_view_pass_allocate(pass, 2 * lines, sizeof *e.lines, error)) ||
-      !(e.kinds = cone_view_pass_allocate(pass, lines, sizeof *e.kinds, error))) {
+  if (!(e->sums = cone_view_pass_allocate(pass, pixels, sizeof *e->sums, error)) ||
+      !(e->means = cone_view_pass_allocate(pass, pixels, sizeof *e->means, error)) ||
+      !(e->squares = cone_view_pass_allocate(pass, pixels, sizeof *e->squares, error)) ||
+      !(e->lines = cone_view_pass_allocate(pass, 2 * lines, sizeof *e->lines, error)) ||
+      !(e->kinds = cone_view_pass_allocate(pass, lines, sizeof *e->kinds, error))) {
     return CONE_OUT_OF_MEMORY;
   }
-  CONE_TRY(cone_view_pass_read(pass, NULL, cone_geometry_view_count(pass->setup.geometry),
-                               READING_SHARE, add_batch, &e, error));
-  cone_view_pass_run_tasks(pass, pass->rows, map_row, &e);
-  (void)cone_view_pass_report(pass, 1, NULL); /* too late to cancel */
   return CONE_OK;
 }
 
-static cone_status check(const cone_ring_settings *settings, const float *rings,
-                         cone_error *error) {
+static cone_status check(const cone_ring_settings *settings, cone_error *error) {
   if (settings->window < 3 || settings->window > CONE_MAX_RING_WINDOW ||
       settings->window % 2 == 0) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT,
                           "the ring window is %d pixels; it must be odd, from 3 to %d",
                           settings->window, CONE_MAX_RING_WINDOW);
   }
-  return rings ? CONE_OK
-               : cone_error_set(error, CONE_INVALID_ARGUMENT, "the place for the ring map is NULL");
+  return CONE_OK;
+}
+
+cone_status cone_ring_estimate_open(const cone_geometry *geometry, const cone_detector *detector,
+                                    const cone_source *source, const cone_ring_settings *settings,
+                                    cone_ring_estimate **opened, cone_error *error) {
+  *opened = NULL;
+  CONE_TRY(check(settings, error));
+  cone_corrections early;
+  CONE_TRY(cone_corrections_copy_in(settings->corrections, &early, error));
+  early.rings = NULL;
+  early.polynomial_terms = 0;
+  const cone_view_pass_settings common = {&early, settings->threads, settings->host_memory,
+                                          settings->allocator, settings->progress};
+  cone_view_pass pass;
+  const cone_status status = cone_view_pass_open(&pass, geometry, detector, source, &common, error);
+  estimate *e = status == CONE_OK ? cone_view_pass_allocate(&pass, 1, sizeof *e, error) : NULL;
+  if (!e) {
+    cone_view_pass_close(&pass);
+    return status == CONE_OK ? CONE_OUT_OF_MEMORY : status;
+  }
+  *e = (estimate){.pass = &e->own_pass,
+                  .own_pass = pass,
+                  .views_left = cone_geometry_view_count(geometry),
+                  .reach = settings->window / 2};
+  *opened = e;
+  return allocate_sums(e, error);
+}
+
+cone_batch_observer cone_ring_estimate_observer(cone_ring_estimate *sums) {
+  return (cone_batch_observer){sums, add_batch};
+}
+
+int cone_ring_estimate_is_fed(const cone_ring_estimate *sums) {
+  return sums->views_left == 0;
+}
+
+int64_t cone_ring_estimate_bytes(const cone_ring_estimate *sums) {
+  return sums->pass->bytes;
+}
+
+cone_status cone_ring_estimate_map(cone_ring_estimate *sums, const cone_geometry *geometry,
+                                   const cone_ring_settings *settings, float *rings,
+                                   cone_error *error) {
+  cone_view_pass *pass = sums->pass;
+  const cone_detector detector = pass->setup.detector;
+  const int across = pass->setup.across;
+  CONE_TRY(
+      cone_detector_pose_find(geometry, &detector, &pass->settings.allocator, &pass->setup, error));
+  pass->setup.across = across; /* the sums were taken that way round */
+  double axis[2];
+  cone_detector_pose_axis_pixel(&pass->setup, 0, (cone_pose_change){0}, axis);
+  sums->axis = fmin(fmax(axis[across], -CONE_MAX_DETECTOR_SIZE), CONE_MAX_DETECTOR_SIZE);
+  sums->rings = rings;
+  sums->erratic = settings->erratic;
+  pass->settings.progress = settings->progress;
+  CONE_TRY(cone_view_pass_report(pass, READING_SHARE, error));
+  cone_view_pass_run_tasks(pass, pass->rows, map_row, sums);
+  (void)cone_view_pass_report(pass, 1, NULL); /* too late to cancel */
+  return CONE_OK;
+}
+
+void cone_ring_estimate_close(cone_ring_estimate *sums) {
+  if (sums) {
+    cone_view_pass pass = sums->own_pass; /* a copy, since closing it frees `sums` */
+    cone_view_pass_close(&pass);
+  }
 }
 
 cone_status cone_estimate_rings(const cone_geometry *geometry, const cone_detector *detector,
@@ -251,19 +306,17 @@ cone_status cone_estimate_rings(const cone_geometry *geometry, const cone_detect
   CONE_TRY(cone_hal_copy_in(&copy, sizeof copy, settings ? settings : &defaults,
                             CONE_SIZE_THROUGH(cone_ring_settings, progress), "cone_ring_settings",
                             error));
-  settings = &copy;
-  CONE_TRY(check(settings, rings, error));
-  cone_corrections early;
-  CONE_TRY(cone_corrections_copy_in(settings->corrections, &early, error));
-  early.rings = NULL;
-  early.polynomial_terms = 0;
-  const cone_view_pass_settings common = {&early, settings->threads, settings->host_memory,
-                                          settings->allocator, settings->progress};
-  cone_view_pass pass;
-  cone_status status = cone_view_pass_open(&pass, geometry, detector, source, &common, error);
-  if (status == CONE_OK) {
-    status = make_map(&pass, settings, rings, error);
+  if (!rings) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT, "the place for the ring map is NULL");
   }
-  cone_view_pass_close(&pass);
+  estimate *e;
+  cone_status status = cone_ring_estimate_open(geometry, detector, source, &copy, &e, error);
+  if (status == CONE_OK) {
+    status = cone_view_pass_read(e->pass, NULL, e->views_left, READING_SHARE, add_batch, e, error);
+  }
+  if (status == CONE_OK) {
+    status = cone_ring_estimate_map(e, geometry, &copy, rings, error);
+  }
+  cone_ring_estimate_close(e);
   return status;
 }

@@ -10,6 +10,9 @@
 
 enum { CLEARED_BYTES = 2 << 20 };
 
+/* Threads wait for one another after each round of views, when the progress is reported. */
+enum { LEAST_ROUNDS = 8, MOST_VIEWS_A_ROUND = 8 /* for each thread */ };
+
 /* The header of an allocation. It is padded so that the memory after it is aligned. */
 typedef struct cone_view_pass_block {
   _Alignas(HAL_HOST_ALIGNMENT) struct cone_view_pass_block *next;
@@ -105,42 +108,72 @@ cone_status cone_view_pass_report(const cone_view_pass *pass, double fraction, c
 typedef struct reading {
   const cone_view_pass *pass;
   const int64_t *views;
-  int64_t first;
-  float *pixels, *scratch;
+  int64_t first, slots;
+  float *pixels, *scratch; /* a view for each slot */
+  cone_view_use *use;      /* or NULL to fill the slots in order */
+  void *user;
 } reading;
 
+/* Gives a slot to as many threads as the rest of the budget allows. */
+static cone_status allocate_slots(cone_view_pass *pass, reading *r, cone_error *error) {
+  const int64_t pixels = pass->columns * pass->rows;
+  const int64_t fitting =
+      (pass->settings.host_memory - pass->bytes) / (2 * pixels * (int64_t)sizeof(float));
+  r->slots = pass->source.serial ? 1 : cone_max(cone_min(fitting, pass->settings.threads), 1);
+  if (!(r->pixels = cone_view_pass_allocate(pass, 2 * r->slots * pixels, sizeof(float), error))) {
+    return CONE_OUT_OF_MEMORY;
+  }
+  r->scratch = r->pixels + r->slots * pixels;
+  return CONE_OK;
+}
+
 static cone_status read_view(void *user, int64_t index, int32_t worker, cone_error *error) {
-  (void)worker;
   const reading *r = user;
   const cone_view_pass *pass = r->pass;
-  const int64_t start = index * pass->columns * pass->rows;
-  const int64_t view = r->views ? r->views[r->first + index] : r->first + index;
-  return cone_corrector_read(&pass->corrector, &pass->source, view,
-                             (hal_range){0, (int32_t)pass->rows}, r->scratch + start,
-                             r->pixels + start, error);
+  const int64_t start = (r->use ? worker : index) * pass->columns * pass->rows;
+  const int64_t place = r->first + index;
+  CONE_TRY(cone_corrector_read(&pass->corrector, &pass->source, r->views ? r->views[place] : place,
+                               (hal_range){0, (int32_t)pass->rows}, r->scratch + start,
+                               r->pixels + start, error));
+  if (r->use) {
+    const cone_view_batch view = {pass, place, 1, r->pixels + start, r->scratch + start};
+    r->use(r->user, &view, worker);
+  }
+  return CONE_OK;
 }
 
 cone_status cone_view_pass_read(cone_view_pass *pass, const int64_t *views, int64_t count,
                                 double share, void (*use)(void *user, const cone_view_batch *batch),
                                 void *user, cone_error *error) {
-  const int64_t pixels = pass->columns * pass->rows;
-  const int64_t fitting =
-      (pass->settings.host_memory - pass->bytes) / (2 * pixels * (int64_t)sizeof(float));
-  const int64_t at_once =
-      pass->source.serial ? 1 : cone_max(cone_min(fitting, pass->settings.threads), 1);
-  float *buffers = cone_view_pass_allocate(pass, 2 * at_once * pixels, sizeof(float), error);
-  if (!buffers) {
-    return CONE_OUT_OF_MEMORY;
-  }
-  reading r = {pass, views, 0, buffers, buffers + at_once * pixels};
-  for (; r.first < count; r.first += at_once) {
-    const cone_view_batch batch = {pass, r.first, cone_min(at_once, count - r.first), r.pixels,
+  reading r = {.pass = pass, .views = views};
+  CONE_TRY(allocate_slots(pass, &r, error));
+  for (; r.first < count; r.first += r.slots) {
+    const cone_view_batch batch = {pass, r.first, cone_min(r.slots, count - r.first), r.pixels,
                                    r.scratch};
     CONE_TRY(cone_view_pass_report(pass, share * (double)r.first / (double)count, error));
     CONE_TRY(cone_hal_pool_run(pass->pool, batch.count, read_view, &r, error));
     use(user, &batch);
   }
   return CONE_OK;
+}
+
+cone_status cone_view_pass_read_each(cone_view_pass *pass, const int64_t *views, int64_t count,
+                                     double share, cone_view_use *use, void *user,
+                                     cone_error *error) {
+  reading r = {.pass = pass, .views = views, .use = use, .user = user};
+  CONE_TRY(allocate_slots(pass, &r, error));
+  const int64_t round = cone_view_pass_round(r.slots, count);
+  for (; r.first < count; r.first += round) {
+    CONE_TRY(cone_view_pass_report(pass, share * (double)r.first / (double)count, error));
+    cone_hal_pool_start(pass->pool, cone_min(round, count - r.first), (int32_t)r.slots, read_view,
+                        &r);
+    CONE_TRY(cone_hal_pool_finish(pass->pool, error));
+  }
+  return CONE_OK;
+}
+
+int64_t cone_view_pass_round(int64_t threads, int64_t count) {
+  return threads * cone_max(cone_min(count / (threads * LEAST_ROUNDS), MOST_VIEWS_A_ROUND), 1);
 }
 
 typedef struct sharing {

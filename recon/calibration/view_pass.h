@@ -44,6 +44,8 @@ typedef struct cone_view_batch {
   float *scratch; /* as large as `pixels`; each view's part starts with its readings */
 } cone_view_batch;
 
+typedef void cone_view_use(void *user, const cone_view_batch *view, int32_t worker);
+
 /* Checks its arguments. On failure the pass must still be closed. */
 cone_status cone_view_pass_open(cone_view_pass *pass, const cone_geometry *geometry,
                                 const cone_detector *detector, const cone_source *source,
@@ -63,6 +65,15 @@ cone_status cone_view_pass_report(const cone_view_pass *pass, double fraction, c
 cone_status cone_view_pass_read(cone_view_pass *pass, const int64_t *views, int64_t count,
                                 double share, void (*use)(void *user, const cone_view_batch *batch),
                                 void *user, cone_error *error);
+
+/* The same for views that are measured one by one: the thread that read a view hands it to `use`
+ * at once, as a batch of one, while it is still in the cache. */
+cone_status cone_view_pass_read_each(cone_view_pass *pass, const int64_t *views, int64_t count,
+                                     double share, cone_view_use *use, void *user,
+                                     cone_error *error);
+
+/* How many of `count` views these threads should read between two reports of the progress. */
+int64_t cone_view_pass_round(int64_t threads, int64_t count);
 
 /* Runs `count` tasks, which cannot fail, on the pass's threads. */
 void cone_view_pass_run_tasks(const cone_view_pass *pass, int64_t count,

@@ -41,23 +41,22 @@ void cone_view_check_lend(cone_view_check *check, cone_view_pass_settings *setti
                           cone_view_observer *observer) {
   *settings = check->pass.settings;
   settings->host_memory = cone_max(settings->host_memory - check->pass.bytes, 1);
-  *observer = (cone_view_observer){check, see};
+  *observer = (cone_view_observer){.user = check, .see = see};
 }
 
 typedef struct reading {
   cone_view_check *check;
   hal_range rows, read_rows;
-  int64_t first, slot_size; /* each view of a batch has its line integrals, then its readings */
+  int64_t first, slot_size; /* each worker has its line integrals, then its readings */
   float *slots;
 } reading;
 
 static cone_status read_one(void *user, int64_t index, int32_t worker, cone_error *error) {
-  (void)worker;
   const reading *work = user;
   cone_view_check *check = work->check;
   const cone_view_pass *pass = &check->pass;
   const int64_t view = check->views[work->first + index];
-  float *pixels = work->slots + 2 * index * work->slot_size, *readings = pixels + work->slot_size;
+  float *pixels = work->slots + 2 * work->slot_size * worker, *readings = pixels + work->slot_size;
   CONE_TRY(cone_corrector_read(&pass->corrector, &pass->source, view, work->rows, readings, pixels,
                                error));
   if (work->rows.count == pass->rows) {
@@ -88,11 +87,13 @@ static cone_status read_views(cone_view_check *check, int64_t count, int64_t row
     return CONE_OUT_OF_MEMORY;
   }
   cone_status status = CONE_OK;
-  for (; status == CONE_OK && work.first < count; work.first += at_once) {
+  const int64_t round = cone_view_pass_round(at_once, count);
+  for (; status == CONE_OK && work.first < count; work.first += round) {
     const double fraction = check->typical.is_taken ? (double)work.first / (double)count : 0;
     if ((status = cone_view_pass_report(pass, fraction, error)) == CONE_OK) {
-      status = cone_hal_pool_run(pass->pool, cone_min(at_once, count - work.first), read_one, &work,
-                                 error);
+      cone_hal_pool_start(pass->pool, cone_min(round, count - work.first), (int32_t)at_once,
+                          read_one, &work);
+      status = cone_hal_pool_finish(pass->pool, error);
     }
   }
   cone_hal_release(&pass->settings.allocator, work.slots);

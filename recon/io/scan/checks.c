@@ -1,5 +1,6 @@
 /* The step in which a scan checks itself. One read of the views serves the search for the axis, the
- * check of the geometry and the check of the content. Views that hold nothing are then left out. */
+ * check of the geometry, the check of the content and the ring map. Views that hold nothing are
+ * then left out. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -36,6 +37,7 @@ static cone_status check(cone_scan *scan, cone_view_check *views, uint8_t *fault
     status = cone_io_stage_end(&stage, cone_scan_excuse_check(scan, status));
   }
   CONE_TRY(cone_io_share(&scan->host, status, NULL, 0, error));
+  cone_scan_share_rings(scan, &pass, &observer);
   CONE_TRY(cone_scan_find_axis(scan, &pass, &observer, error));
   if (observer.see) {
     status = cone_view_check_finish(views, data->geometry, &scan->host.logger, error);

@@ -5,6 +5,7 @@
 #include "hal/base.h"
 #include "hal/os/memory.h"
 #include "recon/base/log.h"
+#include "recon/calibration/ring_estimate.h"
 #include "recon/io/files/files.h"
 #include "recon/io/flats/open_beams.h"
 #include "recon/io/scan/half_fan_test.h"
@@ -49,11 +50,63 @@ static void add_defects(cone_scan *scan, uint8_t *erratic, int64_t pixels) {
   cone_hal_release(&data->allocator, count ? (void *)defects : erratic);
 }
 
+static cone_ring_settings ring_settings_of(const cone_scan *scan) {
+  cone_ring_settings settings;
+  cone_default_ring_settings(&settings);
+  settings.corrections = &scan->data.corrections;
+  settings.window = (int32_t)scan->options->ring_window.value;
+  settings.threads = scan->settings.threads;
+  settings.host_memory = scan->settings.host_memory;
+  settings.allocator = scan->data.allocator;
+  return settings;
+}
+
+void cone_scan_share_rings(cone_scan *scan, cone_view_pass_settings *pass,
+                           cone_view_observer *observer) {
+  enum { LEAST_LEFT = 512 << 20 }; /* which holds the largest pyramid */
+
+  const cone_io_scan *data = &scan->data;
+  cone_shared_rings *shared = &scan->shared_rings;
+  /* The checks see the views after the polynomial, and the ring map needs them before it. */
+  if (!scan->options->rings.given || scan->live || !cone_io_is_first(&scan->host) ||
+      data->corrections.polynomial_terms || (pass->host_memory && pass->host_memory < LEAST_LEFT)) {
+    return;
+  }
+  cone_ring_settings settings = ring_settings_of(scan);
+  settings.host_memory = cone_divide_up(pass->host_memory, 4);
+  if (cone_ring_estimate_open(data->geometry, &data->stack.detector, &data->stack.source, &settings,
+                              &shared->sums, NULL) != CONE_OK) {
+    cone_scan_drop_shared_rings(scan);
+    return;
+  }
+  memcpy(&shared->corrections, &data->corrections, sizeof shared->corrections);
+  shared->source = data->stack.source.user;
+  pass->host_memory -= pass->host_memory ? cone_ring_estimate_bytes(shared->sums) : 0;
+  observer->of_all = cone_ring_estimate_observer(shared->sums);
+}
+
+void cone_scan_drop_shared_rings(cone_scan *scan) {
+  cone_ring_estimate_close(scan->shared_rings.sums);
+  scan->shared_rings.sums = NULL;
+}
+
+/* The sums are of no use if views have been left out since, or are now corrected otherwise. */
+static void drop_stale_sums(cone_scan *scan) {
+  const cone_shared_rings *shared = &scan->shared_rings;
+  const unsigned char *then = (const void *)&shared->corrections;
+  if (shared->sums &&
+      (!cone_ring_estimate_is_fed(shared->sums) || shared->source != scan->data.stack.source.user ||
+       memcmp(then, (const void *)&scan->data.corrections, sizeof shared->corrections) != 0)) {
+    cone_scan_drop_shared_rings(scan);
+  }
+}
+
 cone_status cone_scan_map_rings(cone_scan *scan, cone_error *error) {
   cone_io_scan *data = &scan->data;
   if (!scan->options->rings.given) {
     return CONE_OK;
   }
+  drop_stale_sums(scan);
   const cone_detector *detector = &data->stack.detector;
   const int64_t pixels = detector->size[0] * detector->size[1],
                 bytes = pixels * (int64_t)sizeof(float);
@@ -67,17 +120,15 @@ cone_status cone_scan_map_rings(cone_scan *scan, cone_error *error) {
     return CONE_OUT_OF_MEMORY;
   }
   cone_io_stage stage = {&scan->host, "mapping rings"};
-  cone_ring_settings settings;
-  cone_default_ring_settings(&settings);
-  settings.corrections = &data->corrections;
+  cone_ring_settings settings = ring_settings_of(scan);
   settings.erratic = erratic;
-  settings.window = (int32_t)scan->options->ring_window.value;
-  settings.threads = scan->settings.threads;
-  settings.host_memory = scan->settings.host_memory;
-  settings.allocator = data->allocator;
   settings.progress = cone_io_stage_progress(&stage);
   cone_status status = CONE_OK;
-  if (cone_io_is_first(&scan->host)) {
+  if (scan->shared_rings.sums) {
+    status =
+        cone_ring_estimate_map(scan->shared_rings.sums, data->geometry, &settings, rings, error);
+    cone_scan_drop_shared_rings(scan);
+  } else if (cone_io_is_first(&scan->host)) {
     status =
         cone_estimate_rings(data->geometry, detector, &data->stack.source, &settings, rings, error);
   }

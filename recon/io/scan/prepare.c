@@ -63,6 +63,7 @@ static cone_status advance(cone_scan *scan, int is_preparing, cone_error *error)
     leave_room_for_reading(scan);
   }
   cone_status status = take_steps(scan, is_preparing, error);
+  cone_scan_drop_shared_rings(scan);
   if (!scan->host.failure_is_agreed) {
     status = cone_io_agree(&scan->host, status, error);
   }

@@ -20,6 +20,13 @@ typedef struct cone_early_start {
   cone_open_devices devices;
 } cone_early_start;
 
+/* The sums for the ring map, if the checks' pass has taken them, and how it read the views. */
+typedef struct cone_shared_rings {
+  struct cone_ring_estimate *sums;
+  cone_corrections corrections;
+  const void *source; /* its `user` */
+} cone_shared_rings;
+
 /* The heights of the volume, in mm, over which one part of a connected scan fades into the next. */
 typedef struct cone_seam {
   double height, width;
@@ -59,6 +66,7 @@ struct cone_scan {
 
   cone_calibration calibration; /* its struct_size is 0 unless the axis was sought */
   json_t *estimates;            /* see recon/io/corrections/estimated.h; NULL while there is none */
+  cone_shared_rings shared_rings;
   int half_fan_is_needless;
   int is_unchecked; /* the checks did not fit in the memory budget */
   int must_reopen;  /* under `watch`: the finished folder is another scan than was opened */
@@ -128,6 +136,12 @@ void cone_options_stop_watching(cone_options *options);
 cone_scan_step cone_scan_estimate_open_beams;
 cone_scan_step cone_scan_map_rings;
 cone_scan_step cone_scan_choose_weights;
+
+/* estimates.c: lets a pass with these settings take the sums for the ring map, if it can. The
+ * second call frees them. */
+void cone_scan_share_rings(cone_scan *scan, cone_view_pass_settings *pass,
+                           cone_view_observer *observer);
+void cone_scan_drop_shared_rings(cone_scan *scan);
 
 /* prepare.c: drops what the scan had, and takes the steps of opening. */
 cone_scan_step cone_scan_start;
