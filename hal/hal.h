@@ -19,6 +19,7 @@
 #include "conebeam/host.h"
 #include "conebeam/status.h"
 #include "hal/hierarchy.h"
+#include "hal/project.h"
 #include "hal/work.h"
 
 CONE_BEGIN_DECLARATIONS
@@ -28,6 +29,7 @@ typedef struct hal_fence hal_fence; /* a point in a queue */
 typedef struct hal_filter hal_filter;
 typedef struct hal_backprojector hal_backprojector;
 typedef struct hal_hierarchical hal_hierarchical;
+typedef struct hal_projector hal_projector;
 
 typedef struct hal_options {
   int32_t index;            /* of a CUDA device, or CONE_DEVICE_AUTO for the best one that works */
@@ -106,6 +108,22 @@ typedef struct hal_hierarchical_stage {
   cone_status (*run)(hal_hierarchical *stage, const hal_slab *slab, cone_error *error);
 } hal_hierarchical_stage;
 
+/* Applies one operator of project.h. `advise` and `needs` are pure host functions. */
+typedef struct hal_project_stage {
+  /* For A, the advice's slices are views and its views are planes of the volume. Fails with
+   * CONE_UNSUPPORTED if a forced kernel is unknown. */
+  cone_status (*advise)(const hal_device *device, const hal_projector_setup *setup,
+                        hal_advice *advice, cone_error *error);
+  hal_needs (*needs)(const hal_device *device, const hal_projector_setup *setup);
+  cone_status (*create)(hal_device *device, const hal_projector_setup *setup,
+                        hal_projector **projector, cone_error *error);
+  void (*destroy)(hal_projector *projector); /* accepts NULL */
+  /* Takes the input block. For A, the job has no rays or pixels yet. */
+  cone_status (*load)(hal_projector *projector, const hal_projection *job, cone_error *error);
+  /* Applies the operator to the block that it took, for any number of output blocks in turn. */
+  cone_status (*run)(hal_projector *projector, const hal_projection *job, cone_error *error);
+} hal_project_stage;
+
 /* Lists a back end's devices without opening one, as the functions of conebeam/device.h do. */
 typedef struct hal_device_list {
   cone_status (*count)(int32_t *count, cone_error *error);
@@ -154,6 +172,7 @@ struct hal_backend {
   const hal_filter_stage *filter;
   const hal_backproject_stage *backproject;
   const hal_hierarchical_stage *hierarchical;
+  const hal_project_stage *project;
 };
 
 extern const hal_backend cone_hal_cpu;

@@ -134,4 +134,5 @@ const hal_backend cone_hal_cpu = {
     .filter = &cone_hal_cpu_filter,
     .backproject = &cone_hal_cpu_backproject,
     .hierarchical = &cone_hal_cpu_hierarchical,
+    .project = &cone_hal_cpu_project,
 };

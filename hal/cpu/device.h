@@ -18,5 +18,6 @@ cone_status cone_hal_cpu_poll(const cpu_device *device, cone_error *error);
 extern const hal_filter_stage cone_hal_cpu_filter;
 extern const hal_backproject_stage cone_hal_cpu_backproject;
 extern const hal_hierarchical_stage cone_hal_cpu_hierarchical;
+extern const hal_project_stage cone_hal_cpu_project;
 
 #endif

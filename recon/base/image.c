@@ -217,3 +217,11 @@ const void *cone_image_extent(const cone_image *image, size_t *bytes) {
   }
   return lowest;
 }
+
+int cone_images_overlap(const cone_image *a, const cone_image *b) {
+  size_t a_bytes = 0;
+  size_t b_bytes = 0;
+  const uintptr_t a_start = (uintptr_t)cone_image_extent(a, &a_bytes);
+  const uintptr_t b_start = (uintptr_t)cone_image_extent(b, &b_bytes);
+  return a->memory == b->memory && a_start < b_start + b_bytes && b_start < a_start + a_bytes;
+}

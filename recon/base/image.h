@@ -32,6 +32,8 @@ cone_vector cone_grid_step(const cone_grid *grid, int axis);
 /* The lowest address that the image covers, and the number of bytes from there on. */
 const void *cone_image_extent(const cone_image *image, size_t *bytes);
 
+int cone_images_overlap(const cone_image *a, const cone_image *b);
+
 /* A source and a sink for an image in host memory, which must outlive them. The source gives uint16
  * as it is and every other type as float32. */
 cone_source cone_image_source(const cone_image *image);

@@ -273,7 +273,7 @@ static cone_status does_not_fit(const cone_plan *plan, const cone_workload *work
       (double)budget / MEBIBYTE);
 }
 
-static hal_needs budgets_of(const cone_plan *plan, const cone_limits *limits) {
+hal_needs cone_plan_budgets(const cone_plan *plan, const cone_limits *limits) {
   hal_needs budgets = {cone_host_budget(limits->host_memory), INT64_MAX};
   for (int stage = 0; stage < CONE_STAGE_COUNT; ++stage) {
     if (cone_is_remote(plan->devices[stage])) {
@@ -303,7 +303,7 @@ static int64_t first_slices(cone_plan *plan, const cone_workload *workload, hal_
 cone_status cone_plan_make(cone_plan *plan, const cone_workload *workload, cone_error *error) {
   CONE_TRY(workload->calls->advise(workload->self, plan, &plan->advice, error));
 
-  const hal_needs budgets = budgets_of(plan, &workload->limits);
+  const hal_needs budgets = cone_plan_budgets(plan, &workload->limits);
   const int remote = cone_is_remote(plan->devices[CONE_VOLUME_STAGE]);
   if (slab_bytes(workload, 1) > bytes_in(budgets, remote) && !slabs_are_fixed(workload)) {
     plan->needs = (hal_needs){slab_bytes(workload, 1), slab_bytes(workload, 1)};

@@ -49,6 +49,9 @@ static inline int cone_plan_has_backlog(const cone_plan *plan, const cone_worklo
 /* The budget for a setting of `host_memory` bytes, where 0 selects the default. */
 int64_t cone_host_budget(int64_t host_memory);
 
+/* What these limits allow on the plan's devices. */
+hal_needs cone_plan_budgets(const cone_plan *plan, const cone_limits *limits);
+
 /* The prepared rows that a slab needs, and the rows that must be read to make them. */
 hal_range cone_plan_band(const cone_plan *plan, const cone_workload *workload, int64_t slab);
 hal_range cone_raw_band(const cone_workload *workload, hal_range band);

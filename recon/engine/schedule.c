@@ -60,7 +60,9 @@ static cone_status finish_writing(cone_pipeline *pipeline, cone_error *error) {
 static cone_status finish_slab(cone_pipeline *pipeline, const hal_slab *slab, int empty,
                                cone_error *error) {
   const cone_workload *workload = pipeline->workload;
-  return workload->calls->finish_slab(workload->self, pipeline, slab, empty, error);
+  return workload->calls->finish_slab
+             ? workload->calls->finish_slab(workload->self, pipeline, slab, empty, error)
+             : CONE_OK;
 }
 
 static cone_status close_slab(cone_pipeline *pipeline, const cone_item *item, cone_error *error) {
@@ -108,7 +110,8 @@ static cone_status loop(cone_pipeline *pipeline, cone_error *error) {
 static cone_status end_run(cone_pipeline *pipeline, cone_error *error) {
   CONE_TRY(cone_compute_collect(pipeline, 0, error));
   CONE_TRY(cone_compute_collect(pipeline, 1, error));
-  CONE_TRY(pipeline->workload->calls->end(pipeline->workload->self, pipeline, error));
+  const cone_workload *workload = pipeline->workload;
+  CONE_TRY(workload->calls->end ? workload->calls->end(workload->self, pipeline, error) : CONE_OK);
   return CONE_ON(pipeline, pipeline->gpu, drain, error);
 }
 

@@ -4,6 +4,24 @@
 #include <math.h>
 
 #include "hal/base.h"
+#include "recon/base/image.h"
+
+cone_volume_shape cone_volume_shape_about(const cone_grid *grid, cone_vector axis) {
+  int nearest = 0;
+  double best = -1;
+  for (int index = 0; index < 3; ++index) {
+    const double cosine = fabs(cone_dot(cone_unit(cone_grid_step(grid, index)), axis));
+    if (cosine >= best) {
+      best = cosine;
+      nearest = index;
+    }
+  }
+  cone_volume_shape shape = {.axes = {nearest == 0 ? 1 : 0, nearest == 2 ? 1 : 2, nearest}};
+  for (int k = 0; k < 3; ++k) {
+    shape.size[k] = (int32_t)grid->size[shape.axes[k]];
+  }
+  return shape;
+}
 
 hal_range cone_slab_slices(const cone_volume_shape *volume, int32_t slab_slices, int64_t slab) {
   const int64_t first = slab * slab_slices;

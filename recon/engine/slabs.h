@@ -5,12 +5,16 @@
 #include "conebeam/host.h"
 #include "conebeam/stream.h"
 #include "hal/work.h"
+#include "recon/base/vector.h"
 
 /* The volume in the HAL's order of indices. Slabs are cut along z. */
 typedef struct cone_volume_shape {
   int axes[3];     /* the volume's index that is the HAL's x, y and z */
   int32_t size[3]; /* the volume's size along those */
 } cone_volume_shape;
+
+/* The HAL's z is the grid's index that runs nearest to `axis`. */
+cone_volume_shape cone_volume_shape_about(const cone_grid *grid, cone_vector axis);
 
 hal_range cone_slab_slices(const cone_volume_shape *volume, int32_t slab_slices, int64_t slab);
 

@@ -97,8 +97,11 @@ static cone_status read_task(void *user, int64_t place, int32_t thread, cone_err
 
 cone_status cone_transfer_load(cone_pipeline *pipeline, const cone_item *item, cone_error *error) {
   CONE_TRY(cone_transfer_claim(pipeline, item->half, error));
-  memcpy(cone_pipeline_part(pipeline, CONE_HOST_VIEWS, item->half),
-         pipeline->workload->views + item->first_view, (size_t)item->view_count * sizeof(hal_view));
+  const hal_view *views = pipeline->workload->views;
+  if (views) {
+    memcpy(cone_pipeline_part(pipeline, CONE_HOST_VIEWS, item->half), views + item->first_view,
+           (size_t)item->view_count * sizeof *views);
+  }
   if (!pipeline->input.image) {
     pipeline->loading = *item;
     cone_hal_pool_start(pipeline->reader_pool, item->view_count,
@@ -115,10 +118,12 @@ cone_status cone_transfer_commit(cone_pipeline *pipeline, const cone_item *item,
     return CONE_OK;
   }
   hal_fence *uploaded = pipeline->fences[CONE_UPLOADED][item->half];
-  CONE_TRY(CONE_ON(pipeline, gpu, copy, HAL_UPLOAD, HAL_TO_DEVICE,
-                   cone_pipeline_part(pipeline, CONE_DEVICE_VIEWS, item->half),
-                   cone_pipeline_part(pipeline, CONE_HOST_VIEWS, item->half),
-                   (size_t)item->view_count * sizeof(hal_view), error));
+  if (pipeline->workload->views) {
+    CONE_TRY(CONE_ON(pipeline, gpu, copy, HAL_UPLOAD, HAL_TO_DEVICE,
+                     cone_pipeline_part(pipeline, CONE_DEVICE_VIEWS, item->half),
+                     cone_pipeline_part(pipeline, CONE_HOST_VIEWS, item->half),
+                     (size_t)item->view_count * sizeof(hal_view), error));
+  }
   CONE_TRY(CONE_ON(pipeline, gpu, record, HAL_UPLOAD, uploaded, error));
   return CONE_ON(pipeline, gpu, hold, HAL_COMPUTE, uploaded, error);
 }

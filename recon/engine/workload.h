@@ -68,7 +68,8 @@ typedef struct cone_workload_calls {
   /* Adds the prepared batch to a slab. It is called once for each part of a thick slab. */
   cone_status (*accumulate)(void *self, struct cone_pipeline *pipeline, const hal_batch *batch,
                             const hal_slab *slab, cone_error *error);
-  /* Completes a slab that has all its views. If it is `empty` it has none, and holds garbage. */
+  /* Completes a slab that has all its views. If it is `empty` it has none, and holds garbage.
+   * This and `end` may be NULL. */
   cone_status (*finish_slab)(void *self, struct cone_pipeline *pipeline, const hal_slab *slab,
                              int empty, cone_error *error);
   /* Queues the download of whatever else the run has made. */
@@ -87,7 +88,7 @@ typedef struct cone_workload {
   const cone_workload_calls *calls;
   void *self;
 
-  const hal_view *views; /* as planned */
+  const hal_view *views; /* as planned, or NULL if the stages need none */
   int64_t view_count;
   const cone_corrector *corrector; /* gives the size of a view, and how a band of it is read */
   int32_t halo;                    /* rows that `prepare` reads on each side of a band */

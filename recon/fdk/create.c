@@ -21,7 +21,7 @@ static cone_status open_device(cone_fdk *fdk, cone_hardware hardware, int32_t in
                                fdk->workload.base.limits.threads,
                                settings->allocator,
                                settings->device_allocator,
-                               &fdk->cancelled,
+                               &fdk->guard.cancelled,
                                settings->cache};
   return *device ? CONE_OK : cone_hal_backend(hardware)->open(&options, device, error);
 }
@@ -113,8 +113,8 @@ static cone_status try_stages(cone_fdk *fdk, const int on_gpu[CONE_STAGE_COUNT],
   *blamed = CONE_VOLUME_STAGE;
   CONE_TRY(plan_within_budget(fdk, on_gpu, &plan, error));
   if (allocate) {
-    CONE_TRY(cone_pipeline_open(&fdk->pipeline, &fdk->workload.base, &plan, &fdk->cancelled, blamed,
-                                error));
+    CONE_TRY(cone_pipeline_open(&fdk->pipeline, &fdk->workload.base, &plan, &fdk->guard.cancelled,
+                                blamed, error));
   }
   report_plan(fdk, &plan);
   return CONE_OK;
@@ -180,7 +180,7 @@ static cone_status set_up_reference(cone_fdk *fdk, int allocate, cone_error *err
                           "host memory, but the budget is %.1f MiB",
                           (double)report->host_memory / MEBIBYTE, (double)budget / MEBIBYTE);
   }
-  return allocate ? cone_reference_create(problem, &fdk->cancelled, &fdk->reference, error)
+  return allocate ? cone_reference_create(problem, &fdk->guard.cancelled, &fdk->reference, error)
                   : CONE_OK;
 }
 
@@ -221,7 +221,7 @@ static cone_status make(const cone_geometry *geometry, const cone_detector *dete
     return CONE_OUT_OF_MEMORY;
   }
   fdk->allocator = settings.allocator;
-  fdk->process = cone_hal_process();
+  fdk->guard = cone_guard_make();
   fdk->has_corrections = settings.corrections != NULL;
   cone_check_radians(geometry, &settings.logger);
   cone_check_short_scan_gap(settings.short_scan_gap, &settings.logger);
@@ -260,8 +260,7 @@ cone_status cone_fdk_plan_sized(const cone_geometry *geometry, const cone_detect
 }
 
 void cone_fdk_destroy(cone_fdk *fdk) {
-  /* The child of a fork has no threads to join, and its locks and the driver are in any state. */
-  if (!fdk || fdk->process != cone_hal_process()) {
+  if (!fdk || cone_guard_is_inherited(&fdk->guard)) {
     return;
   }
   const cone_allocator allocator = fdk->allocator;

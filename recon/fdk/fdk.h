@@ -3,6 +3,7 @@
 #define RECON_FDK_FDK_H
 
 #include "conebeam/fdk.h"
+#include "recon/base/guard.h"
 #include "recon/fdk/workload.h"
 #include "recon/reference/fdk.h"
 
@@ -16,10 +17,7 @@ struct cone_fdk {
   cone_fdk_report report;
   int has_corrections; /* without any, the filter checks that it is given line integrals */
 
-  int64_t process; /* that created it */
-
-  int busy;      /* atomic: a call is in progress */
-  int cancelled; /* atomic */
+  cone_guard guard;
 
   uint8_t *has_frame; /* for each view, in a filter for streaming */
   int64_t frame_count;

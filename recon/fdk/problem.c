@@ -16,26 +16,6 @@
 /* A corner nearer to the source's plane than this share of sid could project anywhere. */
 #define LEAST_DEPTH 1e-3
 
-/* The HAL's z is the index that runs nearest to the rotation axis. */
-static void choose_axes(cone_problem *problem) {
-  int nearest = 0;
-  double best = -1;
-  for (int axis = 0; axis < 3; ++axis) {
-    const cone_vector step = cone_unit(cone_grid_step(&problem->grid, axis));
-    const double cosine = fabs(cone_dot(step, problem->acquisition.frame.axes.y));
-    if (cosine >= best) {
-      best = cosine;
-      nearest = axis;
-    }
-  }
-  problem->volume.axes[0] = nearest == 0 ? 1 : 0;
-  problem->volume.axes[1] = nearest == 2 ? 1 : 2;
-  problem->volume.axes[2] = nearest;
-  for (int k = 0; k < 3; ++k) {
-    problem->volume.size[k] = (int32_t)problem->grid.size[problem->volume.axes[k]];
-  }
-}
-
 /* Turns an affine function of the world into one of the HAL's voxel indices. */
 static void from_voxels(const cone_problem *problem, cone_vector factors, double constant,
                         double row[4]) {
@@ -186,7 +166,7 @@ cone_status cone_problem_open(cone_problem *problem, const cone_geometry *geomet
   }
   cone_acquisition *acquisition = &problem->acquisition;
   CONE_TRY(cone_acquisition_open(acquisition, geometry, detector, settings, error));
-  choose_axes(problem);
+  problem->volume = cone_volume_shape_about(grid, acquisition->frame.axes.y);
   describe_field(problem);
   describe_rows(problem);
   problem->gain = settings->water > 0 ? HOUNSFIELD_SCALE / settings->water : 1;

@@ -15,26 +15,16 @@ static cone_status enter(cone_fdk *fdk, cone_error *error) {
   if (!fdk) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT, "the filter is NULL");
   }
-  if (fdk->process != cone_hal_process()) {
-    return cone_error_set(error, CONE_INVALID_STATE,
-                          "this filter was inherited through fork, without its threads and its "
-                          "device; create another in this process");
-  }
-  if (__atomic_exchange_n(&fdk->busy, 1, __ATOMIC_ACQUIRE)) {
-    return cone_error_set(error, CONE_INVALID_STATE, "another call on this filter is in progress");
-  }
-  __atomic_store_n(&fdk->cancelled, 0, __ATOMIC_RELAXED);
-  return CONE_OK;
+  return cone_guard_enter(&fdk->guard, "filter", error);
 }
 
 static cone_status leave(cone_fdk *fdk, cone_status status) {
-  __atomic_store_n(&fdk->busy, 0, __ATOMIC_RELEASE);
-  return status;
+  return cone_guard_leave(&fdk->guard, status);
 }
 
 void cone_fdk_cancel(cone_fdk *fdk) {
   if (fdk) {
-    __atomic_store_n(&fdk->cancelled, 1, __ATOMIC_RELAXED);
+    cone_guard_cancel(&fdk->guard);
   }
 }
 
@@ -141,14 +131,6 @@ static cone_status run(cone_fdk *fdk, const cone_input *input, const cone_output
   return CONE_OK;
 }
 
-static int overlap(const cone_image *a, const cone_image *b) {
-  size_t a_bytes = 0;
-  size_t b_bytes = 0;
-  const uintptr_t a_start = (uintptr_t)cone_image_extent(a, &a_bytes);
-  const uintptr_t b_start = (uintptr_t)cone_image_extent(b, &b_bytes);
-  return a->memory == b->memory && a_start < b_start + b_bytes && b_start < a_start + a_bytes;
-}
-
 static cone_status update(cone_fdk *fdk, const cone_image *projections, const cone_image *volume,
                           cone_error *error) {
   cone_input input;
@@ -156,7 +138,7 @@ static cone_status update(cone_fdk *fdk, const cone_image *projections, const co
   CONE_TRY(input_of(fdk, projections, "the projections", fdk->problem.acquisition.view_count,
                     &input, error));
   CONE_TRY(output_of(fdk, volume, &output, error));
-  if (overlap(projections, volume)) {
+  if (cone_images_overlap(projections, volume)) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT,
                           "the volume shares memory with the projections");
   }
