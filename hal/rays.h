@@ -130,7 +130,7 @@ typedef struct hal_shadow {
 } hal_shadow;
 
 HAL_INLINE hal_range cone_hal_pixels_between(double least, double greatest, int32_t count) {
-  const double first = fmax(ceil(least), 0), last = fmin(floor(greatest), count - 1);
+  const double first = fmax(ceil(least), 0.0), last = fmin(floor(greatest), count - 1.0);
   const hal_range range = {first <= last ? (int32_t)first : 0,
                            first <= last ? (int32_t)(last - first) + 1 : 0};
   return range;
@@ -187,8 +187,8 @@ HAL_INLINE hal_shadow cone_hal_shadow(const hal_beam *beam, const hal_rays *rays
     const double slack = least.t * (depth / 2 + bow);
     shadow.has_ends = least.t - slack < rays->reach[0] || greatest.t + slack > rays->reach[1];
     const double stretch = (beam->curved ? 4 : 2) / least.t;
-    shadow.crowding = (float)(fmin(stretch * widths[0] + 1, beam->columns) *
-                              fmin(stretch * widths[1] + 1, beam->rows));
+    shadow.crowding = (float)(fmin(stretch * widths[0] + 1, (double)beam->columns) *
+                              fmin(stretch * widths[1] + 1, (double)beam->rows));
   }
   if (beyond || !shadow.columns.count || !shadow.rows.count) {
     shadow.columns.count = shadow.rows.count = 0;
@@ -196,34 +196,53 @@ HAL_INLINE hal_shadow cone_hal_shadow(const hal_beam *beam, const hal_rays *rays
   return shadow;
 }
 
-/* What a voxel-driven operator adds to a voxel from one view. `h` is the voxel's homogeneous spot,
- * and `view` holds these rows of the loaded pixels. */
+/* How a voxel-driven operator samples one view. */
+typedef struct hal_sampling {
+  int32_t weighted;
+  float margin, last_t;
+} hal_sampling;
+
+HAL_INLINE hal_sampling cone_hal_sampling(const hal_rays *rays, int weighted) {
+  const hal_sampling sampling = {weighted, weighted ? 1 : (float)rays->margin,
+                                 weighted ? (float)rays->reach[1] : INFINITY};
+  return sampling;
+}
+
+/* What it adds to a voxel whose spot is (i, j, t). `view` holds these rows of the loaded pixels. */
+HAL_INLINE float cone_hal_sample_at(const hal_beam *beam, hal_sampling sampling, float i, float j,
+                                    float t, const float *view, hal_range rows) {
+  const float last[2] = {(float)(beam->columns - 1), (float)(beam->rows - 1)};
+  const float margin = sampling.margin;
+  if (!(i >= -margin && i < last[0] + margin && j >= -margin && j < last[1] + margin &&
+        t > (float)HAL_LEAST_T && t <= sampling.last_t)) {
+    return 0;
+  }
+  if (!sampling.weighted) {
+    i = fminf(fmaxf(i, 0), last[0]);
+    j = fminf(fmaxf(j, 0), last[1]);
+  }
+  const float right = i - floorf(i), down = j - floorf(j);
+  const int32_t column = (int32_t)floorf(i), row = (int32_t)floorf(j) - rows.first;
+  float sum = 0;
+  for (int corner = 0; corner < 4; ++corner) {
+    const int32_t at = column + corner % 2, line = row + corner / 2;
+    if ((uint32_t)at < (uint32_t)beam->columns && (uint32_t)line < (uint32_t)rows.count) {
+      sum += view[line * beam->columns + at] * (corner % 2 ? right : 1 - right) *
+             (corner / 2 ? down : 1 - down);
+    }
+  }
+  return sampling.weighted ? sum / (beam->falloff == 2 ? t * t : t) : sum;
+}
+
+/* The same, from the voxel's homogeneous spot. */
 HAL_INLINE float cone_hal_voxel_sample(const hal_beam *beam, const hal_rays *rays, int weighted,
                                        hal_spot h, const float *view, hal_range rows) {
   if (!(h.t > HAL_LEAST_T)) {
     return 0;
   }
   const hal_spot spot = cone_hal_spot(beam, rays, h);
-  const double margin = weighted ? 1 : rays->margin;
-  if (!(spot.i >= -margin && spot.i < beam->columns - 1 + margin && spot.j >= -margin &&
-        spot.j < beam->rows - 1 + margin && spot.t > 0) ||
-      (weighted && spot.t > rays->reach[1])) {
-    return 0;
-  }
-  const double i = weighted ? spot.i : fmin(fmax(spot.i, 0), beam->columns - 1);
-  const double j = weighted ? spot.j : fmin(fmax(spot.j, 0), beam->rows - 1);
-  const int32_t column = (int32_t)(i + 1) - 1, row = (int32_t)(j + 1) - 1;
-  const float right = (float)(i - column), down = (float)(j - row);
-  float sum = 0;
-  for (int corner = 0; corner < 4; ++corner) {
-    const int32_t at = column + corner % 2, line = row + corner / 2 - rows.first;
-    if (at >= 0 && at < beam->columns && line >= 0 && line < rows.count) {
-      sum += view[(int64_t)line * beam->columns + at] * (corner % 2 ? right : 1 - right) *
-             (corner / 2 ? down : 1 - down);
-    }
-  }
-  const float t = (float)spot.t;
-  return weighted ? sum / (beam->falloff == 2 ? t * t : t) : sum;
+  return cone_hal_sample_at(beam, cone_hal_sampling(rays, weighted), (float)spot.i, (float)spot.j,
+                            (float)spot.t, view, rows);
 }
 
 HAL_INLINE float *cone_hal_element(const hal_block *block, int32_t a, int32_t b, int32_t c) {

@@ -5,6 +5,7 @@
 #include "hal/cuda/driver/devices.h"
 #include "hal/cuda/filter/filter.h"
 #include "hal/cuda/hierarchical/stage.h"
+#include "hal/cuda/project/stage.h"
 
 static cone_status fence_create(hal_device *device, hal_fence **fence, cone_error *error) {
   hal_cuda_device *cuda = cone_hal_cuda_device(device);
@@ -98,4 +99,5 @@ const hal_backend cone_hal_cuda = {
     .filter = &cone_hal_cuda_filter,
     .backproject = &cone_hal_cuda_backproject,
     .hierarchical = &cone_hal_cuda_hierarchical,
+    .project = &cone_hal_cuda_project,
 };

@@ -41,6 +41,39 @@ TEST_P(Projector, GivesTheSameBitsOnEveryRunAndAnyThreads) {
   }
 }
 
+TEST_P(Projector, EveryKernelAgreesWithTheReference) {
+  Job job(GetParam(), kAnyPose);
+  job.settings.operators =
+      CONE_OPERATOR_BIT(CONE_OPERATOR_FORWARD) | CONE_OPERATOR_BIT(CONE_OPERATOR_TRANSPOSE);
+  std::vector<cone_view_parameters> views(70); // more than one launch takes
+  for (size_t k = 0; k < views.size(); ++k) {
+    views[k] = {80, 170, 0.09 * static_cast<double>(k), 0.02, 0.01};
+  }
+  job.SetViews(views);
+  job.grid = cone_grid_centred(41, 32, 38, 1);
+  job.detector = cone_detector_centred(22, 9, 5, 9);
+  const ProjectorHandle reference = job.On(CONE_HARDWARE_REFERENCE).Create();
+  const std::vector<const char *> names =
+      gpu_ ? std::vector{"joseph-16", "joseph-24", "joseph-36"} : std::vector{"portable"};
+  for (const cone_operator operation : {CONE_OPERATOR_FORWARD, CONE_OPERATOR_TRANSPOSE}) {
+    const Floats expected = job.Apply(reference.get(), operation);
+    for (const char *name : names) {
+      for (const cone_precision precision : {CONE_PRECISION_SINGLE, CONE_PRECISION_MIXED}) {
+        job.settings.kernel = name;
+        job.settings.precision = precision;
+        ProjectorHandle projector = Job::None();
+        if (job.TryCreate(projector, nullptr) == CONE_UNSUPPORTED && name != names.front()) {
+          continue; // its tiles are too large for this GPU
+        }
+        EXPECT_STREQ(ReportOf(projector.get(), operation).kernel, name);
+        EXPECT_LT(Distance(job.Apply(projector.get(), operation), expected),
+                  precision == CONE_PRECISION_SINGLE ? 1e-5 : 1e-3)
+            << name << ", operator " << operation;
+      }
+    }
+  }
+}
+
 TEST_P(Projector, ASubsetIsTheGeometryOfItsViews) {
   const int64_t views[] = {5, 0, 5, 3};
   const cone_subset subset{views, 4};

@@ -12,20 +12,6 @@
 namespace fake_cuda {
 namespace {
 
-template <class T> T *Array(CUcontext context, T *pointer, int64_t count, const char *what) {
-  return static_cast<T *>(Reach(context, pointer, 0, count * int64_t{sizeof(T)}, what));
-}
-
-// The same, for an array whose strides may have any sign.
-void *Strided(CUcontext context, const void *pointer, const int64_t (&sizes)[3],
-              const int64_t (&strides)[3], int64_t element, const char *what) {
-  int64_t first = 0, last = 0;
-  for (int axis = 0; axis < 3; ++axis) {
-    (strides[axis] < 0 ? first : last) += (sizes[axis] - 1) * strides[axis];
-  }
-  return Reach(context, pointer, first * element, (last + 1) * element, what);
-}
-
 // A filtered batch. The scale of binary16 is the fake's own affair, since it both stores and loads.
 class Filtered {
 public:
@@ -236,6 +222,9 @@ std::function<void()> BindKernel(const std::string &name, const void *parameters
   }
   if (begins("cone_hierarchical_")) {
     return BindHierarchicalKernel(name, parameters, context);
+  }
+  if (begins("cone_project_")) {
+    return BindProjectorKernel(name, parameters, context);
   }
   if (begins("cone_filter_peak")) {
     return Bind(FilterPeak, parameters, context);

@@ -141,9 +141,25 @@ struct IllegalAddress {
 // The host address of device memory, of which bytes [first, end) from `pointer` will be touched.
 void *Reach(CUcontext context, const void *pointer, int64_t first, int64_t end, const char *what);
 
+template <class T> T *Array(CUcontext context, T *pointer, int64_t count, const char *what) {
+  return static_cast<T *>(Reach(context, pointer, 0, count * int64_t{sizeof(T)}, what));
+}
+
+// The same, for an array whose strides may have any sign.
+inline void *Strided(CUcontext context, const void *pointer, const int64_t (&sizes)[3],
+                     const int64_t (&strides)[3], int64_t element, const char *what) {
+  int64_t first = 0, last = 0;
+  for (int axis = 0; axis < 3; ++axis) {
+    (strides[axis] < 0 ? first : last) += (sizes[axis] - 1) * strides[axis];
+  }
+  return Reach(context, pointer, first * element, (last + 1) * element, what);
+}
+
 // Copies a kernel's parameters, and returns the work that stands for it.
 std::function<void()> BindKernel(const std::string &name, const void *parameters,
                                  CUcontext context);
+std::function<void()> BindProjectorKernel(const std::string &name, const void *parameters,
+                                          CUcontext context);
 std::function<void()> BindHierarchicalKernel(const std::string &name, const void *parameters,
                                              CUcontext context);
 
