@@ -3,12 +3,7 @@
 #include <string.h>
 
 #include "hal/base.h"
-
-enum {
-  REACH = 3,      /* of the filter that gives the detail */
-  MOST_HELD = 4,  /* sinograms of the fine level */
-  LEAST_ROWS = 8, /* with fewer, the border rows are replicated rather than left out */
-};
+#include "recon/calibration/ray_sums.h"
 
 /* Rays are extrapolated one step into a gap, which the half turn of a parallel beam needs. */
 #define FARTHEST_EXTRAPOLATION 1.05
@@ -16,33 +11,11 @@ enum {
 /* On a slanted detector the samples are not evenly spaced in s. This factor allows for that. */
 #define OVERLAP_MARGIN 1.2
 
-/* The first and the second derivative of a Gaussian of one sample, at distances 1 to REACH. One
- * filter is odd and one even, so the noise in the detail is not correlated with that in its slope.
- */
-static const float first_taps[REACH] = {0.242F, 0.108F, 0.0133F};
-static const float second_taps[REACH] = {0, 0.162F, 0.0355F};
-
-/* The opposite ray lies `fraction` of the way from `view` to the next; view -1 means none. */
-typedef struct cone_opposite {
-  int32_t view;
-  float fraction;
-} opposite;
-
-/* A ray. A radian of tilt moves it along x by `lever`, and changes it by `rise` through y. */
-typedef struct sample {
-  float integral; /* NaN off the detector */
-  float lever, rise;
-} sample;
-
-/* The detail of a ray, which may be NaN, and its derivatives with respect to the unknowns. */
-typedef struct cone_detail {
-  float value, slope[CONE_UNKNOWNS];
-  float integral;
-} detail;
+typedef cone_opposite opposite;
 
 /* For one view: (x w, y w, w) on the level, as a sum of terms, and how (x, y) moves with the tilt.
  */
-typedef struct cone_sampler {
+typedef struct sampler {
   cone_vector centre, sideways, inwards, upwards;
   double pivot[2];
 } sampler;
@@ -54,15 +27,18 @@ static int64_t distances_of(const cone_level *level) {
 cone_status cone_opposite_rays_open(cone_opposite_rays *rays, cone_view_pass *pass,
                                     const cone_level levels[CONE_LEVELS], cone_error *error) {
   const cone_level *fine = &levels[CONE_FINE];
-  const int64_t ray_count = fine->view_count * 2 * distances_of(fine);
-  *rays = (cone_opposite_rays){.pass = pass,
-                               .room = ray_count * cone_min(pass->settings.threads, MOST_HELD)};
+  const int64_t views = fine->view_count, columns = 2 * distances_of(fine);
+  /* A narrow level is little work, and is not worth the memory for many threads. */
+  const int64_t workers =
+      cone_min(pass->settings.threads, cone_divide_up(distances_of(fine), CONE_RAY_BLOCK));
+  *rays = (cone_opposite_rays){.pass = pass, .scratch_bytes = workers * cone_ray_sums_bytes(views)};
   const int taken =
       (rays->cells = cone_view_pass_allocate(pass, fine->along.size * distances_of(fine),
                                              sizeof(cone_cell), error)) &&
-      (rays->opposites = cone_view_pass_allocate(pass, ray_count, sizeof(opposite), error)) &&
-      (rays->samplers = cone_view_pass_allocate(pass, fine->view_count, sizeof(sampler), error)) &&
-      (rays->details = cone_view_pass_allocate(pass, rays->room, sizeof(detail), error));
+      (rays->opposites = cone_view_pass_allocate(pass, views * columns, sizeof(opposite), error)) &&
+      (rays->feet = cone_view_pass_allocate(pass, columns, sizeof(cone_ray_foot), error)) &&
+      (rays->samplers = cone_view_pass_allocate(pass, views, sizeof(cone_sampler), error)) &&
+      (rays->scratch = cone_view_pass_allocate(pass, rays->scratch_bytes, 1, error));
   return taken ? CONE_OK : CONE_OUT_OF_MEMORY;
 }
 
@@ -71,9 +47,9 @@ static double distance_at(const cone_opposite_rays *rays, int64_t column) {
   return ((double)(column - rays->distances) + 0.5) * rays->pitch;
 }
 
-/* The angle of a view, where the list goes on round the circle in both directions. */
+/* The angle of a view, where the list goes on for one more turn in both directions. */
 static double angle_at(const cone_level *level, int64_t view) {
-  const int64_t turns = (view + level->view_count) / level->view_count - 1;
+  const int64_t turns = (view >= level->view_count) - (view < 0);
   return level->views[view - turns * level->view_count].angle + 2 * CONE_PI * (double)turns;
 }
 
@@ -97,16 +73,18 @@ static opposite find_opposite(const cone_level *level, double angle) {
   return (opposite){(int32_t)((low + level->view_count) % level->view_count), (float)fraction};
 }
 
-static void pair_view(void *user, int64_t view, int32_t worker) {
+static void pair_column(void *user, int64_t column, int32_t worker) {
   (void)worker;
   const cone_opposite_rays *rays = user;
-  opposite *opposites = rays->opposites + view * 2 * rays->distances;
-  for (int64_t column = 0; column < 2 * rays->distances; ++column) {
-    const double sine = distance_at(rays, column) / rays->radius;
-    const double turn = CONE_PI + (rays->reversed ? 2 : -2) * asin(sine);
-    opposites[column] = fabs(sine) < 1
-                            ? find_opposite(rays->level, rays->level->views[view].angle + turn)
-                            : (opposite){-1, 0};
+  const cone_level *level = rays->level;
+  const double distance = distance_at(rays, column), sine = distance / rays->radius;
+  const double turn = CONE_PI + (rays->reversed ? 2 : -2) * asin(sine);
+  const double pitches = distance / rays->pitch;
+  rays->feet[column] =
+      (cone_ray_foot){(float)(pitches * sqrt(1 - sine * sine)), (float)(pitches * sine)};
+  for (int64_t view = 0; view < level->view_count; ++view) {
+    rays->opposites[column * level->view_count + view] =
+        fabs(sine) < 1 ? find_opposite(level, level->views[view].angle + turn) : (opposite){-1, 0};
   }
 }
 
@@ -145,6 +123,25 @@ static sampler make_sampler(const cone_opposite_rays *rays, int64_t view, cone_p
                    .pivot = {pivot.x / pivot.z, pivot.y / pivot.z}};
 }
 
+/* The variance of the tent and the spline together, in samples squared. */
+static double blur_of(cone_level_axis axis) {
+  return axis.variance / (axis.bin * axis.bin) + 0.25;
+}
+
+/* A level is blurred more along one pixel axis than the other. Where the rotation axis leans
+ * against the pixels, that skews the image and biases the tilt towards 0. The mixed derivative
+ * undoes it. */
+static void find_skew(cone_opposite_rays *rays) {
+  const cone_level *level = rays->level;
+  const int across = rays->pass->setup.across;
+  const double *spacing = rays->pass->setup.detector.spacing;
+  /* Exchanging columns and rows reverses the tilt. */
+  const double aspect = (across ? -1 : 1) * level->along.bin * spacing[1 - across] /
+                        (level->across.bin * spacing[across]);
+  rays->aspect = (float)aspect;
+  rays->skew = (float)(blur_of(level->along) - blur_of(level->across) / (aspect * aspect));
+}
+
 /* Gives s and h the pitch of the level's samples, with one sinogram in the plane of the orbit. */
 static void choose_level(cone_opposite_rays *rays, const cone_level *level, int reversed) {
   const cone_detector_pose *setup = &rays->pass->setup;
@@ -162,198 +159,55 @@ static void choose_level(cone_opposite_rays *rays, const cone_level *level, int 
   const cone_vector source = cone_detector_pose_source(setup, level->views[0].index);
   rays->radius =
       cone_geometry_beam(setup->geometry) == CONE_BEAM_CONE ? hypot(source.x, source.y) : HUGE_VAL;
-  cone_view_pass_run_tasks(rays->pass, level->view_count, pair_view, rays);
+  find_skew(rays);
+  cone_view_pass_run_tasks(rays->pass, 2 * rays->distances, pair_column, rays);
 }
 
-typedef struct spline {
-  float value, along_y, along_both;
-} spline;
-
-/* The quadratic B-spline of the samples, and its derivatives. Unlike linear
- * interpolation it passes nearly the same noise at every phase, so noise favours no offset. */
-static spline interpolate(const cone_level *level, const float *pixels, double x, double y) {
-  const int64_t columns = level->across.size, rows = level->along.size;
-  const double margin = rows >= LEAST_ROWS ? 0.5 : -0.5;
-  y = rows > 1 ? y : 0;
-  if (!(x > 0.5 && x < (double)columns - 1.5 && y > margin && y < (double)rows - 1 - margin)) {
-    return (spline){.value = NAN};
-  }
-  const int64_t i = (int64_t)(x - 0.5), j = (int64_t)(y + 0.5) - 1;
-  const float u = (float)(x - 0.5 - (double)i), v = (float)(y - 0.5 - (double)j);
-  const float *top = pixels + cone_max(j, 0) * columns + i;
-  const float *middle = pixels + cone_min(j + 1, rows - 1) * columns + i;
-  const float *bottom = pixels + cone_min(j + 2, rows - 1) * columns + i;
-  float value[3], rise[3];
-  for (int k = 0; k < 3; ++k) {
-    const float before = (1 - v) * (middle[k] - top[k]), after = v * (bottom[k] - middle[k]);
-    value[k] = middle[k] + (v * after - (1 - v) * before) / 2;
-    rise[k] = before + after;
-  }
-  const float before = (1 - u) * (value[1] - value[0]), after = u * (value[2] - value[1]);
-  const float left = (1 - u) * (rise[1] - rise[0]), right = u * (rise[2] - rise[1]);
-  return (spline){value[1] + (u * after - (1 - u) * before) / 2,
-                  rise[1] + (u * right - (1 - u) * left) / 2, left + right};
+static void store_term(cone_vector term, double factor, float to[3]) {
+  to[0] = (float)(factor * term.x);
+  to[1] = (float)(factor * term.y);
+  to[2] = (float)(factor * term.z);
 }
 
-/* The variance of the tent and the spline together, in samples squared. */
-static double blur_of(cone_level_axis axis) {
-  return axis.variance / (axis.bin * axis.bin) + 0.25;
-}
-
-static void sample_view(const cone_opposite_rays *rays, int64_t view, double height,
-                        sample *samples) {
-  const cone_level *level = rays->level;
-  const cone_detector_pose *setup = &rays->pass->setup;
-  const sampler *s = &rays->samplers[view];
-  const cone_vector centre = cone_step(s->centre, height, s->upwards);
-  const double *spacing = setup->detector.spacing;
-  /* A sample's height over its width. Exchanging columns and rows reverses the tilt. */
-  const double aspect = (setup->across ? -1 : 1) * level->along.bin * spacing[1 - setup->across] /
-                        (level->across.bin * spacing[setup->across]);
-  const double flatness = 1 / aspect;
-  const double bend = 1 / rays->radius;
-  /* A level is blurred more along one pixel axis than the other. Where the rotation axis leans
-   * against the pixels, that skews the image and biases the tilt towards 0. The mixed derivative
-   * undoes it. */
-  const double skew = blur_of(level->along) - blur_of(level->across) * flatness * flatness;
-  const double lean = (s->upwards.x * centre.z - centre.x * s->upwards.z) /
-                      (s->upwards.y * centre.z - centre.y * s->upwards.z);
-  for (int64_t column = rays->first_column; column < rays->end_column; ++column) {
-    const double distance = distance_at(rays, column), sine = distance * bend;
-    const cone_vector point =
-        cone_step(cone_step(centre, distance * sqrt(1 - sine * sine), s->sideways), distance * sine,
-                  s->inwards);
-    const double scale = 1 / point.z, x = point.x * scale, y = point.y * scale;
-    const spline at = interpolate(level, level->views[view].pixels, x, y);
-    samples[column] = (sample){(float)(at.value + lean * skew * at.along_both),
-                               (float)((y - s->pivot[1]) * aspect),
-                               (float)(at.along_y * (s->pivot[0] - x) * flatness)};
-  }
-}
-
-static void find_detail(const cone_opposite_rays *rays, const sample *samples, detail *details) {
-  const float per_pixel = (float)(1 / rays->level->across.bin);
-  for (int64_t column = rays->first_column; column < rays->end_column; ++column) {
-    const sample *centre = &samples[column];
-    if (column < rays->first_column + REACH || column >= rays->end_column - REACH) {
-      details[column] = (detail){.value = NAN};
-      continue;
-    }
-    float value = 0, along_x = 0, rise = 0;
-    for (int64_t k = 0; k < REACH; ++k) {
-      const sample *left = centre - k - 1, *right = centre + k + 1;
-      value += first_taps[k] * (right->integral - left->integral);
-      along_x += second_taps[k] * (right->integral + left->integral - 2 * centre->integral);
-      rise += first_taps[k] * (right->rise - left->rise);
-    }
-    along_x *= rays->handedness;
-    details[column] =
-        (detail){value, {along_x * per_pixel, along_x * centre->lever + rise}, centre->integral};
-  }
-}
-
-static void add_pair(cone_cell *cell, const detail *plus, const detail *minus) {
-  const double residual = (double)plus->value + minus->value;
-  const double p0 = plus->integral, p1 = minus->integral;
-  cell->pairs += 1;
-  cell->integral_square += p0 * p0 + p1 * p1;
-  cell->difference_square += (p0 - p1) * (p0 - p1);
-  cell->energy += (double)plus->value * plus->value + (double)minus->value * minus->value;
-  cell->detail[0] += plus->value;
-  cell->detail[1] += minus->value;
-  cell->residual += residual;
-  cell->residual_square += residual * residual;
-  for (int i = 0; i < CONE_UNKNOWNS; ++i) {
-    cell->slope[0][i] += plus->slope[i];
-    cell->slope[1][i] += minus->slope[i];
-    cell->gradient[i] += residual * (plus->slope[i] + minus->slope[i]);
-    for (int j = 0; j < CONE_UNKNOWNS; ++j) {
-      cell->curvature[i][j] += (double)plus->slope[i] * minus->slope[j];
-    }
-  }
-}
-
-static void compare_view(const cone_opposite_rays *rays, int64_t view, int64_t first, int64_t end,
-                         const detail *sinogram, cone_cell *cells) {
-  const int64_t count = 2 * rays->distances;
-  for (int64_t column = first; column < end; ++column) {
-    const opposite o = rays->opposites[view * count + column];
-    const detail *own = &sinogram[view * count + column];
-    if (o.view < 0 || isnan(own->value)) {
-      continue;
-    }
-    const int64_t next = o.view + 1 < rays->level->view_count ? o.view + 1 : 0;
-    const detail *a = &sinogram[o.view * count + count - 1 - column];
-    const detail *b = &sinogram[next * count + count - 1 - column];
-    const detail other = {a->value + o.fraction * (b->value - a->value),
-                          {a->slope[0] + o.fraction * (b->slope[0] - a->slope[0]),
-                           a->slope[1] + o.fraction * (b->slope[1] - a->slope[1])},
-                          a->integral + o.fraction * (b->integral - a->integral)};
-    if (isnan(other.value)) {
-      continue;
-    }
-    if (column >= rays->distances) {
-      add_pair(&cells[column - rays->distances], own, &other);
-    } else {
-      add_pair(&cells[rays->distances - 1 - column], &other, own);
-    }
-  }
-}
-
-/* The sinograms whose details are held at one time. Each is cut into `parts` tasks. */
-typedef struct round_of_sinograms {
-  const cone_opposite_rays *rays;
-  int64_t first, parts;
-} round_of_sinograms;
-
-static void find_details(void *user, int64_t task, int32_t worker) {
-  (void)worker;
-  const round_of_sinograms *held = user;
-  const cone_opposite_rays *rays = held->rays;
-  const int64_t count = 2 * rays->distances, views = rays->level->view_count;
-  const int64_t slot = task / held->parts, part = task % held->parts;
-  const double height = rays->lowest + (double)(held->first + slot) * rays->sinogram_pitch;
-  sample samples[CONE_LEVEL_COLUMNS];
-  for (int64_t view = part * views / held->parts; view < (part + 1) * views / held->parts; ++view) {
-    sample_view(rays, view, height, samples);
-    find_detail(rays, samples, rays->details + (slot * views + view) * count);
-  }
-}
-
-/* A task has its own distances, and so its own cells. Their sums do not depend on the threads. */
-static void compare_details(void *user, int64_t task, int32_t worker) {
-  (void)worker;
-  const round_of_sinograms *held = user;
-  const cone_opposite_rays *rays = held->rays;
-  const int64_t middle = rays->distances, views = rays->level->view_count;
-  const int64_t slot = task / held->parts, part = task % held->parts;
-  const int64_t reach = rays->end_column - middle;
-  const int64_t near = part * reach / held->parts, far = (part + 1) * reach / held->parts;
-  const detail *details = rays->details + slot * views * 2 * middle;
-  cone_cell *cells = rays->cells + (held->first + slot) * middle;
-  for (int64_t view = 0; view < views; ++view) {
-    compare_view(rays, view, middle - far, middle - near, details, cells);
-    compare_view(rays, view, middle + near, middle + far, details, cells);
-  }
+/* Counts in pitches and makes w about 1, so that float holds the terms in any unit of length. */
+static cone_sampler in_samples(const cone_opposite_rays *rays, const sampler *s) {
+  const double scale = 1 / s->centre.z;
+  cone_sampler result = {.pivot = {(float)s->pivot[0], (float)s->pivot[1]}};
+  store_term(cone_step(s->centre, rays->lowest, s->upwards), scale, result.centre);
+  store_term(s->upwards, scale * rays->sinogram_pitch, result.upwards);
+  store_term(s->sideways, scale * rays->pitch, result.sideways);
+  store_term(s->inwards, scale * rays->pitch, result.inwards);
+  return result;
 }
 
 /* A ray can have an opposite only as far from the axis as the detector's narrower side reaches. */
-static void limit_columns(cone_opposite_rays *rays) {
+static void aim_samplers(cone_opposite_rays *rays, cone_pose_change change) {
   const double heights[2] = {rays->lowest,
                              rays->lowest + (double)(rays->sinograms - 1) * rays->sinogram_pitch};
   double left = 0, right = 0;
   for (int64_t view = 0; view < rays->level->view_count; ++view) {
+    const sampler s = make_sampler(rays, view, change);
+    rays->samplers[view] = in_samples(rays, &s);
     for (int end = 0; end < 2; ++end) {
-      const sampler *s = &rays->samplers[view];
-      const cone_vector axis = cone_step(s->centre, heights[end], s->upwards);
+      const cone_vector axis = cone_step(s.centre, heights[end], s.upwards);
       left = fmax(left, axis.x / axis.z);
       right = fmax(right, (double)rays->level->across.size - axis.x / axis.z);
     }
   }
   const int64_t reach =
       (int64_t)fmin(OVERLAP_MARGIN * fmin(left, right) + 1, (double)rays->distances);
-  rays->first_column = rays->distances - reach;
-  rays->end_column = rays->distances + reach;
+  rays->paired = cone_max(reach - CONE_RAY_REACH, 0);
+}
+
+/* A task has its own cells, so their sums do not depend on the threads. */
+static cone_status compare_block(void *user, int64_t task, int32_t worker, cone_error *error) {
+  (void)error;
+  const cone_opposite_rays *rays = user;
+  const int64_t blocks = cone_divide_up(rays->paired, CONE_RAY_BLOCK), block = task % blocks;
+  const int64_t first = block * rays->paired / blocks, end = (block + 1) * rays->paired / blocks;
+  cone_ray_sums_add(rays, task / blocks * CONE_RAY_LANES, first, end - first,
+                    rays->scratch + worker * cone_ray_sums_bytes(rays->level->view_count));
+  return CONE_OK;
 }
 
 void cone_opposite_rays_compare(cone_opposite_rays *rays, const cone_level *level,
@@ -361,16 +215,11 @@ void cone_opposite_rays_compare(cone_opposite_rays *rays, const cone_level *leve
   if (level != rays->level || change.reversed != rays->reversed) {
     choose_level(rays, level, change.reversed);
   }
-  for (int64_t view = 0; view < level->view_count; ++view) {
-    rays->samplers[view] = make_sampler(rays, view, change);
-  }
-  limit_columns(rays);
+  aim_samplers(rays, change);
   memset(rays->cells, 0, (size_t)(rays->sinograms * rays->distances) * sizeof *rays->cells);
-  const int64_t at_once = rays->room / cone_max(level->view_count * 2 * rays->distances, 1);
-  for (int64_t first = 0; first < rays->sinograms; first += at_once) {
-    const int64_t count = cone_min(at_once, rays->sinograms - first);
-    round_of_sinograms held = {rays, first, cone_divide_up(rays->pass->settings.threads, count)};
-    cone_view_pass_run_tasks(rays->pass, count * held.parts, find_details, &held);
-    cone_view_pass_run_tasks(rays->pass, count * held.parts, compare_details, &held);
-  }
+  const int64_t tasks = cone_divide_up(rays->sinograms, CONE_RAY_LANES) *
+                        cone_divide_up(rays->paired, CONE_RAY_BLOCK);
+  const int64_t workers = rays->scratch_bytes / cone_ray_sums_bytes(cone_max(level->view_count, 1));
+  cone_hal_pool_start(rays->pass->pool, tasks, (int32_t)workers, compare_block, rays);
+  (void)cone_hal_pool_finish(rays->pass->pool, NULL);
 }

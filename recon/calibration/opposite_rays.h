@@ -35,17 +35,20 @@ typedef struct cone_opposite_rays {
   cone_cell *cells; /* distances of them for each sinogram */
   const cone_level *level;
 
-  /* Private to opposite_rays.c */
+  /* Private to opposite_rays.c and ray_sums.c */
   const cone_view_pass *pass;
   int reversed;
-  int64_t first_column, end_column; /* of a sinogram; no ray outside them has an opposite */
+  int64_t paired; /* the distances that can have pairs */
   double pitch, radius;
   float handedness; /* 1 if the level's columns rise with s, else -1 */
+  float aspect;     /* a sample's height over its width, with the sign of the tilt */
+  float skew;       /* the level's blur along the axis less that across it */
   double lowest, sinogram_pitch;
-  struct cone_opposite *opposites;
-  struct cone_sampler *samplers;
-  struct cone_detail *details;
-  int64_t room; /* in `details` */
+  struct cone_opposite *opposites; /* indexed (view, column of a sinogram) */
+  struct cone_ray_foot *feet;      /* for each column */
+  struct cone_sampler *samplers;   /* for each view */
+  char *scratch;
+  int64_t scratch_bytes;
 } cone_opposite_rays;
 
 /* Allocates enough for every level. */

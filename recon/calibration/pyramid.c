@@ -96,9 +96,9 @@ static cone_level_axis shrink_axis(cone_level_axis finer, int64_t limit, int smo
 
 static cone_status allocate_views(cone_view_pass *pass, cone_level *level, cone_error *error) {
   const int64_t count = level->view_count, size = level->across.size * level->along.size;
-  float *pixels = NULL;
+  float *pixels = NULL; /* and one more, which ray_sums.c reads and does not use */
   if (!(level->views = cone_view_pass_allocate(pass, count, sizeof *level->views, error)) ||
-      !(pixels = cone_view_pass_allocate(pass, count * size, sizeof *pixels, error))) {
+      !(pixels = cone_view_pass_allocate(pass, count * size + 1, sizeof *pixels, error))) {
     return CONE_OUT_OF_MEMORY;
   }
   for (int64_t k = 0; k < count; ++k) {
@@ -160,26 +160,40 @@ static float tent(int64_t k, int64_t reach) {
   return (float)(reach - llabs(k - (reach - 1))) / (float)(reach * reach);
 }
 
+/* The tent-weighted mean of 2 * reach - 1 rows. Adding four at a time saves loads and stores. */
+static void blend_rows(const float *restrict rows, int64_t columns, int64_t reach,
+                       float *restrict line) {
+  memset(line, 0, (size_t)columns * sizeof *line);
+  int64_t k = 0;
+  for (; k + 4 < 2 * reach; k += 4, rows += 4 * columns) {
+    const float w[4] = {tent(k, reach), tent(k + 1, reach), tent(k + 2, reach), tent(k + 3, reach)};
+    for (int64_t i = 0; i < columns; ++i) {
+      line[i] = line[i] + w[0] * rows[i] + w[1] * rows[columns + i] + w[2] * rows[2 * columns + i] +
+                w[3] * rows[3 * columns + i];
+    }
+  }
+  for (; k < 2 * reach - 1; ++k, rows += columns) {
+    const float weight = tent(k, reach);
+    for (int64_t i = 0; i < columns; ++i) {
+      line[i] += weight * rows[i];
+    }
+  }
+}
+
 /* Shrinks a finer image to the size of a level, into `sample`. `line` holds a row of the image. */
 static void shrink_view(const float *image, cone_level_axis across, cone_level_axis along,
                         float *line, const cone_level *level, float *sample) {
   const int64_t column_bin = llround(level->across.bin / across.bin);
   const int64_t row_bin = llround(level->along.bin / along.bin);
-  for (int64_t row = 0; row < level->along.size; ++row) {
-    memset(line, 0, (size_t)across.size * sizeof *line);
-    for (int64_t k = 0; k < 2 * level->along.reach - 1; ++k) {
-      const float *from = image + (row * row_bin + k) * across.size;
-      const float weight = tent(k, level->along.reach);
-      for (int64_t i = 0; i < across.size; ++i) {
-        line[i] += weight * from[i];
+  const int64_t columns = level->across.size;
+  for (int64_t row = 0; row < level->along.size; ++row, sample += columns) {
+    blend_rows(image + row * row_bin * across.size, across.size, level->along.reach, line);
+    memset(sample, 0, (size_t)columns * sizeof *sample);
+    for (int64_t k = 0; k < 2 * level->across.reach - 1; ++k) {
+      const float weight = tent(k, level->across.reach);
+      for (int64_t column = 0; column < columns; ++column) {
+        sample[column] += weight * line[column * column_bin + k];
       }
-    }
-    for (int64_t column = 0; column < level->across.size; ++column, ++sample) {
-      float sum = 0;
-      for (int64_t k = 0; k < 2 * level->across.reach - 1; ++k) {
-        sum += tent(k, level->across.reach) * line[column * column_bin + k];
-      }
-      *sample = sum;
     }
   }
 }

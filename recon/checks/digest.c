@@ -96,7 +96,9 @@ static void measure_texture(const void *readings, cone_pixel_type type, int64_t 
       const float bend = x[k] - 2 * x[k - 1] + x[k - 2], last = x[k - 1] - 2 * x[k - 2] + x[k - 3];
       clipped += at_top == 4;
       below += at_top == 0;
-      turns += at_top == 0 && bend * last < 0 && fminf(fabsf(bend), fabsf(last)) > least_bend;
+      /* Without branches, which noise would make unpredictable. */
+      turns += (at_top == 0) & (bend * last < 0) & (fabsf(bend) > least_bend) &
+               (fabsf(last) > least_bend);
     }
   }
   digest->clipped_share = (float)clipped / (float)cone_max(sampled, 1);

@@ -28,8 +28,14 @@ enum { REACH_IN_A_TURN = 120, LEAST_FINE_REACH = 4 };
  * as the detector's drift during the scan, so for them the change is not taken across the seam. */
 static int seam_is_closed(const float *views, int64_t pixels, int is_fine) {
   double means[SEAM_VIEWS] = {0};
-  for (int64_t k = 0; k < SEAM_VIEWS * pixels; ++k) {
-    means[k / pixels] += isfinite(views[k]) ? views[k] / (double)pixels : 0;
+  for (int64_t k = 0; k < pixels; ++k) {
+    for (int64_t view = 0; view < SEAM_VIEWS; ++view) {
+      const float value = views[view * pixels + k];
+      means[view] += isfinite(value) ? value : 0;
+    }
+  }
+  for (int64_t view = 0; view < SEAM_VIEWS; ++view) {
+    means[view] /= (double)pixels;
   }
   double seam = 0;
   double step = 0;
