@@ -170,6 +170,34 @@ TEST_F(Writer, SlabsOfAnyAxisOrderAndProcessGiveTheSameFiles) {
   }
 }
 
+TEST_F(Writer, CoarseLevelsThatFollowTheSlabsAreThoseOfTheWholeVolume) {
+  for (const int axis : {0, 1, 2}) {
+    SCOPED_TRACE(axis);
+    SetSize(axis == 0 ? 601 : 5, axis == 1 ? 601 : 3, axis == 2 ? 601 : 131);
+    output.slab_axis = axis;
+    ASSERT_EQ(WriteWhole("whole.zarr"), CONE_OK) << error.message;
+    Name("followed.zarr");
+    cone_io_writer *writer = Open(CONE_IO_WRITER_NEW);
+    const auto make = [&](int64_t first, int64_t end) {
+      EXPECT_EQ(cone_io_writer_advance(writer, first, &error), CONE_OK) << error.message;
+      WriteSlab(writer, first, end);
+      EXPECT_EQ(cone_io_writer_advance(writer, end, &error), CONE_OK) << error.message;
+    };
+    make(0, 37);
+    make(37, 290);
+    // These slices are written again with other values, as when the CPU takes over.
+    std::vector<float> others(voxels.size(), 7);
+    voxels.swap(others);
+    make(290, 540);
+    voxels.swap(others);
+    make(290, 555);
+    make(555, 601);
+    EXPECT_EQ(cone_io_writer_commit(writer, nullptr, &error), CONE_OK) << error.message;
+    cone_io_writer_close(writer);
+    EXPECT_TRUE(Contents(path) == Contents(folder + "/whole.zarr"));
+  }
+}
+
 TEST_F(Writer, WhatIsStoredReadsBackInEveryFormat) {
   SetSize(131, 130, 4);
   const cone_region box = {{120, 2, 1}, {11, 127, 2}};

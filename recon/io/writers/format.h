@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "hal/os/pool.h"
 #include "recon/io/writers/writer.h"
 
 #define CONE_IO_NAME_SIZE 256
@@ -41,6 +42,21 @@ typedef struct cone_io_target {
 
 typedef struct cone_io_bands cone_io_bands; /* see bands.h */
 
+/* Finished slices along the slab axis, from `first` to just before `end`. */
+typedef struct cone_io_stretch {
+  const cone_io_target *target;
+  int64_t first, end;
+} cone_io_stretch;
+
+/* Work on the files that follows the finished slices, while later ones are still being written. It
+ * runs in the process that commits, and has seen every slice before `finish`. After a resume it
+ * starts again from slice 0. */
+typedef struct cone_io_follower {
+  int64_t (*step)(const cone_io_target *target);  /* stretches begin at multiples of this */
+  int64_t (*tasks)(const cone_io_target *target); /* for each stretch */
+  hal_task task;                                  /* its `user` is the stretch */
+} cone_io_follower;
+
 /* A format has `write` or `write_slice`, with `read` and `holds`. A folder has `is_ours`. The other
  * functions are optional. */
 typedef struct cone_io_format {
@@ -54,7 +70,8 @@ typedef struct cone_io_format {
 
   /* Bytes of disk at the peak, if much more than the pixels. */
   int64_t (*disk)(const cone_io_target *target);
-  /* Bytes of memory that a thread holds in `write_slice` or `finish`, besides its bands. */
+  /* Bytes of memory that a thread holds in `write_slice`, the follower or `finish`, besides its
+   * bands. */
   int64_t (*memory)(const cone_io_target *target);
   /* Fills in the header. It touches no file, and runs in every process that writes. */
   cone_status (*describe)(cone_io_target *target, cone_error *error);
@@ -74,6 +91,7 @@ typedef struct cone_io_format {
   /* Whether the files of a box that `write` took are there and have their full length. For an
    * empty box: whether those that `create` made are. */
   int (*holds)(const cone_io_target *target, const cone_region *box);
+  const cone_io_follower *follower;
   /* Runs after the last `write`, and again if a run is resumed after it began. */
   cone_status (*finish)(const cone_io_target *target, cone_error *error);
 

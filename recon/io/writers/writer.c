@@ -19,11 +19,17 @@
 #include "recon/io/writers/partial.h"
 #include "recon/io/writers/replaceable.h"
 
+/* A follower has at most this many threads while slabs arrive, which keep a disk of 1.5 GB/s busy,
+ * and at most this part of the memory budget. */
+enum { FOLLOWING_THREADS = 4, FOLLOWING_SHARE = 64 };
+
 struct cone_io_writer {
   cone_io_setup setup;
   cone_io_target staging; /* the raw float32 file of a staged volume */
   int lock;               /* -1 unless the folder of unfinished work is this writer's */
   int is_fresh;           /* nonzero if it was to resume, and had to start again */
+  hal_pool *followers;
+  cone_io_stretch followed; /* the last that they were given */
 };
 
 static cone_status write_band(void *user, const cone_region *band, const void *pixels,
@@ -242,6 +248,8 @@ cone_status cone_io_writer_open(const cone_io_output *output, cone_io_writer_mod
   opened->setup.target.state = NULL;
   opened->lock = -1;
   opened->is_fresh = 0;
+  opened->followers = NULL;
+  opened->followed = (cone_io_stretch){.target = &opened->setup.target};
   const cone_status status = start(opened, output, mode, error);
   if (status == CONE_OK) {
     *writer = opened;
@@ -251,6 +259,50 @@ cone_status cone_io_writer_open(const cone_io_output *output, cone_io_writer_mod
     cone_io_writer_suspend(opened);
   }
   return status;
+}
+
+static cone_status wait_for_followers(cone_io_writer *writer, cone_error *error) {
+  const cone_status status =
+      writer->followers ? cone_hal_pool_finish(writer->followers, error) : CONE_OK;
+  if (status != CONE_OK) {
+    writer->followed.end = writer->followed.first;
+  }
+  return status;
+}
+
+cone_status cone_io_writer_advance(cone_io_writer *writer, int64_t slices, cone_error *error) {
+  const cone_io_setup *setup = &writer->setup;
+  const cone_io_target *target = &setup->target;
+  const cone_io_follower *follower = setup->format->follower;
+  /* The last stretch is left for the commit, which has all threads. */
+  if (!follower || setup->staged || slices == target->grid.size[target->slab_axis]) {
+    return CONE_OK;
+  }
+  CONE_TRY(wait_for_followers(writer, error));
+  cone_io_stretch *stretch = &writer->followed;
+  const int64_t end = slices - slices % follower->step(target);
+  *stretch = (cone_io_stretch){target, cone_min(stretch->end, end), end};
+  if (stretch->first == end) {
+    return CONE_OK;
+  }
+  const int64_t fitting = target->memory / FOLLOWING_SHARE / setup->format->memory(target);
+  const int64_t threads = cone_max(cone_min(fitting, FOLLOWING_THREADS), 1);
+  if (!writer->followers &&
+      cone_hal_pool_create((int32_t)threads, NULL, &writer->followers, NULL) != CONE_OK) {
+    stretch->end = stretch->first;
+    return CONE_OK;
+  }
+  cone_hal_pool_start(writer->followers, follower->tasks(target), INT32_MAX, follower->task,
+                      stretch);
+  return CONE_OK;
+}
+
+static cone_status follow_to_the_end(cone_io_writer *writer, cone_error *error) {
+  const cone_io_target *target = &writer->setup.target;
+  const cone_io_follower *follower = writer->setup.format->follower;
+  CONE_TRY(wait_for_followers(writer, error));
+  cone_io_stretch rest = {target, writer->followed.end, target->grid.size[target->slab_axis]};
+  return cone_io_for_each(follower->tasks(target), target->threads, follower->task, &rest, error);
 }
 
 cone_status cone_io_writer_sync(cone_io_writer *writer, cone_error *error) {
@@ -337,6 +389,9 @@ cone_status cone_io_writer_commit(cone_io_writer *writer, double range[2], cone_
   if (setup->staged) {
     CONE_TRY(convert_staged(writer, error));
   }
+  if (setup->format->follower) {
+    CONE_TRY(follow_to_the_end(writer, error));
+  }
   if (setup->format->finish) {
     CONE_TRY(setup->format->finish(&setup->target, error));
   }
@@ -351,6 +406,7 @@ cone_status cone_io_writer_commit(cone_io_writer *writer, double range[2], cone_
 
 static void destroy(cone_io_writer *writer) {
   if (writer) {
+    cone_hal_pool_destroy(writer->followers);
     cone_hal_release(&writer->setup.target.allocator, writer->setup.target.state);
   }
   free(writer);
@@ -358,6 +414,7 @@ static void destroy(cone_io_writer *writer) {
 
 void cone_io_writer_suspend(cone_io_writer *writer) {
   if (writer && writer->lock >= 0) {
+    (void)wait_for_followers(writer, NULL);
     close(writer->lock);
   }
   destroy(writer);
@@ -365,6 +422,7 @@ void cone_io_writer_suspend(cone_io_writer *writer) {
 
 void cone_io_writer_close(cone_io_writer *writer) {
   if (writer && writer->lock >= 0) {
+    (void)wait_for_followers(writer, NULL);
     cone_io_partial_remove(&writer->setup, writer->lock);
   }
   destroy(writer);

@@ -98,6 +98,11 @@ void cone_io_writer_as_stored(const cone_io_writer *writer, float *voxels, int64
  * with their right sizes. It reads no voxel. */
 int cone_io_writer_holds(cone_io_writer *writer, int64_t first_slice, int64_t count);
 
+/* Tells the writer that the first `slices` along the slab axis are finished, in whatever process,
+ * so that it can start on work that is otherwise left for the commit. Before any of them is written
+ * again, call it with a lower number. Not for several threads at once. Fails if that work has. */
+cone_status cone_io_writer_advance(cone_io_writer *writer, int64_t slices, cone_error *error);
+
 /* Returns once the pieces so far would survive a loss of power. */
 cone_status cone_io_writer_sync(cone_io_writer *writer, cone_error *error);
 

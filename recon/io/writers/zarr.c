@@ -4,65 +4,13 @@
 #include <string.h>
 
 #include "hal/base.h"
-#include "hal/os/memory.h"
 #include "recon/io/files/disk.h"
-#include "recon/io/parallel.h"
 #include "recon/io/writers/format.h"
+#include "recon/io/writers/zarr_levels.h"
 
-enum {
-  CHUNK_SIZE = 128,
-  FLUSHED_PLANES = 16, /* of a chunk go to the disk together: 1 MiB of float32 */
-  HALVED_PLANES = 8,   /* of a coarse chunk are made at once */
-  PLANE_SIZE = CHUNK_SIZE * CHUNK_SIZE
-};
+typedef cone_zarr_level level;
 
-typedef struct level {
-  int number;
-  int64_t size[3];
-  int64_t chunk[3];  /* voxels in a chunk, which is stored whole even at an edge */
-  int64_t chunks[3]; /* how many there are */
-  int64_t chunk_count;
-  int64_t chunk_bytes;
-} level;
-
-static level get_level(const cone_io_target *target, int number) {
-  level result = {.number = number, .chunk_count = 1, .chunk_bytes = cone_pixel_size(target->type)};
-  for (int axis = 0; axis < 3; axis++) {
-    result.size[axis] = cone_divide_up(target->grid.size[axis], INT64_C(1) << number);
-    result.chunk[axis] = cone_min(result.size[axis], CHUNK_SIZE);
-    result.chunks[axis] = cone_divide_up(result.size[axis], CHUNK_SIZE);
-    result.chunk_count *= result.chunks[axis];
-    result.chunk_bytes *= result.chunk[axis];
-  }
-  return result;
-}
-
-static int count_levels(const cone_io_target *target) {
-  int last = 0;
-  while (get_level(target, last).chunk_count > 1) {
-    last++;
-  }
-  return last + 1;
-}
-
-/* The voxels of a level that its chunk number `index` holds. */
-static cone_region get_chunk(const level *from, int64_t index) {
-  cone_region chunk;
-  for (int axis = 0; axis < 3; axis++) {
-    chunk.first[axis] = index % from->chunks[axis] * CHUNK_SIZE;
-    chunk.size[axis] = cone_min(CHUNK_SIZE, from->size[axis] - chunk.first[axis]);
-    index /= from->chunks[axis];
-  }
-  return chunk;
-}
-
-static cone_status get_chunk_path(const cone_io_target *target, const level *from,
-                                  const int64_t voxel[3], char path[CONE_IO_PATH_SIZE],
-                                  cone_error *error) {
-  return cone_io_make_path(path, error, "%s/%d/%d/%d/%d", target->path, from->number,
-                           (int)(voxel[2] / CHUNK_SIZE), (int)(voxel[1] / CHUNK_SIZE),
-                           (int)(voxel[0] / CHUNK_SIZE));
-}
+enum { CHUNK_SIZE = CONE_ZARR_CHUNK_SIZE };
 
 /* Takes over `json`. */
 static cone_status write_json(const char *folder, const char *name, json_t *json,
@@ -101,7 +49,7 @@ static json_t *describe_volume(const cone_io_target *target) {
     json_array_append_new(axes, json_pack("{s:s#, s:s, s:s}", "name", name, 1, "type", "space",
                                           "unit", "millimeter"));
   }
-  for (int number = 0; number < count_levels(target); number++) {
+  for (int number = 0; number < cone_zarr_count_levels(target); number++) {
     json_array_append_new(datasets, describe_level(grid, number));
   }
   for (int element = 0; element < 9; element++) {
@@ -139,8 +87,8 @@ static cone_status create_level(const cone_io_target *target, const level *array
     }
   }
   for (int64_t index = 0; index < array->chunk_count; index++) {
-    const cone_region chunk = get_chunk(array, index);
-    CONE_TRY(get_chunk_path(target, array, chunk.first, path, error));
+    const cone_region chunk = cone_zarr_get_chunk(array, index);
+    CONE_TRY(cone_zarr_chunk_path(target, array, chunk.first, path, error));
     CONE_TRY(cone_io_create_file(path, NULL, 0, array->chunk_bytes, error));
   }
   return CONE_OK;
@@ -149,8 +97,8 @@ static cone_status create_level(const cone_io_target *target, const level *array
 static cone_status create(const cone_io_target *target, cone_error *error) {
   CONE_TRY(write_json(target->path, ".zgroup", json_pack("{s:i}", "zarr_format", 2), error));
   CONE_TRY(write_json(target->path, ".zattrs", describe_volume(target), error));
-  for (int number = 0; number < count_levels(target); number++) {
-    const level array = get_level(target, number);
+  for (int number = 0; number < cone_zarr_count_levels(target); number++) {
+    const level array = cone_zarr_get_level(target, number);
     CONE_TRY(create_level(target, &array, error));
   }
   return CONE_OK;
@@ -177,26 +125,13 @@ static cone_status write_tile(const cone_io_target *target, const level *array,
     memset(to + columns * pixel_size, 0, (tile.size[0] - columns) * pixel_size);
   }
   char path[CONE_IO_PATH_SIZE];
-  CONE_TRY(get_chunk_path(target, array, (int64_t[]){a, b, region->first[2]}, path, error));
-  CONE_TRY(cone_io_write_box(path, 0, array->chunk, pixel_size, &tile, packed, error));
-
-  /* A plane is too little for one write to the disk. So a chunk is flushed every few planes, short
-   * of those that other threads may still be at. Neighbours take turns, which spreads the waiting.
-   */
-  const int64_t planes = tile.first[2] - FLUSHED_PLANES;
-  const int ends_plane =
-      tile.first[0] + tile.size[0] == array->chunk[0] &&
-      (tile.first[1] + tile.size[1] == array->chunk[1] || b + tile.size[1] == array->size[1]);
-  const int64_t turn = a / CHUNK_SIZE + b / CHUNK_SIZE * array->chunks[0];
-  if (ends_plane && planes > 0 && (planes + turn) % FLUSHED_PLANES == 0) {
-    cone_io_start_flush(path, planes * array->chunk[0] * array->chunk[1] * pixel_size);
-  }
-  return CONE_OK;
+  CONE_TRY(cone_zarr_chunk_path(target, array, (int64_t[]){a, b, region->first[2]}, path, error));
+  return cone_io_write_box(path, 0, array->chunk, pixel_size, &tile, packed, error);
 }
 
 static cone_status write_rectangle(const cone_io_target *target, const cone_region *region,
                                    const void *pixels, cone_error *error) {
-  const level finest = get_level(target, 0);
+  const level finest = cone_zarr_get_level(target, 0);
   const int64_t *first = region->first;
   for (int64_t b = first[1]; b < first[1] + region->size[1]; b = cone_round_up(b + 1, CHUNK_SIZE)) {
     for (int64_t a = first[0]; a < first[0] + region->size[0];
@@ -210,7 +145,7 @@ static cone_status write_rectangle(const cone_io_target *target, const cone_regi
 /* The reverse of write_tile, at the finest level. */
 static cone_status read_tile(const cone_io_target *target, const cone_region *region, char *pixels,
                              int64_t a, int64_t b, cone_error *error) {
-  const level finest = get_level(target, 0);
+  const level finest = cone_zarr_get_level(target, 0);
   const int64_t pixel_size = cone_pixel_size(target->type);
   const int64_t columns =
       cone_min(CHUNK_SIZE - a % CHUNK_SIZE, region->first[0] + region->size[0] - a);
@@ -219,7 +154,7 @@ static cone_status read_tile(const cone_io_target *target, const cone_region *re
       {finest.chunk[0],
        cone_min(CHUNK_SIZE - b % CHUNK_SIZE, region->first[1] + region->size[1] - b), 1}};
   char packed[sizeof(float) * CHUNK_SIZE * CHUNK_SIZE], path[CONE_IO_PATH_SIZE];
-  CONE_TRY(get_chunk_path(target, &finest, (int64_t[]){a, b, region->first[2]}, path, error));
+  CONE_TRY(cone_zarr_chunk_path(target, &finest, (int64_t[]){a, b, region->first[2]}, path, error));
   CONE_TRY(cone_io_read_box(path, 0, finest.chunk, pixel_size, &rows, packed, error));
   for (int64_t row = 0; row < rows.size[1]; row++) {
     const int64_t to = (b - region->first[1] + row) * region->size[0] + a - region->first[0];
@@ -242,16 +177,16 @@ static cone_status read_rectangle(const cone_io_target *target, const cone_regio
 }
 
 static int holds_chunks(const cone_io_target *target, const cone_region *box) {
-  const level finest = get_level(target, 0);
+  const level finest = cone_zarr_get_level(target, 0);
   for (int64_t index = 0; index < finest.chunk_count; index++) {
-    const cone_region chunk = get_chunk(&finest, index);
+    const cone_region chunk = cone_zarr_get_chunk(&finest, index);
     int overlaps = 1;
     for (int axis = 0; axis < 3 && box->size[0] > 0; axis++) {
       overlaps &= chunk.first[axis] < box->first[axis] + box->size[axis] &&
                   box->first[axis] < chunk.first[axis] + chunk.size[axis];
     }
     char path[CONE_IO_PATH_SIZE];
-    if (overlaps && (get_chunk_path(target, &finest, chunk.first, path, NULL) != CONE_OK ||
+    if (overlaps && (cone_zarr_chunk_path(target, &finest, chunk.first, path, NULL) != CONE_OK ||
                      cone_io_length_of(path) != finest.chunk_bytes)) {
       return 0;
     }
@@ -259,116 +194,10 @@ static int holds_chunks(const cone_io_target *target, const cone_region *box) {
   return 1;
 }
 
-/* Makes a row of means from four rows of `count` voxels, which start at `rows` in `voxels`. At an
- * odd edge the last voxel counts twice. */
-static void halve_row(const cone_io_target *target, const void *voxels, const int64_t rows[4],
-                      int64_t count, void *means) {
-  for (int64_t left = 0; left < count; left += 2) {
-    const int64_t right = cone_min(left + 1, count - 1);
-    if (target->type == CONE_FLOAT32) {
-      const float *values = voxels;
-      float sum = 0;
-      for (int row = 0; row < 4; row++) {
-        sum = sum + values[rows[row] + left] + values[rows[row] + right];
-      }
-      ((float *)means)[left / 2] = sum / 8;
-    } else {
-      const uint16_t *levels = voxels, sign = cone_io_sign_bit(target);
-      int sum = 0;
-      for (int row = 0; row < 4; row++) {
-        sum += (levels[rows[row] + left] ^ sign) + (levels[rows[row] + right] ^ sign);
-      }
-      ((uint16_t *)means)[left / 2] = (uint16_t)((sum + 4) / 8 ^ sign);
-    }
-  }
-}
-
-typedef struct halving {
-  const cone_io_target *target;
-  level fine, coarse;
-} halving;
-
-/* Fills the quarter of some coarse planes that the fine chunk with voxel `first` gives. `voxels`
- * has room for twice as many fine planes. */
-static cone_status halve_quarter(const halving *work, const int64_t first[3], void *voxels,
-                                 char *means, cone_error *error) {
-  const level *fine = &work->fine;
-  const int64_t pixel_size = cone_pixel_size(work->target->type);
-  const int64_t plane = fine->chunk[0] * fine->chunk[1], *coarse = work->coarse.chunk;
-  const int64_t columns = cone_min(CHUNK_SIZE, fine->size[0] - first[0]);
-  const int64_t rows = cone_min(CHUNK_SIZE, fine->size[1] - first[1]);
-  const int64_t planes = cone_min(INT64_C(2) * HALVED_PLANES, fine->size[2] - first[2]);
-  char path[CONE_IO_PATH_SIZE];
-  CONE_TRY(get_chunk_path(work->target, fine, first, path, error));
-  if (first[2] % CHUNK_SIZE == 0) {
-    cone_io_start_flush(path, 0); /* the last planes keep the disk busy meanwhile */
-  }
-  CONE_TRY(cone_io_read_file_at(path, first[2] % CHUNK_SIZE * plane * pixel_size, voxels,
-                                planes * plane * pixel_size, error));
-  for (int64_t c = 0; c < planes; c += 2) {
-    for (int64_t b = 0; b < rows; b += 2) {
-      const int64_t start = c * plane + b * fine->chunk[0];
-      const int64_t down = b + 1 < rows ? fine->chunk[0] : 0, up = c + 1 < planes ? plane : 0;
-      const int64_t row = c / 2 * coarse[1] + (first[1] + b) / 2 % CHUNK_SIZE;
-      halve_row(work->target, voxels,
-                (int64_t[]){start, start + down, start + up, start + up + down}, columns,
-                means + (row * coarse[0] + first[0] / 2 % CHUNK_SIZE) * pixel_size);
-    }
-  }
-  return CONE_OK;
-}
-
-/* Makes HALVED_PLANES planes of a coarse chunk, from its voxel `first` on. */
-static cone_status halve_planes(const halving *work, const int64_t first[3], char *buffer,
-                                cone_error *error) {
-  const level *coarse = &work->coarse;
-  const int64_t plane = coarse->chunk[0] * coarse->chunk[1] * cone_pixel_size(work->target->type);
-  const int64_t bytes = plane * cone_min(HALVED_PLANES, coarse->size[2] - first[2]);
-  memset(buffer, 0, bytes);
-  for (int64_t quarter = 0; quarter < 4; quarter++) {
-    const int64_t from[3] = {2 * first[0] + quarter % 2 * CHUNK_SIZE,
-                             2 * first[1] + quarter / 2 * CHUNK_SIZE, 2 * first[2]};
-    if (from[0] < work->fine.size[0] && from[1] < work->fine.size[1]) {
-      CONE_TRY(halve_quarter(work, from, buffer + bytes, buffer, error));
-    }
-  }
-  char path[CONE_IO_PATH_SIZE];
-  CONE_TRY(get_chunk_path(work->target, coarse, first, path, error));
-  return cone_io_write_file_at(path, first[2] % CHUNK_SIZE * plane, buffer, bytes, error);
-}
-
-static int64_t halving_memory(const cone_io_target *target) {
-  return cone_pixel_size(target->type) * INT64_C(3) * HALVED_PLANES * PLANE_SIZE;
-}
-
-static cone_status make_coarse_chunk(void *user, int64_t index, int32_t worker, cone_error *error) {
-  (void)worker;
-  const halving *work = user;
-  cone_region chunk = get_chunk(&work->coarse, index);
-  void *buffer;
-  CONE_TRY(cone_io_target_allocate(work->target, halving_memory(work->target), &buffer, error));
-  cone_status status = CONE_OK;
-  for (const int64_t end = chunk.first[2] + chunk.size[2];
-       chunk.first[2] < end && status == CONE_OK; chunk.first[2] += HALVED_PLANES) {
-    status = halve_planes(work, chunk.first, buffer, error);
-  }
-  cone_hal_release(&work->target->allocator, buffer);
-  return status;
-}
-
-static cone_status finish(const cone_io_target *target, cone_error *error) {
-  for (int number = 1; number < count_levels(target); number++) {
-    halving work = {target, get_level(target, number - 1), get_level(target, number)};
-    CONE_TRY(cone_io_for_each(work.coarse.chunk_count, target->threads, make_coarse_chunk, &work,
-                              error));
-  }
-  return CONE_OK;
-}
-
 static int64_t all_chunks(const cone_io_target *target) {
   int64_t bytes = 0;
-  for (int number = 0; number < count_levels(target); number++) {
-    const level array = get_level(target, number);
+  for (int number = 0; number < cone_zarr_count_levels(target); number++) {
+    const level array = cone_zarr_get_level(target, number);
     bytes += array.chunk_count * array.chunk_bytes;
   }
   return bytes;
@@ -401,9 +230,10 @@ const cone_io_format cone_io_format_zarr = {.name = "zarr",
                                             .is_folder = 1,
                                             .is_ours = is_ours,
                                             .disk = all_chunks,
-                                            .memory = halving_memory,
+                                            .memory = cone_zarr_halving_memory,
                                             .create = create,
                                             .write = write_rectangle,
                                             .read = read_rectangle,
                                             .holds = holds_chunks,
-                                            .finish = finish};
+                                            .follower = &cone_zarr_follower,
+                                            .finish = cone_zarr_finish};

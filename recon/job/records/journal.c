@@ -120,6 +120,14 @@ static cone_status save(const cone_journal *journal, cone_error *error) {
   return status;
 }
 
+/* Saves the journal, and then tells the writer how many slices are finished without a gap. In the
+ * other order, saving would wait for the disk to take all that the writer then sends it. */
+static cone_status publish(const cone_journal *journal, cone_error *error) {
+  CONE_TRY(save(journal, error));
+  const int64_t finished = (int64_t)strcspn(journal->slices, (const char[]){WAITING, '\0'});
+  return journal->writer ? cone_io_writer_advance(journal->writer, finished, error) : CONE_OK;
+}
+
 static int64_t slab_size(const cone_journal *journal, int64_t first) {
   return cone_min(journal->slab_slices, journal->slice_count - first);
 }
@@ -136,7 +144,7 @@ cone_status cone_journal_start(cone_journal *journal, int64_t slab_slices, cone_
       memset(journal->slices + first, WAITING, slab_size(journal, first));
     }
   }
-  return save(journal, error);
+  return publish(journal, error);
 }
 
 int64_t cone_journal_next_slab(cone_journal *journal) {
@@ -183,7 +191,7 @@ cone_status cone_journal_finish(cone_journal *journal, int64_t slab, int on_disk
   pthread_mutex_lock(&journal->mutex);
   const int64_t first = slab * journal->slab_slices;
   memset(journal->slices + first, on_disk ? ON_DISK : WRITTEN, slab_size(journal, first));
-  cone_status status = save(journal, error);
+  cone_status status = publish(journal, error);
   if (status == CONE_OK && journal->writer && !on_disk && !journal->is_flushing &&
       strchr(journal->slices, WAITING) && cone_hal_now() - journal->flush_time > FLUSH_SECONDS) {
     status = flush(journal, error);
