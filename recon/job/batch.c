@@ -111,6 +111,7 @@ static cone_status prepare_task(cone_batch *batch, task *work, cone_error *error
   CONE_TRY(claim_output(batch, job->plan.path, error));
   CONE_TRY(claim_output(batch, job->plan.companion, error));
   CONE_TRY(claim_output(batch, job->report_path, error));
+  CONE_TRY(claim_output(batch, job->geometry_path, error));
   CONE_TRY(claim_output(batch, work->scan->options->preview.text, error));
   work->result.skipped = cone_job_is_current(job, &work->result.warnings);
   return work->result.skipped ? CONE_OK : cone_job_prepare(job, error);

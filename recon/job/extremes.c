@@ -9,6 +9,7 @@
 
 #include "hal/base.h"
 #include "hal/os/system.h"
+#include "recon/io/options/methods.h"
 #include "recon/io/writers/bands.h"
 #include "recon/job/job.h"
 
@@ -44,7 +45,8 @@ static int pass_is_faster(const cone_job *job) {
 
 int cone_job_wants_extremes(const cone_job *job) {
   const int wants = job->plan.needs_extremes && !job->has_destination && !job->writer &&
-                    !job->scan->live && pass_is_faster(job);
+                    !job->scan->live && cone_options_task(job->scan->options) == CONE_TASK_FDK &&
+                    pass_is_faster(job);
   return (int)cone_io_least(job->host, wants);
 }
 

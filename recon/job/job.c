@@ -9,6 +9,9 @@
 #include "hal/os/system.h"
 #include "recon/base/image.h"
 #include "recon/io/files/disk.h"
+#include "recon/io/options/methods.h"
+#include "recon/io/scan/methods/named_images.h"
+#include "recon/io/scan/methods/projections.h"
 #include "recon/job/records/report.h"
 
 static cone_status copy_settings(const cone_job_settings *given, cone_job_settings *settings,
@@ -27,6 +30,11 @@ static cone_status check_request(const cone_options *options, int rank_count, in
     return cone_error_set(error, CONE_UNSUPPORTED,
                           "`watch` does not go with `resume`, a batch or several ranks");
   }
+  const cone_word method = cone_option_word("method", cone_options_task(options));
+  if (rank_count > 1 && cone_options_ask_for_solver(options)) {
+    return cone_error_set(error, CONE_UNSUPPORTED, "%s runs in one process, not on several ranks",
+                          method.text);
+  }
   if (is_array) {
     *plan = (cone_io_output_plan){.format = "array", .type = CONE_FLOAT32};
     return options->output.given || options->resume.given || rank_count > 1
@@ -37,7 +45,12 @@ static cone_status check_request(const cone_options *options, int rank_count, in
   CONE_TRY(cone_options_require("output", options->output.given, error));
   const cone_grid voxel = cone_grid_centred(1, 1, 1, 1);
   const cone_io_output output = cone_options_output(options, &voxel);
-  return cone_io_output_get_plan(&output, plan, error);
+  CONE_TRY(cone_io_output_get_plan(&output, plan, error));
+  return output.unit && strcmp(plan->format, "dicom") == 0
+             ? cone_error_set(error, CONE_UNSUPPORTED,
+                              "a DICOM series holds attenuation, which %s does not give",
+                              method.text)
+             : CONE_OK;
 }
 
 cone_status cone_job_check(const cone_options *options, const cone_host *host,
@@ -64,19 +77,59 @@ cone_status cone_job_list_inputs(cone_job *job, cone_error *error) {
   return status;
 }
 
+static cone_status stamp_named_images(const cone_job *job, cone_fingerprint *stamp,
+                                      cone_error *error) {
+  cone_io_file_list files = {0};
+  const cone_status status = cone_scan_list_named_images(job->scan, &files, error);
+  *stamp = cone_fingerprint_files(&files);
+  cone_io_file_list_free(&files);
+  return status;
+}
+
+cone_status cone_job_confirm_named_images(const cone_job *job, cone_error *error) {
+  cone_fingerprint now;
+  CONE_TRY(stamp_named_images(job, &now, error));
+  return strcmp(now.text, job->named_images.text) == 0
+             ? CONE_OK
+             : cone_error_set(error, CONE_INVALID_ARGUMENT,
+                              "the file of `input`, `mask` or `weights` changed while the job ran, "
+                              "so nothing was written");
+}
+
+/* The files that a method writes besides the output. The fingerprint in a state's name keeps any
+ * other job from going on from it. */
+static cone_status name_method_files(cone_job *job, cone_error *error) {
+  if (cone_options_ask_for_solver(job->scan->options)) {
+    return cone_io_make_path(job->state_path, error, "%s/%s.pass", job->plan.partial,
+                             job->fingerprint.text);
+  }
+  return cone_scan_needs_geometry_file(job->scan)
+             ? cone_io_make_path(job->geometry_path, error, "%s.xml", job->plan.path)
+             : CONE_OK;
+}
+
 static cone_status begin(cone_job *job, const cone_job_settings *settings, cone_error *error) {
   const cone_scan *scan = job->scan;
   const cone_options *options = scan->options;
   CONE_TRY(copy_settings(settings, &job->settings, error));
   const int is_array = job->settings.volume != NULL;
   CONE_TRY(check_request(options, job->host->ranks.count, is_array, &job->plan, error));
+  if (scan->later_count && cone_options_task(options) != CONE_TASK_FDK) {
+    return cone_error_set(
+        error, CONE_UNSUPPORTED,
+        "%s: only FDK joins connected scans; for one part alone, give the path of "
+        "its metadata",
+        scan->folder);
+  }
   job->output = cone_options_output(options, &scan->grid);
   job->output.allocator = scan->data.allocator;
   job->output.memory = cone_memory_budget(scan);
   job->output.slab_axis = 2; /* for now; it needs the least disk and the most memory */
   CONE_TRY(cone_job_list_inputs(job, error));
+  CONE_TRY(stamp_named_images(job, &job->named_images, error));
   if (!is_array) {
     CONE_TRY(cone_io_output_get_plan(&job->output, &job->plan, error));
+    CONE_TRY(name_method_files(job, error));
   }
   if (options->report.given) {
     return cone_io_make_path(job->report_path, error, "%s", options->report.text);
@@ -104,14 +157,14 @@ cone_status cone_job_begin(cone_scan *scan, const cone_job_settings *settings, c
                               "the ranks do not all have the same arguments and input files");
 }
 
-/* The report and the preview. Inside a series' folder they would be lost when that is replaced. */
+/* The report, the preview and a geometry. Inside a series' folder they would be lost when that is
+ * replaced. */
 static cone_status check_side_file(const cone_job *job, const char *path, cone_error *error) {
   if (!path || !*path) {
     return CONE_OK;
   }
-  const char *preview = job->scan->options->preview.text;
   const char *const others[] = {job->plan.path, job->plan.companion, job->plan.partial,
-                                path == preview ? job->report_path : ""};
+                                path != job->report_path ? job->report_path : ""};
   char place[CONE_IO_PATH_SIZE], other[CONE_IO_PATH_SIZE];
   CONE_TRY(cone_io_resolve(path, place, error));
   for (size_t index = 0; index < sizeof others / sizeof *others; index++) {
@@ -135,6 +188,7 @@ static cone_status check_outputs(const cone_job *job, cone_error *error) {
   }
   CONE_TRY(check_side_file(job, job->report_path, error));
   CONE_TRY(cone_job_check_report_name(job, error));
+  CONE_TRY(check_side_file(job, job->geometry_path, error));
   return check_side_file(job, job->scan->options->preview.text, error);
 }
 

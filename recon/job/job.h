@@ -16,8 +16,11 @@ struct cone_job {
   cone_io_file_list inputs;
   cone_fingerprint fingerprint, fingerprint_0_1;
   cone_io_output output;
-  cone_io_output_plan plan;            /* for an array, only its format and type are set */
-  char report_path[CONE_IO_PATH_SIZE]; /* empty if no report is written */
+  cone_io_output_plan plan;              /* for an array, only its format and type are set */
+  char report_path[CONE_IO_PATH_SIZE];   /* empty if no report is written */
+  char geometry_path[CONE_IO_PATH_SIZE]; /* empty unless projections get a geometry file */
+  char state_path[CONE_IO_PATH_SIZE];    /* empty unless a solver saves its passes */
+  cone_fingerprint named_images;         /* of the files of `input`, `mask` and `weights` */
 
   /* During the run */
   cone_workers workers;
@@ -27,7 +30,7 @@ struct cone_job {
   int has_run, has_destination, is_committed;
 
   /* For the report */
-  json_t *worker_reports;
+  json_t *worker_reports, *method_report;
   double range[2];
   int64_t resumed_slices;
   double start_time, load_seconds, compute_seconds, commit_seconds;
@@ -42,6 +45,9 @@ cone_status cone_job_prepare(cone_job *job, cone_error *error);
 
 /* job.c: lists the scan's files again, and takes the fingerprints from them. */
 cone_status cone_job_list_inputs(cone_job *job, cone_error *error);
+
+/* job.c: fails if `input`, `mask` or `weights` has changed since the job began. */
+cone_status cone_job_confirm_named_images(const cone_job *job, cone_error *error);
 
 /* resume.c: replaces the journal by one in which nothing is finished. */
 cone_status cone_job_reset_journal(cone_job *job, cone_error *error);

@@ -9,8 +9,10 @@
 #include "recon/base/image.h"
 #include "recon/base/log.h"
 #include "recon/io/files/disk.h"
+#include "recon/io/options/methods.h"
 #include "recon/job/job.h"
 #include "recon/job/methods/joined.h"
+#include "recon/job/methods/saved_pass.h"
 
 enum { SAMPLE_SIDE = 32, SAMPLE_SIZE = SAMPLE_SIDE * SAMPLE_SIDE, SAMPLED_SLICES = 3 };
 
@@ -45,19 +47,26 @@ static cone_status get_sample_settings(const cone_job *job, cone_fdk_settings *s
   return CONE_OK;
 }
 
+/* Whether a voxel's value depends on the grid about it, so that it cannot be made alone. */
+static int needs_whole_slice(const cone_job *job, const cone_fdk_settings *settings) {
+  return settings->method != CONE_METHOD_DIRECT ||
+         cone_options_task(job->scan->options) != CONE_TASK_FDK;
+}
+
 /* Finds the slab axis, and settles the method, which auto chooses by the whole grid. */
 static cone_status plan_samples(cone_job *job, cone_fdk_settings *settings, cone_error *error) {
-  const cone_io_scan *data = &job->scan->data;
   cone_grid grid = job->output.grid;
-  if (settings->method == CONE_METHOD_DIRECT) {
-    grid.size[0] = grid.size[1] = grid.size[2] = 1;
-  } else {
+  if (needs_whole_slice(job, settings)) {
     settings->slab_slices = 1;
+  } else {
+    grid.size[0] = grid.size[1] = grid.size[2] = 1;
   }
+  const int is_fdk = cone_options_task(job->scan->options) == CONE_TASK_FDK;
+  const cone_runner runner = {.scan = job->scan, .grid = &grid, .settings = *settings};
   cone_fdk_report plan;
-  CONE_TRY(cone_fdk_plan(data->geometry, &data->stack.detector, &grid, settings, &plan, error));
+  CONE_TRY((is_fdk ? &cone_fdk_job : cone_job_method_of(job->scan))->plan(&runner, &plan, error));
   job->output.slab_axis = plan.slab_axis;
-  settings->method = plan.method;
+  settings->method = is_fdk ? plan.method : settings->method;
   return CONE_OK;
 }
 
@@ -125,7 +134,7 @@ static cone_status pick_voxels(void *user, const cone_region *region, const floa
 }
 
 /* The direct method computes the sample's voxels alone. The hierarchical one lays its blocks over
- * the whole grid, so it makes the whole slice, as a slab. */
+ * the whole grid, so it makes the whole slice, as a slab. So does the projector. */
 static cone_status compute_sample(const cone_job *job, const cone_fdk_settings *settings,
                                   int64_t slice, sample *out, cone_error *error) {
   *out = (sample){.slice = region_of_slice(job, slice), .grid = job->output.grid, .wanted = slice};
@@ -144,7 +153,7 @@ static cone_status compute_sample(const cone_job *job, const cone_fdk_settings *
   const cone_image image =
       cone_image_packed(out->voxels, CONE_FLOAT32, grid->size[0], grid->size[1], grid->size[2]);
   cone_sink sink = cone_image_sink(&image);
-  if (settings->method == CONE_METHOD_HIERARCHICAL) {
+  if (needs_whole_slice(job, settings)) {
     sink = (cone_sink){
         .struct_size = sizeof sink, .user = out, .write = pick_voxels, .next_slab = ask_for_slice};
   }
@@ -243,9 +252,13 @@ static cone_status check_slices(cone_job *job, const cone_fdk_settings *settings
 static cone_status open_unfinished(cone_job *job, cone_error *error) {
   CONE_TRY(cone_job_reset_journal(job, error));
   CONE_TRY(cone_journal_load(job->journal, &job->fingerprint_0_1, error));
-  return cone_journal_finished_slices(job->journal) > 0
-             ? cone_io_writer_open(&job->output, CONE_IO_WRITER_RESUME, &job->writer, error)
-             : CONE_OK;
+  int64_t kept = cone_journal_finished_slices(job->journal);
+  if (job->state_path[0]) { /* a solver delivers all its slices again, from the saved pass */
+    kept = cone_saved_pass_number(job->state_path);
+    CONE_TRY(cone_job_reset_journal(job, error));
+  }
+  return kept > 0 ? cone_io_writer_open(&job->output, CONE_IO_WRITER_RESUME, &job->writer, error)
+                  : CONE_OK;
 }
 
 cone_status cone_job_resume(cone_job *job, cone_error *error) {
@@ -256,7 +269,7 @@ cone_status cone_job_resume(cone_job *job, cone_error *error) {
   }
   cone_fdk_settings settings;
   CONE_TRY(get_sample_settings(job, &settings, error));
-  CONE_TRY(plan_samples(job, &settings, error));
+  CONE_TRY(job->state_path[0] ? CONE_OK : plan_samples(job, &settings, error));
   cone_error cause;
   const cone_status status = open_unfinished(job, &cause);
   if (status != CONE_OK && !in_batch) {
@@ -264,6 +277,11 @@ cone_status cone_job_resume(cone_job *job, cone_error *error) {
                           job->plan.path, cause.message);
   }
   if (!job->writer) {
+    return CONE_OK;
+  }
+  if (job->state_path[0]) {
+    cone_log(&job->host->logger, CONE_LOG_NOTICE, "resuming %s after pass %lld", job->plan.path,
+             (long long)cone_saved_pass_number(job->state_path));
     return CONE_OK;
   }
   CONE_TRY(check_slices(job, &settings, error));

@@ -13,7 +13,9 @@
 #include "hal/base.h"
 #include "hal/os/system.h"
 #include "recon/base/log.h"
+#include "recon/io/scan/methods/projections.h"
 #include "recon/job/job.h"
+#include "recon/job/methods/saved_pass.h"
 #include "recon/job/records/report.h"
 #include "recon/job/workers/gpu_use.h"
 
@@ -162,6 +164,7 @@ static cone_status commit(cone_job *job, cone_error *error) {
     return cone_error_set(error, CONE_INCOMPLETE, "some slabs of %s were not made", job->plan.path);
   }
   CONE_TRY(cone_scan_confirm(job->scan, error));
+  CONE_TRY(cone_job_confirm_named_images(job, error));
   if (job->scan->live) {
     CONE_TRY(cone_job_list_inputs(job, error));
   }
@@ -175,6 +178,9 @@ static cone_status commit(cone_job *job, cone_error *error) {
   }
   job->commit_seconds = cone_hal_now() - start;
   CONE_TRY(cone_shared_preview_write(job->preview, job->scan->options->preview.text, error));
+  if (job->geometry_path[0]) {
+    CONE_TRY(cone_scan_write_projected_geometry(job->scan, job->geometry_path, error));
+  }
   cone_job_log_result(job);
   return cone_job_write_report(job, error);
 }
@@ -192,9 +198,15 @@ static cone_status reconstruct(cone_job *job, cone_error *error) {
 static void close_writer(cone_job *job, cone_status status, cone_error *error) {
   /* Mending a bad input changes the job, and so do the files that are still to come. */
   const int is_void = (status == CONE_INVALID_ARGUMENT && job->has_destination) || job->scan->live;
-  const int can_resume = job->writer && job->journal && !job->is_committed && !is_void;
+  const int can_resume =
+      job->writer && job->journal && !job->is_committed && !is_void && status != CONE_DIVERGED;
+  const int64_t passes = can_resume ? cone_saved_pass_number(job->state_path) : 0;
   const int64_t finished = can_resume ? cone_journal_finished_slices(job->journal) : 0;
-  if (finished > 0) {
+  if (passes > 0) {
+    cone_io_writer_suspend(job->writer);
+    cone_error_set(error, status, "%s; pass %lld is kept in %s for `resume`", error->message,
+                   (long long)passes, job->plan.partial);
+  } else if (finished > 0 && !job->state_path[0]) {
     cone_io_writer_suspend(job->writer);
     cone_error_set(error, status, "%s; %lld of %lld slices are kept in %s for `resume`",
                    error->message, (long long)finished, (long long)cone_job_slice_count(job),
@@ -208,13 +220,16 @@ static void close_writer(cone_job *job, cone_status status, cone_error *error) {
 static cone_status run_once(cone_job *job, cone_error *error) {
   cone_open_devices *devices = cone_scan_wait_for_devices(job->scan);
   job->workers = (cone_workers){.scan = job->scan,
-                                .devices = job->batch_devices ? job->batch_devices : devices};
+                                .devices = job->batch_devices ? job->batch_devices : devices,
+                                .state_path = job->state_path[0] ? job->state_path : NULL};
   job->worker_reports = json_array();
   const cone_status status = reconstruct(job, error);
   close_writer(job, status, error);
   cone_shared_preview_destroy(job->preview);
   cone_journal_destroy(job->journal);
   json_decref(job->worker_reports);
+  json_decref(job->method_report);
+  job->method_report = NULL;
   cone_open_devices_close(devices);
   job->preview = NULL;
   job->journal = NULL;

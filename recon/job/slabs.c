@@ -18,9 +18,10 @@ enum {
 
 static cone_destination get_destination(cone_job *job) {
   const int64_t finished = job->journal ? cone_journal_finished_slices(job->journal) : 0;
-  return (cone_destination){
-      job->writer ? cone_io_writer_sink(job->writer) : cone_image_sink(job->settings.volume),
-      job->preview, (double)finished / (double)cone_job_slice_count(job), "reconstructing"};
+  return (cone_destination){job->writer ? cone_io_writer_sink(job->writer)
+                                        : cone_image_sink(job->settings.volume),
+                            job->preview, (double)finished / (double)cone_job_slice_count(job),
+                            cone_job_method_of(job->scan)->stage_name};
 }
 
 static cone_status run_workers(cone_job *job, const cone_slab_queue *queue,
@@ -31,6 +32,8 @@ static cone_status run_workers(cone_job *job, const cone_slab_queue *queue,
   if (only_to && status == CONE_OK) {
     return CONE_OK; /* the report tells of the pass that makes the volume */
   }
+  json_decref(job->method_report);
+  job->method_report = cone_workers_describe(&job->workers);
   for (int index = 0; index < job->workers.resources.worker_count; index++) {
     json_array_append_new(job->worker_reports,
                           cone_report_worker(&job->workers.list[index], job->host->ranks.rank));

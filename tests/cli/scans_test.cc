@@ -74,12 +74,40 @@ TEST_P(RtkCase, MatchesRtk) {
   }
 }
 
+std::string CaseName(const testing::TestParamInfo<RtkCase::ParamType> &test) {
+  return std::get<0>(test.param).name + std::string("_") + std::get<1>(test.param);
+}
+
 INSTANTIATE_TEST_SUITE_P(, RtkCase,
                          testing::Combine(testing::ValuesIn(kBackEnds), testing::ValuesIn(kCases)),
-                         [](const auto &test) {
-                           return std::get<0>(test.param).name + std::string("_") +
-                                  std::get<1>(test.param);
-                         });
+                         CaseName);
+
+constexpr const char *kProjectorCases[] = {"back_joseph", "forward_anisotropic", "forward_border", "forward_coarse_voxels", "forward_cylindrical", "forward_cylindrical_off_source", "forward_direction", "forward_helical", "forward_offsets", "forward_parallel", "forward_plain", "forward_tilted"};
+
+class ProjectorCase : public RtkCase {};
+
+// Each case is RTK's command line with only the program's name changed.
+TEST_P(ProjectorCase, MatchesRtk) {
+  const BackEnd back_end = std::get<0>(GetParam());
+  const std::string name = std::get<1>(GetParam()), kind = name.substr(0, name.find('_'));
+  CONE_REQUIRE_DATA("projector-cases/" + name);
+  if (std::string(back_end.flags).find("cuda") != std::string::npos && !GpuProblem().empty()) {
+    CONE_SKIP_GPU_TEST(GpuProblem());
+  }
+  const std::string command = kind == "forward" ? "project -i volume.mha"
+                              : (kind == "back" ? "backproject" : kind) + " -p . -r \"$(cat regexp)\"";
+  const Outcome outcome =
+      Run("ln -s '" + DataPath("projector-cases/" + name) + "'/* . && conebeam " + command +
+          " -g geometry.xml -o out.mha $(cat args) " + back_end.flags +
+          " && expected=expected_zero_border.mha && { [ -e $expected ] || expected=expected.mha; }" +
+          " && conebeam compare out.mha $expected $([ -e mask.mha ] && echo --mask mask.mha)" +
+          " --tolerance " + back_end.tolerance);
+  EXPECT_EQ(outcome.errors, "");
+}
+
+INSTANTIATE_TEST_SUITE_P(, ProjectorCase,
+                         testing::Combine(testing::ValuesIn(kBackEnds), testing::ValuesIn(kProjectorCases)),
+                         CaseName);
 
 using Scan = Folder;
 

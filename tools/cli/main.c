@@ -15,6 +15,8 @@ typedef struct command {
 
 static const command commands[] = {
     {"fdk", cli_fdk_command, "reconstruct a volume"},
+    {"project", cli_project_command, "compute the projections of a volume"},
+    {"backproject", cli_backproject_command, "backproject views with no filter"},
     {"batch", cli_batch_command, "reconstruct many scans"},
     {"info", cli_info_command, "say what a scan is, and what its reconstruction needs"},
     {"calibrate", cli_calibrate_command, "find the rotation axis, and write the geometry"},
@@ -30,7 +32,7 @@ static void print_help(void) {
   printf("Usage: conebeam COMMAND [FLAGS]\n\n"
          "Turns cone-beam X-ray projections into a volume, on a GPU or the CPU.\n\nCommands:\n");
   for (size_t index = 0; index < COMMAND_COUNT; ++index) {
-    printf("  %-11s%s\n", commands[index].name, commands[index].summary);
+    printf("  %-13s%s\n", commands[index].name, commands[index].summary);
   }
   printf("\nExample:\n"
          "  conebeam geometry -n 180 -o geometry.xml\n"

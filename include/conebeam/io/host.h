@@ -48,8 +48,9 @@ typedef struct cone_host {
 
   void *user; /* for the next three */
 
-  /* `stage` is static text such as "finding the axis" or "reconstructing". The last call of a stage
-   * has a fraction of 1, even if it failed. */
+  /* `stage` is text such as "finding the axis" or "reconstructing". It keeps its address until the
+   * stage's last call, which has a fraction of 1 even after a failure. A solver's text changes
+   * meanwhile, as "pass 3 of 20" does. */
   void (*progress)(void *user, const char *stage, double fraction);
 
   /* Asked often, by several threads at once. Once it returns nonzero, the call in progress ends

@@ -1,4 +1,5 @@
-/* A job reconstructs a scan, on the devices and in the memory that the scan's settings allow.
+/* A job reconstructs a scan, on the devices and in the memory that the scan's settings allow. The
+ * setting `method` chooses FDK or a solver, or has it project or backproject instead.
  *
  * Into files, it keeps a journal for `resume` and writes the preview and the report. The volume has
  * its name only once it is whole and on the disk. One thread at a time may use a job. Calls fail as

@@ -1,9 +1,9 @@
 /* The settings of a scan and of its job, by name.
  *
- * They are the flags of `conebeam fdk`, with the same units: millimetres, degrees and bytes. A name
- * is spelt with underscores, as in "axis_offset". One thread at a time may change a set of options,
- * and any number may read it. Calls fail with CONE_INVALID_ARGUMENT or CONE_OUT_OF_MEMORY, and then
- * leave the options as they were.
+ * They are the flags of the command line, with the same units: millimetres, degrees and bytes. A
+ * name is spelt with underscores, as in "axis_offset". One thread at a time may change a set of
+ * options, and any number may read it. Calls fail with CONE_INVALID_ARGUMENT or CONE_OUT_OF_MEMORY,
+ * and then leave the options as they were.
  */
 #ifndef CONEBEAM_IO_OPTIONS_H
 #define CONEBEAM_IO_OPTIONS_H
@@ -77,6 +77,9 @@ CONE_API const cone_option_info *cone_option_at(int32_t index);
 
 /* NULL if there is no such setting. */
 CONE_API const cone_option_info *cone_option_named(const char *name);
+
+/* Nonzero if the setting may be given with this word of the setting "method". */
+CONE_API int cone_option_applies(const char *name, const char *method);
 
 CONE_END_DECLARATIONS
 

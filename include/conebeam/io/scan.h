@@ -31,7 +31,8 @@ CONE_API cone_status cone_scan_check(const char *path, const cone_options *optio
                                      cone_error *error);
 
 /* `path` is a folder or the metadata file of one scan in it, or NULL if the settings `path`,
- * `regexp` and `geometry` name the files. Reads the metadata, the flats and a few views. The
+ * `regexp` and `geometry` name the files. With `method` project, `geometry` alone will do, and the
+ * scan then has no views to read. Reads the metadata, the flats and a few views. The
  * options, which may be NULL, are copied. Sets *scan to NULL on failure. */
 CONE_API cone_status cone_scan_open(const char *path, const cone_options *options,
                                     const cone_host *host, cone_scan **scan, cone_error *error);
@@ -56,7 +57,8 @@ CONE_API const cone_detector *cone_scan_detector(const cone_scan *scan);
 CONE_API const cone_corrections *cone_scan_corrections(const cone_scan *scan);
 CONE_API const cone_source *cone_scan_source(const cone_scan *scan);
 
-/* The field of view of a folder, or RTK's default, as the settings amend it. */
+/* The field of view of a folder, or RTK's default, as the settings amend it. With `method`
+ * project it is the grid of the projections: columns, rows and views. */
 CONE_API const cone_grid *cone_scan_grid(const cone_scan *scan);
 
 /* With the scan's corrections, its choice of weights and its log. */

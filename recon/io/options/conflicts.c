@@ -4,7 +4,7 @@
 #include "conebeam/rings.h"
 #include "hal/base.h"
 #include "recon/io/files/files.h"
-#include "recon/io/options/options.h"
+#include "recon/io/options/methods.h"
 
 static cone_status check_pairs(const cone_options *o, cone_error *error) {
   const int describes_folder =
@@ -108,6 +108,7 @@ cone_status cone_options_check(const cone_options *options, cone_error *error) {
     return CONE_OK;
   }
   CONE_TRY(cone_options_check_lengths(options, error));
+  CONE_TRY(cone_options_check_method(options, error));
   CONE_TRY(check_pairs(options, error));
   CONE_TRY(check_numbers(options, error));
   return check_names(options, error);

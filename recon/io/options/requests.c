@@ -3,7 +3,7 @@
 
 #include "conebeam/device.h"
 #include "hal/base.h"
-#include "recon/io/options/options.h"
+#include "recon/io/options/methods.h"
 
 static void imply(cone_setting *setting, double value) {
   setting->given = setting->count = 1;
@@ -26,6 +26,15 @@ static void spell_out(cone_options *options) {
     options->size.text = NULL;
   }
   options->dimension.given = 0;
+  if (options->method.value == CONE_TASK_FDK) {
+    options->method.value = CONE_METHOD_DIRECT;
+  }
+  if (options->bp.value > CONE_BP_WEIGHTED) {
+    options->bp.given = options->bp.count = 0;
+  }
+  /* What is backprojected from named files need be no scan: it may be a residual, or noise. */
+  options->no_checks.given |= cone_options_task(options) == CONE_TASK_BACKPROJECT &&
+                              options->path.given && !options->strict.given;
 }
 
 cone_status cone_options_take(const cone_options *given, cone_options **options,
@@ -51,7 +60,9 @@ cone_fdk_settings cone_options_filter(const cone_options *options) {
   settings.rtk_weights = options->rtk_weights.given;
   settings.water = options->hounsfield.value;
   settings.mask_field_of_view = options->fov.given;
-  settings.method = (cone_method)options->method.value;
+  if (cone_options_task(options) == CONE_TASK_FDK) {
+    settings.method = (cone_method)options->method.value;
+  }
   settings.hardware = (cone_hardware)options->hardware.value;
   settings.device = (int32_t)cone_item_or(&options->device, 0, CONE_DEVICE_AUTO);
   settings.precision = (cone_precision)options->precision.value;
@@ -84,12 +95,16 @@ cone_io_output cone_options_output(const cone_options *options, const cone_grid 
   static const cone_pixel_type types[] = {[CONE_TYPE_FLOAT32] = CONE_FLOAT32,
                                           [CONE_TYPE_UINT16] = CONE_UINT16,
                                           [CONE_TYPE_INT16] = CONE_INT16};
+  const cone_task task = cone_options_task(options);
   return (cone_io_output){.path = options->output.text,
                           .format = options->format.text,
                           .grid = *grid,
                           .type = types[(int)options->type.value],
                           .range = {options->range.values[0], options->range.values[1]},
-                          .hounsfield = options->hounsfield.given,
+                          .hounsfield = options->hounsfield.given && task != CONE_TASK_PROJECT,
+                          .unit = task == CONE_TASK_PROJECT       ? "1"
+                                  : task == CONE_TASK_BACKPROJECT ? "arbitrary"
+                                                                  : NULL,
                           .patient_position =
                               (cone_io_patient_position)options->patient_position.value,
                           .memory = (int64_t)options->memory.value};

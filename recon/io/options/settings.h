@@ -147,14 +147,57 @@ SETTING(nodisplaced, SWITCH, VOLUME, NONE, NULL,
         "do not weight a shifted detector as a half-fan scan")
 SETTING(rtk_weights, SWITCH, VOLUME, NONE, NULL,
         "weight the views as RTK does, also where that gives wrong values")
-SETTING(method, CHOICE, VOLUME, CONE_METHOD_DIRECT, "direct|auto|hierarchical",
-        "hierarchical is faster for large jobs; auto takes it where it is (default direct)")
+SETTING(method, CHOICE, VOLUME, CONE_METHOD_DIRECT,
+        "direct|auto|hierarchical|fdk|sart|sirt|cg|tv|backproject|project",
+        "direct, the default, is FDK; hierarchical is faster for large jobs, and auto takes it "
+        "where it is. The rest are as the commands of those names")
 SETTING(hardware, CHOICE, RUN, CONE_HARDWARE_AUTO, "auto|cpu|cuda|reference",
         "where to compute (default auto: a GPU if there is one)")
 SETTING(precision, CHOICE, VOLUME, CONE_PRECISION_MIXED, "mixed|single",
         "mixed, the default, lets a GPU hold filtered views in 16 bits")
 SETTING(threads, ONE(COUNT), RUN, NONE, "N", "default: one a processor")
 SETTING(kernel, TEXT, RUN, NONE, "NAME", "force a backprojection kernel (default: the fastest)")
+#undef GROUP
+
+#define GROUP "The projector and the solvers"
+SETTING(input, PATH, VOLUME, NONE, "FILE",
+        "the volume to project, or for a solver the one to start from; it gives the grid too")
+SETTING(fp, CHOICE, RUN, 0, "Joseph|CudaRayCast", "the forward projector; both words mean Joseph's")
+SETTING(bp, CHOICE, VOLUME, NONE,
+        "VoxelBasedBackProjection|Joseph|Weighted|CudaVoxelBased|CudaBackProjection|CudaRayCast",
+        "the backprojector: voxel-driven as in RTK, the projector's exact transpose, or "
+        "voxel-driven and weighted to be near that; the Cuda words mean the default")
+SETTING(defaults, CHOICE, VOLUME, NONE, "conebeam|rtk",
+        "whose defaults hold for the rest (default: RTK's with `path`, but for tv; else conebeam's)")
+SETTING(niterations, ONE(INDEX), VOLUME, NONE, "N",
+        "the most passes (default: 10, for sirt 100, for tv 20; RTK's: 5)")
+SETTING(tolerance, ONE(NOT_NEGATIVE), VOLUME, NONE, "X",
+        "stop after a pass that changes the volume by less than this share (default: for tv 0.002, "
+        "else 0)")
+SETTING(start, CHOICE, VOLUME, 0, "auto|zero|fdk|sart",
+        "what to start from (default auto: for tv FDK if it takes the orbit, for the others zero)")
+SETTING(subsets, ONE(COUNT), VOLUME, NONE, "N",
+        "the number of subsets of the views (default: a tenth of the views, and at most 10)")
+SETTING(nprojpersubset, ONE(COUNT), VOLUME, NONE, "N", "or the views in each (RTK's default: 1)")
+SETTING(lambda, ONE(POSITIVE), VOLUME, NONE, "X", "the factor on each step (default 1; RTK's: 0.3)")
+SETTING(positivity, SWITCH, VOLUME, NONE, NULL, "allow no negative attenuation (the default)")
+SETTING(no_positivity, SWITCH, VOLUME, NONE, NULL, "allow it (RTK's default)")
+SETTING(strength, ONE(POSITIVE), VOLUME, 1, "X",
+        "a factor on the penalty that the data suggest; more is smoother (default 1)")
+SETTING(beta, ONE(POSITIVE), VOLUME, NONE, "X", "the penalty itself (default: from the data)")
+SETTING(delta, ONE(POSITIVE), VOLUME, NONE, "X",
+        "smaller steps between voxels, in 1/mm, count as noise (default: from the data)")
+SETTING(tikhonov, ONE(NOT_NEGATIVE), VOLUME, 0, "X", "the weight of the volume's squared norm")
+SETTING(gamma, ONE(NOT_NEGATIVE), VOLUME, 0, "X", "the weight of its gradient's squared norm")
+SETTING(mask, PATH, VOLUME, NONE, "FILE", "an image like the volume, 0 where that must stay 0")
+SETTING(weights, PATH, VOLUME, NONE, "FILE", "an image like the projections: each pixel's weight")
+SETTING(count_weights, SWITCH, VOLUME, NONE, NULL,
+        "weight each pixel by its transmission, which suits a low dose")
+SETTING(grow, SWITCH, VOLUME, NONE, NULL,
+        "solve on a grid that holds all that the rays cross, and then crop it (the default)")
+SETTING(no_grow, SWITCH, VOLUME, NONE, NULL, "solve on the grid as it is given (RTK's default)")
+SETTING(save_every, ONE(NOT_NEGATIVE), RUN, NONE, "SECONDS",
+        "save a pass for `resume` this often (default: so that it takes a twentieth of the time)")
 #undef GROUP
 
 #define GROUP "Estimated from the projections"
@@ -194,7 +237,7 @@ SETTING(device_memory, BYTES, RUN, NONE, "SIZE",
         "memory to use on each GPU (default: nine tenths of what is free)")
 SETTING(slab_slices, ONE(COUNT), RUN, NONE, "N",
         "slices to make at a time (default: to suit the memory)")
-SETTING(resume, SWITCH, RUN, NONE, NULL, "go on from the last slab that the same job finished")
+SETTING(resume, SWITCH, RUN, NONE, NULL, "go on from the last slab or pass that the same job saved")
 #undef GROUP
 
 #define GROUP "Storing the volume"

@@ -8,7 +8,8 @@
 #include "recon/base/log.h"
 #include "recon/checks/view_check.h"
 #include "recon/io/files/files.h"
-#include "recon/io/scan/scan.h"
+#include "recon/io/scan/methods/free_orbit.h"
+#include "recon/io/scan/methods/projections.h"
 
 cone_status cone_scan_excuse_check(cone_scan *scan, cone_status status) {
   if (status != CONE_OUT_OF_MEMORY || !scan->settings.host_memory) {
@@ -48,6 +49,12 @@ static cone_status check(cone_scan *scan, cone_view_check *views, uint8_t *fault
 }
 
 cone_status cone_scan_check_views(cone_scan *scan, cone_error *error) {
+  if (cone_scan_has_no_views(scan)) {
+    return CONE_OK;
+  }
+  if (cone_scan_has_free_orbit(scan)) {
+    return cone_scan_leave_unchecked(scan, error);
+  }
   const int64_t count = scan->data.stack.view_count;
   uint8_t *faults = calloc(count, 1);
   if (!faults) {

@@ -9,7 +9,7 @@
 #include "recon/io/files/files.h"
 #include "recon/io/flats/open_beams.h"
 #include "recon/io/scan/half_fan_test.h"
-#include "recon/io/scan/scan.h"
+#include "recon/io/scan/methods/free_orbit.h"
 
 cone_status cone_scan_estimate_open_beams(cone_scan *scan, cone_error *error) {
   const cone_options *given = scan->options;
@@ -146,7 +146,7 @@ cone_status cone_scan_map_rings(cone_scan *scan, cone_error *error) {
 
 /* Files with RTK's geometry get rtkfdk's choice, which goes by the offset alone. */
 cone_status cone_scan_choose_weights(cone_scan *scan, cone_error *error) {
-  if (scan->live || strcmp(scan->data.format, "RTK") == 0) {
+  if (scan->live || strcmp(scan->data.format, "RTK") == 0 || cone_scan_has_free_orbit(scan)) {
     return CONE_OK;
   }
   CONE_TRY(cone_io_half_fan_is_needless(&scan->data, &scan->half_fan_is_needless, error));

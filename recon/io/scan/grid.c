@@ -5,7 +5,11 @@
 #include "hal/base.h"
 #include "recon/base/log.h"
 #include "recon/io/files/files.h"
+#include "recon/io/options/methods.h"
 #include "recon/io/readers/image_file.h"
+#include "recon/io/scan/methods/free_orbit.h"
+#include "recon/io/scan/methods/named_images.h"
+#include "recon/io/scan/methods/projections.h"
 #include "recon/io/scan/parts.h"
 
 #define DEFAULT_SIZE 256
@@ -97,32 +101,42 @@ static cone_status narrow(const cone_options *given, cone_grid *grid, cone_error
 }
 
 /* `size` and `origin` speak of the world's axes, as they do without a folder. */
-static cone_status place(cone_scan *scan, const cone_orbit *field, cone_error *error) {
-  const cone_options *given = scan->options;
-  const int is_amended = given->like.given || given->size.given || given->spacing.given ||
-                         given->origin.given || given->direction.given;
-  if (given->dimension.text) {
-    cone_log(&scan->host.logger, CONE_LOG_WARNING, "`dimension` is the old name of `size`");
-  }
-  scan->grid = (cone_grid){0};
-  if (scan->folder) {
+static cone_status place_volume(cone_scan *scan, const cone_orbit *field, cone_error *error) {
+  const int is_amended = cone_options_amend_a_grid(scan->options);
+  cone_grid *grid = &scan->volume_grid;
+  *grid = (cone_grid){0};
+  if (scan->folder && cone_scan_has_free_orbit(scan)) {
+    const cone_status status = cone_scan_cover_rays(scan, grid, error);
+    CONE_TRY(is_amended ? CONE_OK : cone_io_blame(scan->folder, status, error));
+  } else if (scan->folder) {
     const cone_grid_rule rule = is_amended ? CONE_GRID_ALONG_WORLD : CONE_GRID_ALONG_AXIS;
     cone_orbit whole = *field;
     whole.field_bottom -= cone_scan_part_span(scan) / 2;
     whole.field_top += cone_scan_part_span(scan) / 2;
-    CONE_TRY(
-        cone_io_blame(scan->folder, cone_default_grid(&whole, rule, &scan->grid, error), error));
+    CONE_TRY(cone_io_blame(scan->folder, cone_default_grid(&whole, rule, grid, error), error));
   }
   if (is_amended || !scan->folder) {
-    CONE_TRY(cone_options_amend_grid(given, &scan->grid, error));
+    CONE_TRY(cone_options_amend_grid(scan->options, grid, error));
   }
-  return narrow(given, &scan->grid, error);
+  return cone_scan_take_input_grid(scan, grid, error);
+}
+
+static cone_status place(cone_scan *scan, const cone_orbit *field, cone_error *error) {
+  if (scan->options->dimension.text) {
+    cone_log(&scan->host.logger, CONE_LOG_WARNING, "`dimension` is the old name of `size`");
+  }
+  CONE_TRY(place_volume(scan, field, error));
+  scan->grid = scan->volume_grid;
+  if (cone_options_task(scan->options) == CONE_TASK_PROJECT) {
+    CONE_TRY(cone_scan_projection_grid(scan, &scan->grid, error));
+  }
+  return narrow(scan->options, &scan->grid, error);
 }
 
 static cone_status get_orbit(const cone_scan *scan, cone_orbit *orbit, cone_error *error) {
   *orbit = (cone_orbit){0};
   const cone_status status =
-      scan->folder
+      scan->folder && !cone_scan_has_free_orbit(scan)
           ? cone_geometry_get_orbit(scan->data.geometry, &scan->data.stack.detector, orbit, error)
           : CONE_OK;
   return cone_io_blame(scan->folder, status, error);
@@ -137,7 +151,7 @@ static cone_status get_untyped_field(const cone_scan *scan, cone_orbit *field, c
                                      -data->turntable.offset_typed / cone_scan_binning_across(scan),
                                  .tilt = data->turntable.tilt_typed * CONE_PI / 180};
   CONE_TRY(get_orbit(scan, field, error));
-  if (undo.offset == 0 && undo.tilt == 0) {
+  if ((undo.offset == 0 && undo.tilt == 0) || cone_scan_has_free_orbit(scan)) {
     return CONE_OK;
   }
   cone_geometry *untyped;

@@ -5,15 +5,16 @@
 #include "hal/base.h"
 #include "recon/io/files/file_order.h"
 #include "recon/io/files/files.h"
+#include "recon/io/scan/methods/named_images.h"
 #include "recon/io/scan/parts.h"
 
-static cone_status list_own_inputs(const cone_scan *scan, cone_io_file_list *inputs,
+static cone_status list_own_inputs(const cone_scan *scan, int with_like, cone_io_file_list *inputs,
                                    cone_error *error) {
   const cone_io_scan *data = &scan->data;
   for (int64_t index = 0; index < data->metadata_files.count; index++) {
     CONE_TRY(cone_io_file_list_add(inputs, data->metadata_files.paths[index], error));
   }
-  if (scan->options->like.given) {
+  if (with_like && scan->options->like.given) {
     CONE_TRY(cone_io_file_list_add(inputs, scan->options->like.text, error));
   }
   for (int64_t index = 0; index < data->stack.file_count; index++) {
@@ -25,12 +26,24 @@ static cone_status list_own_inputs(const cone_scan *scan, cone_io_file_list *inp
   return CONE_OK;
 }
 
-cone_status cone_scan_list_inputs(const cone_scan *scan, cone_io_file_list *inputs,
-                                  cone_error *error) {
+static cone_status list_parts(const cone_scan *scan, int with_like, cone_io_file_list *inputs,
+                              cone_error *error) {
   for (int64_t index = 0; index < cone_scan_part_count(scan); index++) {
-    CONE_TRY(list_own_inputs(cone_scan_part(scan, index), inputs, error));
+    CONE_TRY(list_own_inputs(cone_scan_part(scan, index), with_like, inputs, error));
   }
   return CONE_OK;
+}
+
+cone_status cone_scan_list_inputs(const cone_scan *scan, cone_io_file_list *inputs,
+                                  cone_error *error) {
+  CONE_TRY(list_parts(scan, 1, inputs, error));
+  return cone_scan_list_named_images(scan, inputs, error);
+}
+
+/* Those that cone_scan_update cannot change, and whose stamps therefore date from opening. */
+static cone_status list_lasting_inputs(const cone_scan *scan, cone_io_file_list *inputs,
+                                       cone_error *error) {
+  return list_parts(scan, 0, inputs, error);
 }
 
 /* `path` may be NULL. */
@@ -86,7 +99,7 @@ static int64_t count_series(const cone_scan *scan) {
 cone_status cone_scan_stamp_inputs(cone_scan *scan, cone_error *error) {
   scan->series_size = count_series(scan);
   cone_io_file_list inputs = {0};
-  cone_status status = cone_scan_list_inputs(scan, &inputs, error);
+  cone_status status = list_lasting_inputs(scan, &inputs, error);
   if (status == CONE_OK && !(scan->stamps = calloc(inputs.count + 1, sizeof *scan->stamps))) {
     status = cone_io_out_of_memory(error);
   }
@@ -99,7 +112,7 @@ cone_status cone_scan_stamp_inputs(cone_scan *scan, cone_error *error) {
 
 static cone_status compare_stamps(const cone_scan *scan, cone_error *error) {
   cone_io_file_list inputs = {0};
-  cone_status status = cone_scan_list_inputs(scan, &inputs, error);
+  cone_status status = list_lasting_inputs(scan, &inputs, error);
   for (int64_t index = 0; status == CONE_OK && index < inputs.count - scan->arrived.count;
        index++) {
     const cone_io_file_stamp now = cone_io_stamp_file(inputs.paths[index]);

@@ -9,9 +9,14 @@
 #include "hal/base.h"
 #include "recon/io/files/files.h"
 #include "recon/io/host/mapped_memory.h"
+#include "recon/io/options/methods.h"
+#include "recon/io/scan/methods/projections.h"
 
 cone_status cone_scan_check(const char *path, const cone_options *options, cone_error *error) {
   CONE_TRY(cone_options_check(options, error));
+  if (options && cone_options_name_no_views(options, path)) {
+    return cone_options_check_without_views(options, error);
+  }
   const int has_files = cone_options_get(options, "path") != NULL;
   if (path) {
     return has_files ? cone_error_set(error, CONE_INVALID_ARGUMENT,
@@ -128,16 +133,22 @@ cone_status cone_scan_update(cone_scan *scan, const cone_options *options, cone_
     return cone_error_set(error, CONE_INVALID_ARGUMENT, "the scan is NULL");
   }
   cone_options *before = scan->options, *after;
-  const cone_grid grid = scan->grid;
+  const cone_grid grid = scan->grid, volume_grid = scan->volume_grid;
+  const cone_detector detector = scan->data.stack.detector;
   CONE_TRY(cone_options_take(options, &after, error));
   scan->options = after;
   cone_status status = check_same_scan(before, after, error);
+  if (status == CONE_OK && cone_scan_has_no_views(scan)) {
+    status = cone_scan_check(NULL, options, error);
+  }
   if (status == CONE_OK) {
     status = cone_scan_follow_field(scan, error);
   }
   if (status != CONE_OK) {
     scan->options = before;
     scan->grid = grid;
+    scan->volume_grid = volume_grid;
+    scan->data.stack.detector = detector;
   }
   cone_options_destroy(status == CONE_OK ? before : after);
   cone_scan_set_filter(scan);

@@ -48,9 +48,11 @@ struct cone_scan {
   cone_io_scan data;
   cone_io_live_scan *live; /* under `watch`, where it is the source of the stack */
   cone_orbit field;        /* that a folder's grid is made to cover */
-  cone_grid grid;
+  cone_grid grid;          /* of the output */
+  cone_grid volume_grid; /* before `region` and `slices`; under `method` project, that of `input` */
   cone_fdk_settings settings;
   int64_t *view_numbers;      /* what `skip_views` calls each view */
+  int64_t numbered_views;     /* how many it knows, with those that are left out */
   int64_t series_size;        /* the files that are named like the last view */
   cone_io_file_stamp *stamps; /* of each input */
   cone_io_file_list arrived;  /* under `watch`: the views' files, once they are confirmed */
@@ -155,7 +157,8 @@ void cone_scan_set_filter(cone_scan *scan);
 /* Frees all that opening and preparing made. */
 void cone_scan_drop(cone_scan *scan);
 
-/* Lists all that the scan has read: its metadata, then its views. Free the list even on failure. */
+/* Lists all that the scan and its job read: its metadata, its views, then the images of a method.
+ * Free the list even on failure. */
 cone_status cone_scan_list_inputs(const cone_scan *scan, cone_io_file_list *inputs,
                                   cone_error *error);
 

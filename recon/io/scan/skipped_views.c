@@ -70,7 +70,7 @@ cone_status cone_scan_leave_out(cone_scan *scan, const uint8_t *marks, int mask,
 /* Views that `lowercrop` and `uppercrop` dropped keep their numbers, and may be named again. */
 static cone_status mark_listed(const cone_scan *scan, uint8_t *marks, cone_error *error) {
   const int64_t first = scan->view_numbers[0], count = scan->data.stack.view_count;
-  const int64_t last = first + count - 1 + (int64_t)cone_item_or(&scan->options->uppercrop, 2, 0);
+  const int64_t last = scan->numbered_views - 1;
   for (const char *text = scan->options->skip_views.text; text;) {
     int64_t range[2];
     CONE_TRY(cone_read_range(&text, range, error));
@@ -92,6 +92,7 @@ cone_status cone_scan_skip_views(cone_scan *scan, cone_error *error) {
   const int64_t count = scan->data.stack.view_count;
   const int64_t first = cone_divide_up((int64_t)cone_item_or(&given->lowercrop, 2, 0),
                                        (int64_t)cone_item_or(&given->binning, 2, 1));
+  scan->numbered_views = first + count + (int64_t)cone_item_or(&given->uppercrop, 2, 0);
   uint8_t *marks = calloc(count, 1);
   scan->view_numbers = calloc(count, sizeof *scan->view_numbers);
   cone_status status = marks && scan->view_numbers ? CONE_OK : cone_io_out_of_memory(error);

@@ -7,7 +7,7 @@
 #include "recon/io/files/files.h"
 #include "recon/io/flats/polarity.h"
 #include "recon/io/readers/file_stack.h"
-#include "recon/io/scan/scan.h"
+#include "recon/io/scan/methods/projections.h"
 #include "recon/io/scanners/folder.h"
 #include "recon/io/wrappers/view_cache.h"
 
@@ -140,6 +140,10 @@ static cone_status open_live(cone_scan *scan, cone_error *error) {
 cone_status cone_scan_open_views(cone_scan *scan, cone_error *error) {
   if (!scan->folder) {
     CONE_TRY(open_named_geometry(scan, error));
+  }
+  if (cone_scan_has_no_views(scan)) {
+    cone_scan_open_no_views(scan);
+    return CONE_OK;
   }
   return scan->options->watch.given ? open_live(scan, error)
          : scan->folder             ? open_folder(scan, error)

@@ -26,6 +26,7 @@ typedef struct cone_io_target {
   cone_pixel_type type;
   double slope, intercept; /* value = intercept + slope * pixel; 1 and 0 unless uint16 */
   int hounsfield;
+  const char *unit;
   int is_big_endian;
   int32_t slab_axis; /* the index that runs nearest the rotation axis */
   cone_io_patient_position patient_position;

@@ -235,6 +235,7 @@ static cone_status choose_levels(const cone_io_output *output, cone_io_setup *se
   }
   target->type = setup->format->only_16_bit ? CONE_UINT16 : output->type;
   target->hounsfield = output->hounsfield;
+  target->unit = cone_io_output_unit(output);
   target->slope = 1;
   if (target->type == CONE_FLOAT32) {
     return CONE_OK;

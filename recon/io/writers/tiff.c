@@ -37,7 +37,7 @@ static void add_description(cone_io_target *target, int64_t pages) {
     cone_io_add_to_header(target, "cf=0\nc0=%.17g\nc1=%.17g\n", target->intercept, target->slope);
   }
   if (target->type != CONE_FLOAT32) {
-    cone_io_add_to_header(target, "vunit=%s\n", target->hounsfield ? "HU" : "1/mm");
+    cone_io_add_to_header(target, "vunit=%s\n", target->unit);
   }
   cone_io_add_to_header(target, "conebeam_version=%d\nspacing_mm=%.17g %.17g %.17g\n",
                         cone_io_keys_version(target), grid->spacing[0], grid->spacing[1],

@@ -7,8 +7,7 @@
 static cone_status describe(cone_io_target *target, cone_error *error) {
   (void)error;
   const cone_grid *grid = &target->grid;
-  cone_io_add_to_header(target, "# vtk DataFile Version 3.0\nconebeam: %s",
-                        target->hounsfield ? "HU" : "1/mm");
+  cone_io_add_to_header(target, "# vtk DataFile Version 3.0\nconebeam: %s", target->unit);
   if (target->type == CONE_UINT16) {
     cone_io_add_to_header(target, " = %.17g + %.17g * v", target->intercept, target->slope);
   }

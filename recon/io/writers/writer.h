@@ -37,6 +37,7 @@ typedef struct cone_io_output {
   int has_extremes;     /* nonzero if those are known beforehand, which saves staging the volume */
   double extremes[2];   /* the least and the greatest finite value */
   int hounsfield;       /* nonzero if the values are Hounsfield units and not 1/mm */
+  const char *unit;     /* static text for values that are neither, or NULL */
   cone_io_patient_position patient_position; /* for DICOM */
   int32_t slab_axis; /* 2 promises that each piece is made of whole slices, which saves a copy */
   int64_t memory;    /* the most that the writer may hold at commit; 0 for what is free */
@@ -44,6 +45,10 @@ typedef struct cone_io_output {
   int64_t input_count;
   cone_allocator allocator;
 } cone_io_output;
+
+static inline const char *cone_io_output_unit(const cone_io_output *output) {
+  return output->unit ? output->unit : output->hounsfield ? "HU" : "1/mm";
+}
 
 /* What a request comes to. */
 typedef struct cone_io_output_plan {

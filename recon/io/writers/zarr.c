@@ -57,10 +57,10 @@ static json_t *describe_volume(const cone_io_target *target) {
   }
   json_t *scales = json_pack("[{s:s, s:s, s:s, s:o, s:o}]", "version", "0.4", "name", "volume",
                              "type", "mean", "axes", axes, "datasets", datasets);
-  json_t *ours = json_pack(
-      "{s:i, s:[fff], s:o, s:f, s:f, s:s}", "version", cone_io_keys_version(target), "origin",
-      grid->origin[0], grid->origin[1], grid->origin[2], "direction", direction, "slope",
-      target->slope, "intercept", target->intercept, "unit", target->hounsfield ? "HU" : "1/mm");
+  json_t *ours =
+      json_pack("{s:i, s:[fff], s:o, s:f, s:f, s:s}", "version", cone_io_keys_version(target),
+                "origin", grid->origin[0], grid->origin[1], grid->origin[2], "direction", direction,
+                "slope", target->slope, "intercept", target->intercept, "unit", target->unit);
   return json_pack("{s:o, s:o}", "multiscales", scales, "conebeam", ours);
 }
 

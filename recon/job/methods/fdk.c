@@ -54,4 +54,4 @@ static void destroy(void *state) {
   cone_fdk_destroy(state);
 }
 
-const cone_job_method cone_fdk_job = {plan, create, run, destroy};
+const cone_job_method cone_fdk_job = {"reconstructing", plan, create, run, destroy, NULL};

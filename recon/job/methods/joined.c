@@ -236,4 +236,4 @@ static void destroy(void *state) {
   (void)state;
 }
 
-const cone_job_method cone_joined_job = {plan_slabs, create, run, destroy};
+const cone_job_method cone_joined_job = {"reconstructing", plan_slabs, create, run, destroy, NULL};

@@ -126,6 +126,14 @@ cone_fingerprint cone_fingerprint_job_0_1(const char *const *arguments, int32_t 
   return as_text(hash);
 }
 
+cone_fingerprint cone_fingerprint_files(const cone_io_file_list *files) {
+  uint64_t hash = HASH_START;
+  for (int64_t index = 0; index < files->count; index++) {
+    hash = add_stamp(hash, files->paths[index]);
+  }
+  return as_text(hash);
+}
+
 cone_fingerprint cone_fingerprint_output(const cone_io_output_plan *output) {
   char *roots[] = {(char *)output->path, output->companion[0] ? (char *)output->companion : NULL,
                    NULL};

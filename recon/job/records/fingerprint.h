@@ -20,6 +20,9 @@ cone_fingerprint cone_fingerprint_job(const cone_options *options, const cone_io
 cone_fingerprint cone_fingerprint_job_0_1(const char *const *arguments, int32_t count,
                                           const cone_io_file_list *inputs);
 
+/* Covers the size and time of each of the files. */
+cone_fingerprint cone_fingerprint_files(const cone_io_file_list *files);
+
 /* Covers the size and time of each file of a finished volume. */
 cone_fingerprint cone_fingerprint_output(const cone_io_output_plan *output);
 

@@ -12,6 +12,7 @@
 #include "hal/base.h"
 #include "hal/os/system.h"
 #include "recon/base/log.h"
+#include "recon/io/options/methods.h"
 #include "recon/io/text/json.h"
 
 #define REPORT_VERSION 1
@@ -19,14 +20,19 @@
 #define DEGREES (180 / CONE_PI)
 #define MEBIBYTE 1048576.0
 
-static const char *get_unit(const cone_job *job) {
-  return job->output.hounsfield ? "HU" : "1/mm";
-}
-
 void cone_log_plan(const cone_logger *log, const cone_fdk_report *report) {
   if (report->device >= 0) {
     cone_log(log, CONE_LOG_INFO, "device %d: %s, using %.0f MiB", report->device,
              report->device_name, (double)report->device_memory / MEBIBYTE);
+  }
+  if ((int)report->method > CONE_TASK_FDK) {
+    cone_log(log, CONE_LOG_INFO,
+             "%s: %s, kernel %s, %s precision; %d threads; slabs: %lld; %.0f MiB of memory",
+             cone_option_word("method", report->method).text,
+             cone_option_word("hardware", report->backprojection).text, report->kernel,
+             cone_option_word("precision", report->precision).text, report->threads,
+             (long long)report->slab_count, (double)report->host_memory / MEBIBYTE);
+    return;
   }
   cone_log(log, CONE_LOG_INFO,
            "filtering: %s; backprojection: %s, kernel %s, %s precision; %d threads",
@@ -110,7 +116,7 @@ void cone_job_log_result(const cone_job *job) {
   const cone_logger *log = &job->host->logger;
   if (job->plan.type == CONE_UINT16 && job->output.range[0] == job->output.range[1]) {
     cone_log(log, CONE_LOG_NOTICE, "0 and 65535 stand for %.7g and %.7g %s", job->range[0],
-             job->range[1], get_unit(job));
+             job->range[1], cone_io_output_unit(&job->output));
   }
   const double axis_along_z = fabs(job->output.grid.direction[6 + job->output.slab_axis]);
   if (strcmp(job->plan.format, "dicom") == 0 && !job->scan->options->patient_position.given &&
@@ -119,11 +125,17 @@ void cone_job_log_result(const cone_job *job) {
              "DICOM viewers take z for the patient's long axis, and this scan turns about another; "
              "`patient_position` HFS makes them agree");
   }
-  cone_log(log, CONE_LOG_INFO,
-           "reading %.3f s, filtering %.3f s, backprojection %.3f s, writing %.3f s",
-           sum_workers(job, "seconds", "read"), sum_workers(job, "seconds", "filter"),
-           sum_workers(job, "seconds", "backprojection"),
-           sum_workers(job, "seconds", "write") + job->commit_seconds);
+  const double read = sum_workers(job, "seconds", "read");
+  const double compute = sum_workers(job, "seconds", "backprojection");
+  const double write = sum_workers(job, "seconds", "write") + job->commit_seconds;
+  if (cone_options_task(job->scan->options) == CONE_TASK_FDK) {
+    cone_log(log, CONE_LOG_INFO,
+             "reading %.3f s, filtering %.3f s, backprojection %.3f s, writing %.3f s", read,
+             sum_workers(job, "seconds", "filter"), compute, write);
+  } else {
+    cone_log(log, CONE_LOG_INFO, "reading %.3f s, the projector %.3f s, writing %.3f s", read,
+             compute, write);
+  }
   cone_log(log, CONE_LOG_INFO, "wrote %s in %.3f s",
            job->plan.path[0] ? job->plan.path : "the array", cone_hal_now() - job->start_time);
 }
@@ -188,27 +200,29 @@ json_t *cone_report_corrections(const cone_corrections *corrections) {
 
 static json_t *report_settings(const cone_job *job) {
   const cone_fdk_settings *settings = &job->scan->settings;
-  return json_pack(
-      "{s:s, s:f, s:f, s:f, s:f, s:b, s:b, s:f, s:b, s:s, s:s, s:s, s:I, s:o}", "window",
-      cone_option_word("window", settings->window).text, "cutoff", settings->cutoff, "axial_hann",
-      settings->axial_hann, "padding", settings->padding, "short_scan_gap",
-      settings->short_scan_gap * DEGREES, "displaced_detector", settings->displaced_detector,
-      "rtk_weights", settings->rtk_weights, "water", settings->water, "mask_field_of_view",
-      settings->mask_field_of_view, "method", cone_option_word("method", settings->method).text,
-      "hardware", cone_option_word("hardware", settings->hardware).text, "precision",
-      cone_option_word("precision", settings->precision).text, "memory",
-      (json_int_t)job->output.memory, "corrections",
-      cone_report_corrections(&job->scan->data.corrections));
+  return json_pack("{s:s, s:f, s:f, s:f, s:f, s:b, s:b, s:f, s:b, s:s, s:s, s:s, s:I, s:o}",
+                   "window", cone_option_word("window", settings->window).text, "cutoff",
+                   settings->cutoff, "axial_hann", settings->axial_hann, "padding",
+                   settings->padding, "short_scan_gap", settings->short_scan_gap * DEGREES,
+                   "displaced_detector", settings->displaced_detector, "rtk_weights",
+                   settings->rtk_weights, "water", settings->water, "mask_field_of_view",
+                   settings->mask_field_of_view, "method",
+                   cone_option_word("method", (int64_t)job->scan->options->method.value).text,
+                   "hardware", cone_option_word("hardware", settings->hardware).text, "precision",
+                   cone_option_word("precision", settings->precision).text, "memory",
+                   (json_int_t)job->output.memory, "corrections",
+                   cone_report_corrections(&job->scan->data.corrections));
 }
 
 static json_t *report_output(const cone_job *job) {
   const cone_grid *grid = &job->output.grid;
   return json_pack(
       "{s:o, s:s, s:s, s:s, s:o, s:o, s:o, s:o, s:o, s:s}", "path", text_or_null(job->plan.path),
-      "format", job->plan.format, "type", cone_io_type_name(job->plan.type), "unit", get_unit(job),
-      "range", job->plan.type != CONE_FLOAT32 ? cone_json_reals(job->range, 2) : json_null(),
-      "size", cone_json_integers(grid->size, 3), "spacing", cone_json_reals(grid->spacing, 3),
-      "origin", cone_json_reals(grid->origin, 3), "direction", cone_json_reals(grid->direction, 9),
+      "format", job->plan.format, "type", cone_io_type_name(job->plan.type), "unit",
+      cone_io_output_unit(&job->output), "range",
+      job->plan.type != CONE_FLOAT32 ? cone_json_reals(job->range, 2) : json_null(), "size",
+      cone_json_integers(grid->size, 3), "spacing", cone_json_reals(grid->spacing, 3), "origin",
+      cone_json_reals(grid->origin, 3), "direction", cone_json_reals(grid->direction, 9),
       "fingerprint", job->plan.path[0] ? cone_fingerprint_output(&job->plan).text : "");
 }
 
@@ -239,6 +253,7 @@ cone_status cone_job_write_report(cone_job *job, cone_error *error) {
       "settings", report_settings(job), "warnings", job->host->warnings, "findings",
       job->host->findings, "filters", job->worker_reports, "resumed_slices",
       (json_int_t)job->resumed_slices, "seconds", seconds, "inputs", report_inputs(job));
+  json_object_update(report, job->method_report);
   if (report && job->scan->estimates) {
     json_object_set(report, "estimates", job->scan->estimates);
   }
@@ -258,7 +273,8 @@ int cone_job_is_current(const cone_job *job, int32_t *warnings) {
                          (strcmp(made_by, job->fingerprint.text) == 0 ||
                           strcmp(made_by, job->fingerprint_0_1.text) == 0) &&
                          strcmp(volume, cone_fingerprint_output(&job->plan).text) == 0 &&
-                         (!preview || access(preview, F_OK) == 0);
+                         (!preview || access(preview, F_OK) == 0) &&
+                         (!job->geometry_path[0] || access(job->geometry_path, F_OK) == 0);
   *warnings = (int32_t)json_array_size(json_object_get(report, "warnings"));
   /* Release 0.1.0 checked nothing, and its reports have no findings. */
   const json_t *findings = json_object_get(report, "findings");

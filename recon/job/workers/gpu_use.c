@@ -4,6 +4,7 @@
 
 #include "conebeam/device.h"
 #include "recon/base/log.h"
+#include "recon/io/options/methods.h"
 
 /* Returns zero if a filter with these settings would use no GPU. */
 static int describe_gpu(const cone_fdk_settings *settings, cone_device_info *info) {
@@ -69,9 +70,23 @@ static void warn_of_other_ranks(const cone_io_host *host, cone_fdk_report report
   }
 }
 
+static void warn_of_lone_solver(const cone_scan *scan, int32_t device) {
+  int32_t count = scan->options->device.count;
+  if (cone_wants_all_devices(scan)) {
+    cone_device_count(&count, NULL);
+  }
+  if (count > 1) {
+    cone_log(&scan->host.logger, CONE_LOG_WARNING,
+             "a solver runs on one GPU, so of those that `device` names it uses only %d", device);
+  }
+}
+
 void cone_warn_of_unused_gpus(const cone_workers *workers) {
   const cone_scan *scan = workers->scan;
-  if (cone_wants_all_devices(scan) && workers->list[0].report.device >= 0) {
+  const int32_t device = workers->list[0].report.device;
+  if (device >= 0 && cone_options_ask_for_solver(scan->options)) {
+    warn_of_lone_solver(scan, device);
+  } else if (device >= 0 && cone_wants_all_devices(scan)) {
     warn_of_unsuitable_gpus(&scan->host.logger);
   }
   warn_of_other_ranks(&scan->host, workers->list[0].report);

@@ -8,6 +8,7 @@
 #include "conebeam/device.h"
 #include "hal/base.h"
 #include "hal/os/system.h"
+#include "recon/io/options/methods.h"
 
 #define MEBIBYTE (INT64_C(1) << 20)
 
@@ -56,7 +57,10 @@ static int list_devices(const cone_scan *scan, cone_hardware hardware,
 static void share_devices(const cone_scan *scan, cone_hardware hardware,
                           cone_resources *resources) {
   int32_t devices[CONE_MAX_WORKERS];
-  const int count = list_devices(scan, hardware, devices);
+  int count = list_devices(scan, hardware, devices);
+  if (cone_options_ask_for_solver(scan->options)) { /* it takes the first, or of all the best */
+    count = cone_wants_all_devices(scan) ? 0 : (int)cone_min(count, 1);
+  }
   resources->worker_count = scan->host.ranks.count > 1 || count == 0 ? 1 : count;
   for (int index = 0; index < resources->worker_count; index++) {
     cone_fdk_settings *settings = &resources->settings[index];

@@ -113,8 +113,12 @@ cone_status cone_workers_create(cone_workers *workers, int64_t slab_slices, cone
     settings.logger = (cone_logger){worker, log_line};
     settings.slab_slices = slab_slices;
     settings.progress = (cone_progress){worker, show_progress};
-    worker->runner = (cone_runner){
-        .scan = scan, .grid = &scan->grid, .settings = settings, .read = read_from, .user = worker};
+    worker->runner = (cone_runner){.scan = scan,
+                                   .grid = &scan->grid,
+                                   .settings = settings,
+                                   .read = read_from,
+                                   .user = worker,
+                                   .state_path = workers->state_path};
     CONE_TRY(cone_job_method_of(scan)->create(&worker->runner, &worker->report, error));
   }
   return CONE_OK;
@@ -220,6 +224,11 @@ cone_status cone_workers_run(cone_workers *workers, const cone_slab_queue *queue
   sem_destroy(&shared.writers);
   cone_hal_pool_destroy(pool);
   return get_worst_failure(workers, error);
+}
+
+json_t *cone_workers_describe(const cone_workers *workers) {
+  const cone_job_method *method = cone_job_method_of(workers->scan);
+  return method->describe ? method->describe(&workers->list[0].runner) : NULL;
 }
 
 void cone_workers_destroy(cone_workers *workers) {

@@ -30,10 +30,11 @@ typedef struct cone_worker {
   double fraction;
 } cone_worker;
 
-/* Zero it, then set the first three. */
+/* Zero it, then set the first four. */
 typedef struct cone_workers {
   cone_scan *scan;
   cone_open_devices *devices; /* planning leaves them open here */
+  const char *state_path;     /* as in cone_runner */
   cone_resources resources;
   cone_worker list[CONE_MAX_WORKERS];
 } cone_workers;
@@ -65,6 +66,9 @@ cone_status cone_workers_run(cone_workers *workers, const cone_slab_queue *queue
 
 /* Whether a run that failed in this way should be finished on the CPU. */
 int cone_cpu_may_take_over(const cone_workers *workers, cone_status status);
+
+/* What the method adds to the job's report, or NULL. */
+json_t *cone_workers_describe(const cone_workers *workers);
 
 void cone_workers_destroy(cone_workers *workers);
 

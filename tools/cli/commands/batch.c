@@ -15,10 +15,10 @@
 static const cli_usage usage = {
     .name = "conebeam batch",
     .arguments = "SCAN_FOLDER...|JOBS.json",
-    .summary =
-        "Reconstructs many scans into the folder that --output names, or the jobs of a JSON "
-        "file. The flags are those of conebeam fdk, and hold for every scan. A bad scan does "
-        "not stop the rest. Run again, it skips what is finished and unchanged.",
+    .summary = "Reconstructs many scans into the folder that --output names, or the jobs of a JSON "
+               "file. The flags are those of conebeam fdk, or of the command that --method names, "
+               "and hold for every scan. A bad scan does "
+               "not stop the rest. Run again, it skips what is finished and unchanged.",
     .example = "conebeam batch scans/* -o volumes --extension .nii.gz\n"
                "conebeam batch jobs.json --device all",
     .most_words = INT_MAX,

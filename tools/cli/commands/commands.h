@@ -6,6 +6,12 @@
 #define TOOLS_CLI_COMMANDS_COMMANDS_H
 
 int cli_fdk_command(int argc, char **argv);
+int cli_tv_command(int argc, char **argv);
+int cli_sart_command(int argc, char **argv);
+int cli_sirt_command(int argc, char **argv);
+int cli_cg_command(int argc, char **argv);
+int cli_project_command(int argc, char **argv);
+int cli_backproject_command(int argc, char **argv);
 int cli_batch_command(int argc, char **argv);
 int cli_info_command(int argc, char **argv);
 int cli_calibrate_command(int argc, char **argv);

@@ -1,7 +1,7 @@
 #include "tools/cli/commands/commands.h"
 #include "tools/cli/commands/scan_command.h"
 
-const cli_usage cli_fdk_usage = {
+static const cli_usage fdk_usage = {
     .name = "conebeam fdk",
     .arguments = "[SCAN_FOLDER]",
     .summary = "Reconstructs a volume from a scanner's folder, or from projections and a geometry "
@@ -11,6 +11,7 @@ const cli_usage cli_fdk_usage = {
                "--spacing 2",
     .most_words = 1,
     .released = CLI_SCAN_FLAGS_0_1,
+    .method = "fdk",
 };
 
 static cone_status check(cli_request *request, void *own, cone_error *error) {
@@ -29,11 +30,11 @@ static cone_status reconstruct(const cli_request *request, cone_scan *scan, void
   return status;
 }
 
-int cli_run_fdk(const cli_usage *usage, const cone_ranks *ranks, int argc, char **argv) {
+int cli_run_job(const cli_usage *usage, const cone_ranks *ranks, int argc, char **argv) {
   return cli_run_scan_command(&(cli_scan_command){usage, NULL, check, reconstruct}, ranks, argc,
                               argv);
 }
 
 int cli_fdk_command(int argc, char **argv) {
-  return cli_run_fdk(&cli_fdk_usage, NULL, argc, argv);
+  return cli_run_job(&fdk_usage, NULL, argc, argv);
 }

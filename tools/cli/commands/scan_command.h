@@ -38,9 +38,11 @@ typedef struct cli_scan_command {
 int cli_run_scan_command(const cli_scan_command *command, const cone_ranks *ranks, int argc,
                          char **argv);
 
-/* `conebeam fdk`, which conebeam-mpi runs under another usage. */
-extern const cli_usage cli_fdk_usage;
-int cli_run_fdk(const cli_usage *usage, const cone_ranks *ranks, int argc, char **argv);
+/* Runs the job of a command such as `conebeam fdk`. conebeam-mpi passes its ranks. */
+int cli_run_job(const cli_usage *usage, const cone_ranks *ranks, int argc, char **argv);
+
+/* The usages of the two commands besides fdk that conebeam-mpi has. */
+extern const cli_usage cli_project_usage, cli_backproject_usage;
 
 /* Whether a name ends so, in any letter case. */
 int cli_has_extension(const char *path, const char *extension);

@@ -60,6 +60,11 @@ typedef struct cli_usage {
   const char *example;  /* whole commands, one a line */
   int most_words;       /* how many arguments may belong to no flag */
   const char *released; /* its flags in release 0.1.0, as in released.h */
+
+  /* For a command that takes a scan */
+  const char *method;  /* the word of that setting which it stands for; NULL takes any */
+  const char *letters; /* the settings, besides the files', that their first letter stands for */
+  const cli_flag *rtk_flags; /* those of RTK's program that are no settings; NULL for rtkfdk's */
 } cli_usage;
 
 /* What is left of a command line besides its flags. */

@@ -49,12 +49,6 @@ static const cli_flag program_flags[] = {
      "say what was read, which kernel ran, and how long each stage took"},
     {"config", 0, "FILE", cli_text, offsetof(cli_settings, config),
      "more flags, one a line as in size = 256,256,64; those on the command line win"},
-    {"lowmem", 'l', NULL, cli_switch, offsetof(cli_settings, unused.given),
-     "has no effect: projections are always read as they are needed"},
-    {"divisions", 'd', "N", cli_count, offsetof(cli_settings, unused),
-     "has no effect: the volume is divided to fit the memory"},
-    {"subsetsize", 0, "N", cli_count, offsetof(cli_settings, unused),
-     "has no effect: views are batched to suit the device"},
     {"auto-center", 0, NULL, cli_setting, offsetof(cli_settings, options), NULL},
     {"no-auto-center", 0, NULL, cli_setting, offsetof(cli_settings, options), NULL},
     {"signal", 0, "FILE", refuse, 0, NULL},
@@ -63,8 +57,29 @@ static const cli_flag program_flags[] = {
     {0},
 };
 
-static char find_letter(const char *name) {
-  return (char)(cli_lists(" geometry path regexp output ", name) ? name[0] : 0);
+static const cli_flag rtkfdk_flags[] = {
+    {"lowmem", 'l', NULL, cli_switch, offsetof(cli_settings, unused.given),
+     "has no effect: projections are always read as they are needed"},
+    {"divisions", 'd', "N", cli_count, offsetof(cli_settings, unused),
+     "has no effect: the volume is divided to fit the memory"},
+    {"subsetsize", 0, "N", cli_count, offsetof(cli_settings, unused),
+     "has no effect: views are batched to suit the device"},
+    {0},
+};
+
+static char find_letter(const cli_usage *usage, const char *name) {
+  const int has_letter = cli_lists(" geometry path regexp output ", name) ||
+                         (usage->letters && cli_lists(usage->letters, name));
+  return (char)(has_letter ? name[0] : 0);
+}
+
+/* The library refuses by name the settings of other methods, so those are only hidden. */
+static int is_in_help(const cli_usage *usage, const char *name) {
+  if (strcmp(name, "method") == 0) {
+    return !usage->method || strcmp(usage->method, "fdk") == 0;
+  }
+  return strcmp(name, "dimension") != 0 &&
+         (!usage->method || cone_option_applies(name, usage->method));
 }
 
 typedef struct table {
@@ -74,7 +89,8 @@ typedef struct table {
   int section_count;
 } table;
 
-static void add_settings(table *all, const char *group, cli_settings *settings) {
+static void add_settings(table *all, const cli_usage *usage, const char *group,
+                         cli_settings *settings) {
   cli_flag *flag = all->flags;
   const char *title = "";
   for (int32_t index = 0; cone_option_at(index); index++) {
@@ -88,11 +104,11 @@ static void add_settings(table *all, const char *group, cli_settings *settings) 
     }
     respell(info->name, '_', '-', all->names[index]);
     *flag++ = (cli_flag){all->names[index],
-                         find_letter(info->name),
+                         find_letter(usage, info->name),
                          info->value,
                          cli_setting,
                          offsetof(cli_settings, options),
-                         strcmp(info->name, "dimension") == 0 ? NULL : info->help};
+                         is_in_help(usage, info->name) ? info->help : NULL};
   }
 }
 
@@ -133,9 +149,11 @@ static cone_status take_config_flag(void *user, const char *name, const char *va
   return status;
 }
 
-static void add_scan_flags(table *all, cli_settings *settings) {
-  add_settings(all, NULL, settings);
+static void add_scan_flags(table *all, const cli_usage *usage, cli_settings *settings) {
+  add_settings(all, usage, NULL, settings);
   all->sections[all->section_count++] = (cli_section){"The program", program_flags, settings};
+  all->sections[all->section_count++] = (cli_section){
+      "For RTK's scripts", usage->rtk_flags ? usage->rtk_flags : rtkfdk_flags, settings};
 }
 
 /* Adds each setting of `more` that `overriding`, which may be NULL, lacks. */
@@ -156,7 +174,7 @@ static cone_status take_config(const cli_usage *usage, const cli_settings *given
   cli_settings file = {0};
   CLI_TRY(cone_options_create(NULL, &file.options, error));
   table all = {0};
-  add_scan_flags(&all, &file);
+  add_scan_flags(&all, usage, &file);
   cone_status status =
       cli_read_config(given->config, take_config_flag, &(config_target){usage, &all, &file}, error);
   if (status == CONE_OK) {
@@ -171,7 +189,7 @@ static cone_status parse_scan_flags(const cli_usage *usage, table *all, int argc
                                     cli_settings *settings, cli_words *words, cone_error *error) {
   cli_settings given = {0};
   CLI_TRY(cone_options_create(NULL, &given.options, error));
-  add_scan_flags(all, &given);
+  add_scan_flags(all, usage, &given);
   cone_status status =
       cli_parse(usage, all->sections, all->section_count, argc, argv, words, error);
   settings->verbose |= given.verbose;
@@ -185,6 +203,20 @@ static cone_status parse_scan_flags(const cli_usage *usage, table *all, int argc
   return status;
 }
 
+/* Only FDK has several words, for the ways to compute it. */
+static cone_status take_method(const char *method, cone_options *options, cone_error *error) {
+  const char *given = cone_options_get(options, "method");
+  if (!method || !given) {
+    return method ? cone_options_set(options, "method", method, error) : CONE_OK;
+  }
+  const char *command = cli_lists(" direct auto hierarchical ", given) ? "fdk" : given;
+  return strcmp(command, method) == 0
+             ? CONE_OK
+             : cone_error_set(error, CONE_INVALID_ARGUMENT,
+                              "--method %s is for 'conebeam %s' and 'conebeam batch'", given,
+                              command);
+}
+
 cone_status cli_parse_settings(const cli_usage *usage, const char *group, const cli_section *own,
                                int argc, char **argv, cli_settings *settings, cli_words *words,
                                cone_error *error) {
@@ -193,9 +225,13 @@ cone_status cli_parse_settings(const cli_usage *usage, const char *group, const 
     all.sections[all.section_count++] = *own;
   }
   if (group) {
-    add_settings(&all, group, settings);
+    add_settings(&all, usage, group, settings);
     return cli_parse(usage, all.sections, all.section_count, argc, argv, words, error);
   }
   CLI_TRY(parse_scan_flags(usage, &all, argc, argv, settings, words, error));
-  return words->answered ? CONE_OK : take_threads_variable(settings->options, error);
+  if (words->answered) {
+    return CONE_OK;
+  }
+  CLI_TRY(take_method(usage->method, settings->options, error));
+  return take_threads_variable(settings->options, error);
 }

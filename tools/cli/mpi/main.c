@@ -11,11 +11,13 @@ static const cli_usage usage = {
     .arguments = "[SCAN_FOLDER]",
     .summary = "Reconstructs one volume on all the ranks of an MPI job, with the flags of conebeam "
                "fdk. Every rank must see the same files. Each takes a GPU by its rank on its "
-               "machine, and --memory and --threads are for each rank.",
+               "machine, and --memory and --threads are for each rank. The commands project and "
+               "backproject are shared out likewise.",
     .example = "mpirun -n 8 conebeam-mpi fdk scan_folder -o volume.zarr\n"
                "srun conebeam-mpi fdk scan_folder -o volume.mha --resume",
     .most_words = 1,
     .released = CLI_SCAN_FLAGS_0_1,
+    .method = "fdk",
 };
 
 static int refuse(const cone_ranks *ranks, int exit_code, const char *cause) {
@@ -28,8 +30,11 @@ static int refuse(const cone_ranks *ranks, int exit_code, const char *cause) {
 /* Returns the exit code. */
 static int dispatch(const cone_ranks *ranks, int argc, char **argv) {
   const char *command = argc > 1 ? argv[1] : "";
-  if (strcmp(command, "fdk") == 0) {
-    return cli_run_fdk(&usage, ranks, argc - 1, argv + 1);
+  const cli_usage *const usages[] = {&usage, &cli_project_usage, &cli_backproject_usage};
+  for (size_t index = 0; index < sizeof usages / sizeof(const cli_usage *); index++) {
+    if (strcmp(command, usages[index]->method) == 0) {
+      return cli_run_job(usages[index], ranks, argc - 1, argv + 1);
+    }
   }
   cli_request request = {0};
   cone_error error;
@@ -40,7 +45,9 @@ static int dispatch(const cone_ranks *ranks, int argc, char **argv) {
   cli_request_free(&request);
   return is_answered
              ? CLI_EXIT_SUCCESS
-             : refuse(ranks, CLI_EXIT_USAGE, "the only command is fdk; see 'conebeam-mpi --help'");
+             : refuse(
+                   ranks, CLI_EXIT_USAGE,
+                   "the only commands are fdk, project and backproject; see 'conebeam-mpi --help'");
 }
 
 int main(int argc, char **argv) {

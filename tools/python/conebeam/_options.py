@@ -12,6 +12,7 @@ import textwrap
 import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from keyword import iskeyword
 from typing import Any, TypeVar
 
 import numpy as np
@@ -45,8 +46,14 @@ def _settings() -> dict[str, _Setting]:
     return found
 
 
+def _keyword_of(name: str) -> str:
+    """A name that Python reserves takes an underscore, as in `lambda_`."""
+    return f"{name}_" if iskeyword(name) else name
+
+
 def _setting(keyword: str) -> _Setting:
     name = keyword.replace("center", "centre")  # as the program's flags allow
+    name = name[:-1] if _keyword_of(name[:-1]) == name else name
     if name in _settings():
         return _settings()[name]
     near = difflib.get_close_matches(keyword, _settings(), cutoff=0.7)
@@ -113,7 +120,7 @@ def _reference() -> str:
     for group, members in itertools.groupby(_settings().values(), lambda setting: setting.group):
         lines += ["", group.rstrip(":") + ":"]
         for setting in members:
-            entry = f"{setting.name}={setting.value or 'True'}: {setting.help}"
+            entry = f"{_keyword_of(setting.name)}={setting.value or 'True'}: {setting.help}"
             lines += textwrap.wrap(entry, 96, initial_indent="    ", subsequent_indent=" " * 8)
     return "\n".join(lines)
 
@@ -131,6 +138,6 @@ def takes_settings(function: _Function) -> _Function:
     keyword = functools.partial(
         inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY, default=None
     )
-    listed = [keyword(name) for name in _settings() if name not in signature.parameters]
+    listed = [keyword(_keyword_of(name)) for name in _settings() if name not in signature.parameters]
     function.__signature__ = signature.replace(parameters=[*own, *listed, rest])  # type: ignore[attr-defined]
     return function

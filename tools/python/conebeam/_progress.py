@@ -47,7 +47,7 @@ class Bar:
         with self._lock:
             if progress >= 1:
                 self.wipe()
-            elif self._first is None or self._first.stage != progress.stage:
+            elif self._first is None:  # A solver's stage goes on under the name of each pass.
                 self._first, self._started, self._due = progress, now, now + _QUIET_SECONDS
             elif now >= self._due and progress > self._first:
                 self._due = now + _REDRAW_SECONDS

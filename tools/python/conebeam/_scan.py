@@ -202,7 +202,7 @@ class Scan:
     ) -> Volume:
         """As conebeam.reconstruct, without estimating anything again.
 
-        The keywords may change the grid, the filter, the run and the output, for this call alone.
+        The keywords may change the method, grid, filter, run and output, for this call alone.
         """
         options = Options({**self._options.texts, **as_texts(settings)})
         with self._using() as handle:
@@ -235,6 +235,8 @@ class Scan:
         volume.report, volume.findings = report, self.findings
         volume.path = pathlib.Path(os.fsdecode(texts["output"])) if array is None else None
         volume._storage = {name: texts[name] for name in STORAGE if name in texts}
+        if report["output"]["unit"] != "HU":  # Projections of a volume in those units are not.
+            volume._storage.pop("hounsfield", None)
         return volume
 
     def close(self) -> None:
@@ -285,6 +287,10 @@ def reconstruct(
     `folder` is a scanner's folder, a folder of images, or the metadata file of one scan. Leave it
     out if `path`, `regexp` and `geometry` name the files. With `output` the volume goes to that
     file and not into memory, with a report beside it and a journal for `resume`.
+
+    `method` "tv", "sart", "sirt" or "cg" chooses a solver, as the command of that name does, and
+    Volume.report["solver"] then has each pass's residual. With "project" the result is the
+    projections of the file `input`, as [view, row, column].
 
     A doubt about the scan is a ReconstructionWarning with a `code`, and is in Volume.findings.
     Ctrl-C stops the work.
