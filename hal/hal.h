@@ -20,6 +20,7 @@
 #include "conebeam/status.h"
 #include "hal/hierarchy.h"
 #include "hal/project.h"
+#include "hal/vector.h"
 #include "hal/work.h"
 
 CONE_BEGIN_DECLARATIONS
@@ -30,6 +31,7 @@ typedef struct hal_filter hal_filter;
 typedef struct hal_backprojector hal_backprojector;
 typedef struct hal_hierarchical hal_hierarchical;
 typedef struct hal_projector hal_projector;
+typedef struct hal_vector hal_vector;
 
 typedef struct hal_options {
   int32_t index;            /* of a CUDA device, or CONE_DEVICE_AUTO for the best one that works */
@@ -124,6 +126,15 @@ typedef struct hal_project_stage {
   cone_status (*run)(hal_projector *projector, const hal_projection *job, cone_error *error);
 } hal_project_stage;
 
+/* Takes the steps of vector.h, for the solvers. */
+typedef struct hal_vector_stage {
+  hal_needs (*needs)(void);
+  cone_status (*create)(hal_device *device, hal_vector **stage, cone_error *error);
+  void (*destroy)(hal_vector *stage); /* accepts NULL */
+  /* Unlike other stages it returns when the step is done. `sums` may be NULL. */
+  cone_status (*run)(hal_vector *stage, const hal_step *step, hal_terms *sums, cone_error *error);
+} hal_vector_stage;
+
 /* Lists a back end's devices without opening one, as the functions of conebeam/device.h do. */
 typedef struct hal_device_list {
   cone_status (*count)(int32_t *count, cone_error *error);
@@ -173,6 +184,7 @@ struct hal_backend {
   const hal_backproject_stage *backproject;
   const hal_hierarchical_stage *hierarchical;
   const hal_project_stage *project;
+  const hal_vector_stage *vector;
 };
 
 extern const hal_backend cone_hal_cpu;

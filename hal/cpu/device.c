@@ -135,4 +135,5 @@ const hal_backend cone_hal_cpu = {
     .backproject = &cone_hal_cpu_backproject,
     .hierarchical = &cone_hal_cpu_hierarchical,
     .project = &cone_hal_cpu_project,
+    .vector = &cone_hal_cpu_vector,
 };

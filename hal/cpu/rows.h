@@ -4,7 +4,7 @@
 
 #include "hal/correct.h"
 
-/* Stores cone_hal_correct of these rows, packed. */
-void cone_hal_cpu_correct_rows(const hal_frame *frame, hal_range rows, float *line_integrals);
+/* Stores cone_hal_correct of these rows, packed, and counts their bad pixels. */
+hal_counts cone_hal_cpu_correct_rows(const hal_frame *frame, hal_range rows, float *line_integrals);
 
 #endif

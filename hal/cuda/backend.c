@@ -6,6 +6,7 @@
 #include "hal/cuda/filter/filter.h"
 #include "hal/cuda/hierarchical/stage.h"
 #include "hal/cuda/project/stage.h"
+#include "hal/cuda/vector/stage.h"
 
 static cone_status fence_create(hal_device *device, hal_fence **fence, cone_error *error) {
   hal_cuda_device *cuda = cone_hal_cuda_device(device);
@@ -100,4 +101,5 @@ const hal_backend cone_hal_cuda = {
     .backproject = &cone_hal_cuda_backproject,
     .hierarchical = &cone_hal_cuda_hierarchical,
     .project = &cone_hal_cuda_project,
+    .vector = &cone_hal_cuda_vector,
 };

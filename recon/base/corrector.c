@@ -269,6 +269,14 @@ hal_raw cone_corrector_packed(const cone_corrector *corrector, const void *data,
                    .rows = rows};
 }
 
+hal_counts cone_corrector_apply(const cone_corrector *corrector, const hal_raw *raw, int64_t view,
+                                hal_range rows, float *line_integrals) {
+  hal_view described = {0};
+  cone_corrector_describe(corrector, view, 0, &described);
+  const hal_frame frame = {&corrector->hal, raw, &described, 0};
+  return cone_hal_cpu_correct_rows(&frame, rows, line_integrals);
+}
+
 cone_status cone_corrector_read(const cone_corrector *corrector, const cone_source *source,
                                 int64_t view, hal_range rows, void *scratch, float *line_integrals,
                                 cone_error *error) {
@@ -276,9 +284,6 @@ cone_status cone_corrector_read(const cone_corrector *corrector, const cone_sour
   const cone_region region = cone_corrector_region(corrector, view, read);
   CONE_TRY(source->read(source->user, &region, scratch, error));
   const hal_raw raw = cone_corrector_packed(corrector, scratch, source->type, read);
-  hal_view described = {0};
-  cone_corrector_describe(corrector, view, 0, &described);
-  const hal_frame frame = {&corrector->hal, &raw, &described, 0};
-  cone_hal_cpu_correct_rows(&frame, rows, line_integrals);
+  cone_corrector_apply(corrector, &raw, view, rows, line_integrals);
   return CONE_OK;
 }

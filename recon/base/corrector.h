@@ -50,6 +50,10 @@ cone_region cone_corrector_region(const cone_corrector *corrector, int64_t view,
 hal_raw cone_corrector_packed(const cone_corrector *corrector, const void *data,
                               cone_pixel_type type, hal_range rows);
 
+/* Stores the line integrals of these rows of a view, packed, and counts their bad pixels. */
+hal_counts cone_corrector_apply(const cone_corrector *corrector, const hal_raw *raw, int64_t view,
+                                hal_range rows, float *line_integrals);
+
 /* Reads these rows of a view and stores their line integrals, packed. `scratch` has four bytes for
  * each pixel of cone_corrector_widen(corrector, rows, corrector->halo). */
 cone_status cone_corrector_read(const cone_corrector *corrector, const cone_source *source,

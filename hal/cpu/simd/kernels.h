@@ -29,7 +29,7 @@ typedef struct cpu_kernels {
   int32_t lanes;
 
   /* cone_hal_correct for row j, if no outliers are to be removed. */
-  void (*correct_row)(const hal_frame *frame, int32_t j, float *row);
+  void (*correct_row)(const hal_frame *frame, int32_t j, float *row, hal_counts *counts);
 
   /* Step 1 of the filter stage for row j, into exactly the raw columns of `row`. `redundancy` is
    * the view's own, or NULL. Adds to `counts`. */

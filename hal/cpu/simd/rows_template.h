@@ -161,16 +161,15 @@ INLINE floats harden(const hal_frame *frame, int32_t i, int32_t j, floats values
   return choose(failed, splat(0), sum);
 }
 
-static TARGET void correct_row(const hal_frame *frame, int32_t j, float *row) {
+static TARGET void correct_row(const hal_frame *frame, int32_t j, float *row, hal_counts *counts) {
   const hal_corrections *c = frame->corrections;
-  hal_counts ignored = {0, 0};
   for (int32_t i = 0; i < c->columns; i += LANES) {
-    floats values = finite_values(frame, i, j, &ignored);
+    floats values = finite_values(frame, i, j, counts);
     if (c->rings) {
       values -= load_some(c->rings + (int64_t)j * c->columns + i, c->columns - i);
     }
     store_some(row + i, c->columns - i,
-               c->polynomial_terms ? harden(frame, i, j, values, &ignored) : values);
+               c->polynomial_terms ? harden(frame, i, j, values, counts) : values);
   }
 }
 

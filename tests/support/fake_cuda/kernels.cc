@@ -238,6 +238,9 @@ std::function<void()> BindKernel(const std::string &name, const void *parameters
   if (begins("cone_mask_field")) {
     return Bind(MaskField, parameters, context);
   }
+  if (begins("cone_vector_")) {
+    return BindVectorKernel(parameters, context);
+  }
   if (begins("cone_load_peak")) {
     return Bind(LoadPeak, parameters, context);
   }

@@ -162,6 +162,7 @@ std::function<void()> BindProjectorKernel(const std::string &name, const void *p
                                           CUcontext context);
 std::function<void()> BindHierarchicalKernel(const std::string &name, const void *parameters,
                                              CUcontext context);
+std::function<void()> BindVectorKernel(const void *parameters, CUcontext context);
 
 } // namespace fake_cuda
 
