@@ -20,9 +20,10 @@
 #define HAL_STEP_INLINE static inline __attribute__((always_inline))
 #endif
 
-/* In these formulas, P multiplies by `mask` and, with `positivity`, zeroes what is negative. G takes
- * forward differences, which are zero at the far faces. W is `weights` and M is `mask`. A quotient
- * is cone_hal_quotient. Each row is a step, its name in lower case, and what it does and sums. */
+/* In these formulas, P multiplies by `mask` and, with `positivity`, zeroes what is negative. G
+ * takes forward differences, which are zero at the far faces. W is `weights` and M is `mask`. A
+ * quotient is cone_hal_quotient. Each row is a step, its name in lower case, and what it does and
+ * sums. */
 #define HAL_STEPS(STEP)                                                                            \
   /* x = P(keep x + factor data + offset). x is not read if `keep` is 0. */                        \
   STEP(COMBINE, combine)                                                                           \

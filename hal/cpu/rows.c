@@ -2,7 +2,8 @@
 
 #include "hal/cpu/simd/variants.h"
 
-hal_counts cone_hal_cpu_correct_rows(const hal_frame *frame, hal_range rows, float *line_integrals) {
+hal_counts cone_hal_cpu_correct_rows(const hal_frame *frame, hal_range rows,
+                                     float *line_integrals) {
   const cpu_kernels *kernels = cone_hal_cpu_best_variant()->kernels();
   const int32_t columns = frame->corrections->columns;
   hal_counts counts = {0, 0};

@@ -1,4 +1,5 @@
-/* The steps of hal/vector.h on the device's threads. BUILD.bazel has the compiler vectorise them. */
+/* The steps of hal/vector.h on the device's threads. BUILD.bazel has the compiler vectorise them.
+ */
 #include "hal/vector.h"
 
 #include "hal/base.h"
@@ -50,10 +51,10 @@ HAL_STEP_INLINE hal_terms run_elements(element_function element, hal_step step, 
  * only for short loops, so the choice of a mask is made for it here. */
 #define DEFINE_RUN(NAME, name)                                                                     \
   static hal_terms run_##name(const hal_step *step, hal_place start, int32_t count) {              \
-    hal_step unmasked = *step; \
-    unmasked.mask = NULL; \
+    hal_step unmasked = *step;                                                                     \
+    unmasked.mask = NULL;                                                                          \
     return step->mask ? run_elements(cone_hal_step_##name, *step, start, count)                    \
-                      : run_elements(cone_hal_step_##name, unmasked, start, count);                    \
+                      : run_elements(cone_hal_step_##name, unmasked, start, count);                \
   }
 
 HAL_STEPS(DEFINE_RUN)

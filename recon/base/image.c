@@ -207,6 +207,14 @@ cone_vector cone_grid_step(const cone_grid *grid, int axis) {
   return cone_scaled(cone_vector_of(d[axis], d[3 + axis], d[6 + axis]), grid->spacing[axis]);
 }
 
+void cone_grid_affine(const cone_grid *grid, const int axes[3], cone_vector factors,
+                      double constant, double row[4]) {
+  for (int k = 0; k < 3; ++k) {
+    row[k] = cone_dot(factors, cone_grid_step(grid, axes[k]));
+  }
+  row[3] = cone_dot(factors, cone_vector_load(grid->origin)) + constant;
+}
+
 const void *cone_image_extent(const cone_image *image, size_t *bytes) {
   const char *lowest = image->data;
   *bytes = (size_t)cone_pixel_size(image->type);

@@ -29,6 +29,11 @@ cone_status cone_sink_copy_in(const cone_sink *given, cone_sink *sink, cone_erro
 /* The move in the world from a voxel to the next along index `axis`. */
 cone_vector cone_grid_step(const cone_grid *grid, int axis);
 
+/* Turns factors * point + constant, a function of the world, into one of the grid's indices in the
+ * order of `axes`, and of 1. */
+void cone_grid_affine(const cone_grid *grid, const int axes[3], cone_vector factors,
+                      double constant, double row[4]);
+
 /* The lowest address that the image covers, and the number of bytes from there on. */
 const void *cone_image_extent(const cone_image *image, size_t *bytes);
 

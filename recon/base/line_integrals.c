@@ -5,6 +5,7 @@
  */
 #include "recon/base/line_integrals.h"
 
+#include <inttypes.h>
 #include <math.h>
 
 #include "hal/base.h"
@@ -148,5 +149,19 @@ void cone_check_line_integrals(const cone_image *projections, const cone_logger 
     cone_check_type_of_line_integrals(projections->type, logger);
   } else if (are_readings(projections)) {
     warn(logger);
+  }
+}
+
+void cone_warn_of_bad_pixels(const cone_logger *logger, int64_t replaced, int64_t clamped) {
+  if (replaced) {
+    cone_warn(logger, "replaced-pixels",
+              "pixels that were NaN, infinite or had no open beam, and were replaced from their "
+              "neighbours: %" PRId64,
+              replaced);
+  }
+  if (clamped) {
+    cone_warn(logger, "clamped-pixels",
+              "pixels at or below the dark level, which were raised to just above it: %" PRId64,
+              clamped);
   }
 }

@@ -144,11 +144,8 @@ static cone_status set_up_engine(cone_fdk *fdk, int allocate, cone_error *error)
       close_device(&fdk->gpu);
     }
   }
-  if (fdk->report.fallback[0] &&
-      (had_gpu || cone_hal_backend(CONE_HARDWARE_CUDA)->devices->is_present())) {
-    cone_warn(&settings->logger, "cpu-fallback", "%s", fdk->report.fallback);
-  } else if (fdk->report.fallback[0]) {
-    cone_log(&settings->logger, CONE_LOG_INFO, "%s", fdk->report.fallback);
+  if (fdk->report.fallback[0]) {
+    cone_log_fallback(&settings->logger, fdk->report.fallback, had_gpu);
   }
   return CONE_OK;
 }

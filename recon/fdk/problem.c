@@ -16,29 +16,6 @@
 /* A corner nearer to the source's plane than this share of sid could project anywhere. */
 #define LEAST_DEPTH 1e-3
 
-/* Turns an affine function of the world into one of the HAL's voxel indices. */
-static void from_voxels(const cone_problem *problem, cone_vector factors, double constant,
-                        double row[4]) {
-  for (int k = 0; k < 3; ++k) {
-    row[k] = cone_dot(factors, cone_grid_step(&problem->grid, problem->volume.axes[k]));
-  }
-  row[3] = cone_dot(factors, cone_vector_load(problem->grid.origin)) + constant;
-}
-
-static void describe_field(cone_problem *problem) {
-  const cone_acquisition *acquisition = &problem->acquisition;
-  const cone_basis *axes = &acquisition->frame.axes;
-  const cone_vector zero = cone_orbit_point(&acquisition->frame, cone_vector_of(0, 0, 0));
-  problem->field = (hal_field){.radius = acquisition->field.radius,
-                               .bottom = acquisition->bottom,
-                               .bottom_slope = acquisition->bottom_slope,
-                               .top = acquisition->top,
-                               .top_slope = acquisition->top_slope};
-  from_voxels(problem, axes->x, zero.x - acquisition->field.x, problem->field.to_axis);
-  from_voxels(problem, axes->y, zero.y, problem->field.to_axis + 4);
-  from_voxels(problem, axes->z, zero.z - acquisition->field.z, problem->field.to_axis + 8);
-}
-
 static void describe_rows(cone_problem *problem) {
   const cone_acquisition *acquisition = &problem->acquisition;
   const int rising = acquisition->views->x[1] > 0;
@@ -105,8 +82,9 @@ static cone_status describe_view(const cone_problem *problem, const cone_aligned
   const double scale =
       1 / (cone_dot(cone_vector_load(world + 8), acquisition->frame.centre) + world[11]);
   for (int row = 0; row < 12; row += 4) {
-    from_voxels(problem, cone_scaled(cone_vector_load(world + row), scale), world[row + 3] * scale,
-                view->matrix + row);
+    cone_grid_affine(&problem->grid, problem->volume.axes,
+                     cone_scaled(cone_vector_load(world + row), scale), world[row + 3] * scale,
+                     view->matrix + row);
   }
   return CONE_OK;
 }
@@ -167,7 +145,8 @@ cone_status cone_problem_open(cone_problem *problem, const cone_geometry *geomet
   cone_acquisition *acquisition = &problem->acquisition;
   CONE_TRY(cone_acquisition_open(acquisition, geometry, detector, settings, error));
   problem->volume = cone_volume_shape_about(grid, acquisition->frame.axes.y);
-  describe_field(problem);
+  problem->field =
+      cone_field_in_voxels(&problem->acquisition, &problem->grid, problem->volume.axes);
   describe_rows(problem);
   problem->gain = settings->water > 0 ? HOUNSFIELD_SCALE / settings->water : 1;
   problem->background = settings->water > 0 ? (float)-HOUNSFIELD_SCALE : 0;

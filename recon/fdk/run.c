@@ -7,7 +7,6 @@
 #include "hal/os/system.h"
 #include "recon/base/image.h"
 #include "recon/base/line_integrals.h"
-#include "recon/base/log.h"
 #include "recon/fdk/fdk.h"
 #include "recon/geometry/redundancy.h"
 
@@ -95,18 +94,8 @@ static void report_counts_and_times(cone_fdk *fdk) {
 }
 
 static void warn_of_bad_pixels(const cone_fdk *fdk) {
-  const cone_logger *logger = &fdk->problem.settings.logger;
-  if (fdk->report.replaced_pixels) {
-    cone_warn(logger, "replaced-pixels",
-              "pixels that were NaN, infinite or had no open beam, and were replaced from their "
-              "neighbours: %" PRId64,
-              fdk->report.replaced_pixels);
-  }
-  if (fdk->report.clamped_pixels) {
-    cone_warn(logger, "clamped-pixels",
-              "pixels at or below the dark level, which were raised to just above it: %" PRId64,
-              fdk->report.clamped_pixels);
-  }
+  cone_warn_of_bad_pixels(&fdk->problem.settings.logger, fdk->report.replaced_pixels,
+                          fdk->report.clamped_pixels);
 }
 
 /* The logger for doubts that the pixels are line integrals, or NULL if the caller has said. */

@@ -5,8 +5,10 @@
 #include "conebeam/device.h"
 #include "conebeam/image.h"
 #include "hal/base.h"
+#include "hal/hal.h"
 #include "hal/os/memory.h"
 #include "hal/os/system.h"
+#include "recon/base/log.h"
 #include "recon/fdk/ramp.h"
 #include "recon/geometry/acquisition.h"
 
@@ -79,4 +81,12 @@ cone_status cone_settings_take(const cone_fdk_settings *given, cone_fdk_settings
     settings->threads = (int32_t)cone_min(cone_hal_processors(), MOST_THREADS);
   }
   return CONE_OK;
+}
+
+void cone_log_fallback(const cone_logger *logger, const char *fallback, int opened_gpu) {
+  if (opened_gpu || cone_hal_backend(CONE_HARDWARE_CUDA)->devices->is_present()) {
+    cone_warn(logger, "cpu-fallback", "%s", fallback);
+  } else {
+    cone_log(logger, CONE_LOG_INFO, "%s", fallback);
+  }
 }

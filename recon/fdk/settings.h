@@ -9,4 +9,7 @@
 cone_status cone_settings_take(const cone_fdk_settings *given, cone_fdk_settings *settings,
                                cone_error *error);
 
+/* Says why `hardware` auto chose the CPU: as a warning if the machine has a GPU. */
+void cone_log_fallback(const cone_logger *logger, const char *fallback, int opened_gpu);
+
 #endif

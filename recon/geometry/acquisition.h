@@ -5,6 +5,7 @@
 
 #include "conebeam/settings.h"
 #include "hal/base.h"
+#include "hal/work.h"
 #include "recon/geometry/inscribed_disc.h"
 #include "recon/geometry/orbit.h"
 
@@ -106,6 +107,10 @@ static inline cone_vector cone_ray(const cone_acquisition *acquisition, const co
 static inline double cone_height_at_axis(cone_vector point, cone_vector ray) {
   return point.y - ray.y * (point.x * ray.x + point.z * ray.z) / (ray.x * ray.x + ray.z * ray.z);
 }
+
+/* The field of view, in the grid's indices in the order of `axes`. */
+hal_field cone_field_in_voxels(const cone_acquisition *acquisition, const cone_grid *grid,
+                               const int axes[3]);
 
 /* The steps of cone_acquisition_open that look at all views together, in this order. */
 cone_status cone_acquisition_find_gaps(cone_acquisition *acquisition,

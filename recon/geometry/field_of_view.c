@@ -172,3 +172,18 @@ cone_status cone_acquisition_find_field(cone_acquisition *acquisition,
   cone_hal_release(&acquisition->allocator, found.planes);
   return status;
 }
+
+hal_field cone_field_in_voxels(const cone_acquisition *acquisition, const cone_grid *grid,
+                               const int axes[3]) {
+  const cone_basis *frame = &acquisition->frame.axes;
+  const cone_vector zero = cone_orbit_point(&acquisition->frame, cone_vector_of(0, 0, 0));
+  hal_field field = {.radius = acquisition->field.radius,
+                     .bottom = acquisition->bottom,
+                     .bottom_slope = acquisition->bottom_slope,
+                     .top = acquisition->top,
+                     .top_slope = acquisition->top_slope};
+  cone_grid_affine(grid, axes, frame->x, zero.x - acquisition->field.x, field.to_axis);
+  cone_grid_affine(grid, axes, frame->y, zero.y, field.to_axis + 4);
+  cone_grid_affine(grid, axes, frame->z, zero.z - acquisition->field.z, field.to_axis + 8);
+  return field;
+}

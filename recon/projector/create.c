@@ -176,12 +176,7 @@ static cone_status set_up(cone_projector *projector, int allocate, cone_error *e
     (void)snprintf(report->fallback, sizeof report->fallback,
                    "the projector runs on the CPU: %.400s", reason.message);
   }
-  const char *fallback = projector->parts->report.fallback;
-  if (had_gpu || cone_hal_backend(CONE_HARDWARE_CUDA)->devices->is_present()) {
-    cone_warn(&settings->logger, "cpu-fallback", "%s", fallback);
-  } else {
-    cone_log(&settings->logger, CONE_LOG_INFO, "%s", fallback);
-  }
+  cone_log_fallback(&settings->logger, projector->parts->report.fallback, had_gpu);
   return CONE_OK;
 }
 
