@@ -47,7 +47,24 @@ typedef struct hal_view {
    * row. */
   float level_slope, level_column, axis_drift;
 
+  /* With a hal_motion, a voxel is displaced by (1 - motion_blend) times frame `motion_frame` and
+   * motion_blend times the next, before the matrix applies. */
+  int32_t motion_frame;
+  float motion_blend;
 } hal_view;
+
+/* A voxel's move in steps of x, y and z. The fourth number is 0, and makes it one load. */
+typedef struct __attribute__((aligned(16))) hal_displacement {
+  float along[4];
+} hal_displacement;
+
+/* The displacements of a moving object, as cone_motion describes them. */
+typedef struct hal_motion {
+  const hal_displacement *field; /* packed, and indexed (a, b, c, frame) */
+  int32_t size[3];
+  int32_t frames;      /* 0 if nothing moves */
+  double to_field[12]; /* row by row, from (x, y, z, 1) to (a, b, c) */
+} hal_motion;
 
 /* Where the good neighbours of a defective pixel are: `before` and `after` steps away, along the
  * row if `vertical` is 0. A distance of 0 means that there is none on that side. */
@@ -160,6 +177,7 @@ typedef struct hal_backprojector_setup {
   const hal_view *views;
   int32_t view_count;
   int32_t max_views, max_rows; /* of a batch; not yet known when advice is asked */
+  hal_motion motion;           /* its field is set only for `create`, and outlives the stage */
 } hal_backprojector_setup;
 
 /* How a back end would backproject a job. */

@@ -36,7 +36,7 @@ static cone_status advise(const hal_device *device, const hal_backprojector_setu
                          .shares = (int32_t)cone_min(shares, BATCH_VIEWS),
                          .precision = CONE_PRECISION_SINGLE,
                          .slab_alignment = CPU_TILE_Z,
-                         .batch_views = BATCH_VIEWS,
+                         .batch_views = setup->motion.frames ? HAL_MOTION_VIEWS : BATCH_VIEWS,
                          .updates_per_call =
                              UPDATES_A_LANE * variant->kernels()->lanes * device->options.threads};
   return CONE_OK;
@@ -51,10 +51,15 @@ static size_t sums_bytes(const hal_device *device) {
   return (size_t)device->options.threads * CPU_TILE_VOXELS * sizeof(float);
 }
 
+static size_t lines_bytes(const hal_device *device, const hal_backprojector_setup *setup) {
+  return setup->motion.frames ? (size_t)device->options.threads * sizeof(cpu_moving_line) : 0;
+}
+
 static hal_needs backprojector_needs(const hal_device *device, const hal_backprojector_setup *setup,
                                      const hal_advice *advice) {
   (void)advice;
-  return (hal_needs){(int64_t)(sizeof(cpu_backprojector) + store_bytes(setup) + sums_bytes(device)),
+  return (hal_needs){(int64_t)(sizeof(cpu_backprojector) + store_bytes(setup) + sums_bytes(device) +
+                               lines_bytes(device, setup)),
                      0};
 }
 
@@ -62,6 +67,7 @@ static void destroy_backprojector(hal_backprojector *backprojector) {
   cpu_backprojector *self = (cpu_backprojector *)backprojector;
   if (self) {
     const cone_allocator *allocator = &self->device->base.options.allocator;
+    cone_hal_release(allocator, self->lines);
     cone_hal_release(allocator, self->sums);
     cone_hal_release(allocator, self->store.memory);
     cone_hal_release(allocator, self);
@@ -83,9 +89,12 @@ static cone_status create_backprojector(hal_device *device, const hal_backprojec
                               .kernels = variant->kernels(),
                               .fastest = variant->fastest,
                               .size = {setup->size[0], setup->size[1], setup->size[2]},
-                              .store.layout.columns = setup->columns};
+                              .store.layout.columns = setup->columns,
+                              .motion = setup->motion};
   if (!(made->store.memory = cone_hal_allocate(allocator, store_bytes(setup), error)) ||
-      !(made->sums = cone_hal_allocate(allocator, sums_bytes(device), error))) {
+      !(made->sums = cone_hal_allocate(allocator, sums_bytes(device), error)) ||
+      (made->motion.frames &&
+       !(made->lines = cone_hal_allocate(allocator, lines_bytes(device, setup), error)))) {
     destroy_backprojector((hal_backprojector *)made);
     return CONE_OUT_OF_MEMORY;
   }
@@ -150,6 +159,11 @@ static cone_status backproject_tile(void *user, int64_t index, int32_t worker, c
   CONE_TRY(cone_hal_cpu_poll(self->device, error));
   const cpu_tile tile = find_tile(job, job->first_tile + index, worker);
   memset(tile.sums, 0, CPU_TILE_VOXELS * sizeof *tile.sums);
+  if (self->lines) {
+    CONE_TRY(cone_hal_cpu_add_moving(self, job->batch, &tile, &self->lines[worker], error));
+    self->kernels->write_tile(&tile, job->slab);
+    return CONE_OK;
+  }
   cpu_footprint coming;
   for (int32_t view = next_view(job, &tile, 0, &coming); view < view_count;) {
     const cpu_footprint footprint = coming;

@@ -15,6 +15,8 @@ typedef struct cpu_backprojector {
   int32_t size[3]; /* of the whole volume */
   cpu_store store;
   float *sums; /* a tile for each worker */
+  hal_motion motion;
+  cpu_moving_line *lines; /* one for each worker, or NULL if nothing moves */
 } cpu_backprojector;
 
 #endif

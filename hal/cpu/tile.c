@@ -160,6 +160,28 @@ static void make_relative(const cpu_tile *tile, const double *row, const double 
   relative[3] = (float)(apply(row, first) - pixel * apply(w, first));
 }
 
+/* Counts the footprint's pixels from its own column, and from this row of the detector. */
+static void count_from(const cpu_tile *tile, const double *matrix, const cpu_layout *layout,
+                       int32_t row, cpu_footprint *footprint) {
+  footprint->row = row - layout->band.first;
+  make_relative(tile, matrix, matrix + 8, footprint->column, footprint->u);
+  make_relative(tile, matrix + 4, matrix + 8, row, footprint->v);
+  make_relative(tile, matrix + 8, matrix + 8, 0, footprint->w);
+}
+
+void cone_hal_cpu_anchor(const cpu_tile *tile, const hal_view *view, const cpu_layout *layout,
+                         cpu_footprint *footprint) {
+  const double *matrix = view->matrix;
+  const double first[3] = {tile->first[0], tile->first[1], tile->first[2]};
+  const double reciprocal = 1 / apply(matrix + 8, first);
+  *footprint = (cpu_footprint){
+      .path = CPU_GENERAL,
+      .column = clamp_to_index(apply(matrix, first) * reciprocal, 0, layout->columns)};
+  count_from(tile, matrix, layout,
+             clamp_to_index(apply(matrix + 4, first) * reciprocal, 0, CONE_MAX_DETECTOR_SIZE),
+             footprint);
+}
+
 void cone_hal_cpu_footprint(const cpu_tile *tile, const hal_view *view, const cpu_layout *layout,
                             int32_t lanes, cpu_path fastest, cpu_footprint *footprint) {
   const double *matrix = view->matrix;
@@ -176,10 +198,7 @@ void cone_hal_cpu_footprint(const cpu_tile *tile, const hal_view *view, const cp
     footprint->column = footprint->columns.first + footprint->columns.count / 2;
     row = clamp_to_index((seen.v.low + seen.v.high) / 2, 0, CONE_MAX_DETECTOR_SIZE);
   }
-  footprint->row = row - layout->band.first;
-  make_relative(tile, matrix, matrix + 8, footprint->column, footprint->u);
-  make_relative(tile, matrix + 4, matrix + 8, row, footprint->v);
-  make_relative(tile, matrix + 8, matrix + 8, 0, footprint->w);
+  count_from(tile, matrix, layout, row, footprint);
   footprint->path =
       tile->thin ? CPU_GENERAL : choose_path(matrix, &seen, lanes, fastest, footprint);
   if ((footprint->path == CPU_TILTED || footprint->path == CPU_LEANING) &&

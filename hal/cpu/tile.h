@@ -62,4 +62,8 @@ typedef struct cpu_footprint {
 void cone_hal_cpu_footprint(const cpu_tile *tile, const hal_view *view, const cpu_layout *layout,
                             int32_t lanes, cpu_path fastest, cpu_footprint *footprint);
 
+/* Sets only what the general path needs, for voxels that may have left the tile's box. */
+void cone_hal_cpu_anchor(const cpu_tile *tile, const hal_view *view, const cpu_layout *layout,
+                         cpu_footprint *footprint);
+
 #endif

@@ -12,6 +12,7 @@
 #include "conebeam/geometry.h"
 #include "conebeam/host.h"
 #include "conebeam/image.h"
+#include "conebeam/motion.h"
 #include "conebeam/phantom.h"
 #include "conebeam/projector.h"
 #include "conebeam/report.h"

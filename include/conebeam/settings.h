@@ -14,6 +14,7 @@
 #include "conebeam/corrections.h"
 #include "conebeam/export.h"
 #include "conebeam/host.h"
+#include "conebeam/motion.h"
 
 CONE_BEGIN_DECLARATIONS
 
@@ -97,6 +98,11 @@ typedef struct cone_fdk_settings {
   cone_method method; /* default direct */
   /* Default NULL. The filter does not copy it, so it must outlive the filter. */
   cone_cache *cache;
+  /* Default NULL: the object keeps still. Otherwise each voxel is followed as it moves. */
+  const cone_motion *motion;
+  /* Nonzero: a voxel that is larger than a pixel gets the mean over its box, and not the value at
+   * its centre, which has the noise of a small voxel. Default 0. */
+  int32_t average_voxels;
 } cone_fdk_settings;
 
 /* Call cone_fdk_default_settings, which passes the size that the caller was compiled with. */

@@ -231,6 +231,7 @@ static cone_status make(const cone_geometry *geometry, const cone_detector *dete
     return status;
   }
   fdk->problem.settings.corrections = NULL;
+  fdk->problem.settings.motion = NULL;
   fdk->problem.settings.kernel = NULL;
   *result = fdk;
   return CONE_OK;

@@ -7,6 +7,7 @@
 #include "hal/os/memory.h"
 #include "recon/base/image.h"
 #include "recon/base/log.h"
+#include "recon/fdk/averaging.h"
 #include "recon/geometry/redundancy.h"
 #include "recon/geometry/weights.h"
 
@@ -74,6 +75,7 @@ static cone_status describe_view(const cone_problem *problem, const cone_aligned
     view->along[k] = (float)weight.along[k];
   }
   cone_corrector_describe(&problem->corrector, index, open_beam, view);
+  cone_deformation_describe(&problem->motion, index, view);
 
   cone_pose widened = cone_levelled_pose(aligned);
   widened.origin = cone_pose_point(&widened, -problem->shift, 0);
@@ -92,6 +94,9 @@ static cone_status describe_view(const cone_problem *problem, const cone_aligned
 static cone_status open_hierarchy(cone_problem *problem, cone_error *error) {
   if (problem->settings.streaming) {
     return cone_error_set(error, CONE_UNSUPPORTED, "it takes no pushed frames");
+  }
+  if (problem->settings.motion) {
+    return cone_error_set(error, CONE_UNSUPPORTED, "it compensates no motion");
   }
   cone_direct_job job = {.views = problem->views,
                          .view_count = (int32_t)problem->acquisition.view_count,
@@ -154,6 +159,11 @@ cone_status cone_problem_open(cone_problem *problem, const cone_geometry *geomet
                                acquisition->view_count, acquisition->turned, &settings->allocator,
                                error));
   CONE_TRY(cone_ramp_open(&problem->ramp, problem->columns, acquisition->rows, settings, error));
+  if (settings->average_voxels) {
+    CONE_TRY(cone_average_voxels(&problem->ramp, acquisition, grid, &settings->logger, error));
+  }
+  CONE_TRY(cone_deformation_open(&problem->motion, settings, grid, problem->volume.axes,
+                                 acquisition->view_count, error));
 
   problem->views = cone_hal_allocate(&settings->allocator,
                                      (size_t)acquisition->view_count * sizeof(hal_view), error);
@@ -171,19 +181,20 @@ void cone_problem_close(cone_problem *problem) {
   problem->views = NULL;
   cone_hal_release(&problem->settings.allocator, problem->hierarchy);
   problem->hierarchy = NULL;
+  cone_deformation_close(&problem->motion, &problem->settings.allocator);
   cone_ramp_close(&problem->ramp);
   cone_corrector_close(&problem->corrector);
   cone_acquisition_close(&problem->acquisition);
 }
 
 int64_t cone_problem_bytes(const cone_problem *problem) {
-  const int64_t per_view = sizeof(hal_view) + sizeof(cone_aligned_view) + 1;
+  const int64_t per_view = sizeof(hal_view) + sizeof(cone_aligned_view) + sizeof(double) + 1;
   /* The taps, and the transforms that made them. */
   const int64_t per_pixel = 20 * sizeof(double);
   const int64_t hierarchy =
       problem->hierarchy ? cone_hierarchy_bytes(problem->hierarchy->job.view_count) : 0;
   return problem->acquisition.view_count * per_view + hierarchy + problem->corrector.bytes +
-         (problem->columns + problem->acquisition.rows) * per_pixel;
+         (problem->columns + problem->acquisition.rows) * per_pixel + problem->motion.field_bytes;
 }
 
 static cone_status check_info(const cone_problem *problem, const cone_frame_info *info,
@@ -239,15 +250,19 @@ int32_t cone_problem_halo(const cone_problem *problem, const hal_view *views, in
 hal_range cone_problem_reach(const cone_problem *problem, const hal_view *views, int64_t view_count,
                              hal_range slices, int axis) {
   const int32_t pixels = axis ? problem->acquisition.rows : problem->columns;
+  /* The box that holds the slices' voxels, wherever they move. */
+  const double *low = problem->motion.least, *high = problem->motion.greatest;
+  const int32_t *size = problem->volume.size;
+  const cone_vector box[2] = {
+      {low[0], low[1], slices.first + low[2]},
+      {size[0] - 1 + high[0], size[1] - 1 + high[1], slices.first + slices.count - 1 + high[2]}};
   double least = INFINITY;
   double greatest = -INFINITY;
   for (int64_t k = 0; k < view_count; ++k) {
     const double *top = views[k].matrix + (axis ? 4 : 0);
     const double *bottom = views[k].matrix + 8;
     for (int corner = 0; corner < 8; ++corner) {
-      const cone_vector voxel = {corner & 1 ? problem->volume.size[0] - 1 : 0,
-                                 corner & 2 ? problem->volume.size[1] - 1 : 0,
-                                 slices.first + (corner & 4 ? slices.count - 1 : 0)};
+      const cone_vector voxel = {box[corner & 1].x, box[corner >> 1 & 1].y, box[corner >> 2].z};
       const double w = cone_dot(cone_vector_load(bottom), voxel) + bottom[3];
       if (w < LEAST_DEPTH) {
         return (hal_range){0, pixels};

@@ -6,6 +6,7 @@
 #include "hal/work.h"
 #include "recon/base/corrector.h"
 #include "recon/engine/slabs.h"
+#include "recon/fdk/motion.h"
 #include "recon/fdk/ramp.h"
 #include "recon/geometry/acquisition.h"
 #include "recon/hierarchical/hierarchy.h"
@@ -16,6 +17,7 @@ typedef struct cone_problem {
   cone_acquisition acquisition;
   cone_corrector corrector;
   cone_ramp ramp;
+  cone_deformation motion;
 
   /* A half-fan view is widened with zeros on its narrow side, as hal_filter_setup describes. */
   int32_t columns, shift;

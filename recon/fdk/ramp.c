@@ -129,7 +129,7 @@ static cone_status make_smoothing(cone_ramp *ramp, int32_t rows, double cutoff, 
 cone_status cone_ramp_open(cone_ramp *ramp, int32_t columns, int32_t rows,
                            const cone_fdk_settings *settings, cone_error *error) {
   *ramp = (cone_ramp){.allocator = settings->allocator};
-  const int64_t length = smooth_length(2 * (int64_t)columns);
+  const int64_t length = ramp->length = smooth_length(2 * (int64_t)columns);
   CONE_TRY(make_taps(ramp, length, settings, error));
   CONE_TRY(make_taper(ramp, floor(settings->padding * columns), (length - columns) / 2, error));
   return make_smoothing(ramp, rows, settings->axial_hann, error);

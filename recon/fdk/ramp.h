@@ -9,7 +9,8 @@
 typedef struct cone_ramp {
   int32_t padding;
   int32_t smoothing_radius;
-  double *taps;      /* columns + padding */
+  int64_t length;    /* of the circular kernel in `taps` */
+  double *taps;      /* of which a back end uses columns + padding */
   double *taper;     /* padding */
   double *smoothing; /* smoothing_radius + 1 */
   cone_allocator allocator;

@@ -13,6 +13,7 @@ enum {
   FLATS,
   REPAIRS,
   RINGS,
+  MOTION, /* and of the motion's field */
   BUFFER_COUNT
 };
 
@@ -65,7 +66,8 @@ static hal_backprojector_setup backprojector_setup(const cone_plan *plan,
       .views = problem->views,
       .view_count = (int32_t)problem->acquisition.view_count,
       .max_views = plan->batch_views,
-      .max_rows = plan->band_rows};
+      .max_rows = plan->band_rows,
+      .motion = problem->motion.hal};
   if (problem->hierarchy) {
     setup.kernel = NULL;
     setup.view_count = setup.max_views = setup.max_rows = 1;
@@ -146,6 +148,9 @@ static void list_buffers(const void *self, const cone_plan *plan,
   b[FLATS] = (cone_buffer){CONE_VIEW_STAGE, HAL_DEVICE, image && c->flats, image * c->flat_count};
   b[REPAIRS] = (cone_buffer){CONE_VIEW_STAGE, HAL_DEVICE, image && c->repairs, image};
   b[RINGS] = (cone_buffer){CONE_VIEW_STAGE, HAL_DEVICE, image && c->rings, image};
+  const int64_t field =
+      cone_is_remote(plan->devices[CONE_VOLUME_STAGE]) ? problem->motion.field_bytes : 0;
+  b[MOTION] = (cone_buffer){CONE_VOLUME_STAGE, HAL_DEVICE, field > 0, field};
 }
 
 static hal_needs needs(const void *self, const cone_plan *plan) {
@@ -225,7 +230,13 @@ static cone_status open_stages(void *self, cone_pipeline *pipeline, cone_stage *
   *blamed = CONE_VIEW_STAGE;
   CONE_TRY(create_filter(fdk, pipeline, error));
   *blamed = CONE_VOLUME_STAGE;
-  const hal_backprojector_setup setup = backprojector_setup(&pipeline->plan, fdk->problem);
+  hal_backprojector_setup setup = backprojector_setup(&pipeline->plan, fdk->problem);
+  if (buffer(pipeline, MOTION)) {
+    CONE_TRY(CONE_ON(pipeline, CONE_VOLUME_STAGE, copy, HAL_UPLOAD, HAL_TO_DEVICE,
+                     buffer(pipeline, MOTION), setup.motion.field,
+                     (size_t)fdk->problem->motion.field_bytes, error));
+    setup.motion.field = buffer(pipeline, MOTION);
+  }
   const hal_advice advice = backprojector_advice(&pipeline->plan, fdk->problem);
   CONE_TRY(CONE_ON(pipeline, CONE_VOLUME_STAGE, backproject->create, &setup, &advice,
                    &fdk->backprojector, error));

@@ -141,8 +141,9 @@ static cone_status compute_sample(const cone_job *job, const cone_fdk_settings *
   cone_grid *grid = &out->grid;
   for (int index = 0; index < 3; index++) {
     const int64_t size = out->slice.size[index];
-    out->step[index] = cone_divide_up(size, SAMPLE_SIDE);
-    grid->size[index] = size / out->step[index];
+    /* The filter for averaged voxels follows the grid's spacing, so that must stay as it is. */
+    out->step[index] = settings->average_voxels ? 1 : cone_divide_up(size, SAMPLE_SIDE);
+    grid->size[index] = cone_min(size / out->step[index], SAMPLE_SIDE);
     out->first[index] = (size - 1 - (grid->size[index] - 1) * out->step[index]) / 2;
     const double way = grid->spacing[index] * (double)(out->slice.first[index] + out->first[index]);
     for (int axis = 0; axis < 3; axis++) {

@@ -8,6 +8,7 @@
 #include "recon/geometry/redundancy.h"
 #include "recon/geometry/weights.h"
 #include "recon/reference/hierarchical.h"
+#include "recon/reference/motion.h"
 #include "recon/reference/pixel.h"
 
 struct cone_reference {
@@ -186,15 +187,21 @@ static double sample(const cone_reference *reference, double i, double j) {
   return sum;
 }
 
-static void backproject_slice(cone_reference *reference, const double m[12], int32_t z) {
+static void backproject_slice(cone_reference *reference, const cone_exposure *exposure, int32_t z) {
+  const cone_deformation *motion = &reference->problem->motion;
+  const double *m = exposure->view.matrix;
   const int32_t *size = reference->problem->volume.size;
   double *voxel = reference->volume + (int64_t)z * size[0] * size[1];
   for (int32_t y = 0; y < size[1]; ++y) {
     for (int32_t x = 0; x < size[0]; ++x, ++voxel) {
-      const double w = m[8] * x + m[9] * y + m[10] * z + m[11];
+      double p[3] = {x, y, z};
+      if (motion->signal) {
+        cone_reference_move(motion, exposure->index, p);
+      }
+      const double w = m[8] * p[0] + m[9] * p[1] + m[10] * p[2] + m[11];
       if (w != 0) {
-        const double i = (m[0] * x + m[1] * y + m[2] * z + m[3]) / w;
-        const double j = (m[4] * x + m[5] * y + m[6] * z + m[7]) / w;
+        const double i = (m[0] * p[0] + m[1] * p[1] + m[2] * p[2] + m[3]) / w;
+        const double j = (m[4] * p[0] + m[5] * p[1] + m[6] * p[2] + m[7]) / w;
         *voxel += sample(reference, i, j) / (w * w);
       }
     }
@@ -253,7 +260,7 @@ cone_status cone_reference_add(cone_reference *reference, const cone_exposure *e
   }
   for (int32_t z = 0; z < problem->volume.size[2]; ++z) {
     CONE_TRY(check_cancelled(reference, error));
-    backproject_slice(reference, exposure->view.matrix, z);
+    backproject_slice(reference, exposure, z);
   }
   return CONE_OK;
 }

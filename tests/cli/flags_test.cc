@@ -116,8 +116,8 @@ TEST_F(Job, BadUsageIsReturnedWithItsCause) {
       {"-p . -r *.tif", "'*.tif' is not a regular expression"},
       {"-p . -r (a) --submatch 2", "no submatch 2"},
       {"--preview a.jpg", "does not end in .png"},
-      {"--signal s.txt", "--signal: motion compensation is not supported"},
-      {"--dvf d.mha", "--dvf: motion"},
+      {"--signal s.txt", "--signal needs --dvf"},
+      {"--dvf d.mha", "--signal is missing"},
       {"--component 1", "--component: vector images"},
   };
   for (const auto &[line, cause] : cases) {

@@ -50,6 +50,7 @@ def make_filter(workload: Workload, **settings: Any) -> conebeam.FDK:
         workload.detector,
         workload.grid,
         corrections=workload.corrections,
+        motion=workload.motion,
         **settings,
     )
 
@@ -100,6 +101,7 @@ class Reference:
                 conebeam.Grid(self.block, grid.spacing, grid.origin + corner * grid.spacing),
                 detector=workload.detector,
                 corrections=workload.corrections,
+                motion=workload.motion,
                 hardware="reference",
             )
 

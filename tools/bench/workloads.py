@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 import conebeam
 
 OPEN_BEAM = 60000  # of 16-bit views
+BREATH_VIEWS = 23.7  # in a cycle of a moving object
+BREATH_DEPTH = 10  # its largest displacement, in mm
+VOXELS_A_POINT = 4  # of its field, along each index
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Workload:
     offset: float = 0  # of the detector along its rows, as in a half-fan scan
     wobble: float = 0  # the most by which a view's source and detector are offset
     counts: bool = False  # 16-bit readings, not float32 line integrals
+    frames: int = 0  # of a field of displacements, if the object breathes
 
     @property
     def updates(self) -> int:
@@ -62,6 +66,19 @@ class Workload:
             source_offset=offsets[0],
             projection_offset=offsets[1] + (self.offset, 0),
         )
+
+    @cached_property
+    def motion(self) -> conebeam.Motion | None:
+        """A smooth field over the whole volume, mostly along the rotation axis."""
+        if not self.frames:
+            return None
+        size = [side // VOXELS_A_POINT + 1 for side in self.size]
+        grid = conebeam.Grid(size, np.multiply(self.grid.spacing, VOXELS_A_POINT))
+        z, y, x = np.ix_(*(np.linspace(0, np.pi, side, dtype=np.float32) for side in grid.shape))
+        bulge = (np.sin(x) * np.sin(y) * np.sin(z))[..., None] * np.array([0.3, 1, 0.5], np.float32)
+        depths = BREATH_DEPTH * np.sin(np.pi * np.arange(self.frames) / self.frames) ** 2
+        field = np.multiply.outer(depths.astype(np.float32), bulge)
+        return conebeam.Motion(np.arange(self.views) / BREATH_VIEWS % 1, field, grid)
 
     def matrices(self) -> NDArray[np.float64]:
         """For each view, from a voxel's indices to (column w, row w, w), with w = 1 at the axis."""
@@ -139,5 +156,6 @@ REAL = {
     "zoom": Workload((800,) * 3, 0.0136, 1000, 1000, 1000, 0.4, 76.7, 1127, 0.3),
     "slanted": Workload((800,) * 3, 0.034, 800, 800, 800, 0.5, 76.7, 1127, 0.3, 10),
     "laminography": Workload((1000, 200, 1000), 0.027, 800, 1000, 1000, 0.4, 76.7, 1127, 0.3, 30),
+    "motion": replace(WORKLOADS["S"], frames=10),
     "one-slice": Workload((2000, 1, 2000), 0.0136, 3142, 2000, 16, 0.2, 76.7, 1127),
 }

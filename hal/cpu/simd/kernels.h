@@ -10,6 +10,7 @@
 
 #include "hal/correct.h"
 #include "hal/cpu/hierarchical/work.h"
+#include "hal/cpu/motion.h"
 #include "hal/cpu/ramp.h"
 #include "hal/cpu/store.h"
 #include "hal/cpu/tile.h"
@@ -49,6 +50,10 @@ typedef struct cpu_kernels {
   /* Adds a view to the tile's sums, and meanwhile asks the cache for the next one's pixels. */
   void (*add_view)(const cpu_tile *tile, const cpu_layout *layout, const cpu_footprint *footprint,
                    const float *view, cpu_window next);
+
+  /* Adds a view to the sums of a line whose voxels have gone `blend` of their way. */
+  void (*add_to_moving_line)(const cpu_moving_line *line, float blend, const cpu_layout *layout,
+                             const cpu_footprint *footprint, const float *view, float *sums);
 
   /* Adds the tile's sums to the slab. */
   void (*write_tile)(const cpu_tile *tile, const hal_slab *slab);

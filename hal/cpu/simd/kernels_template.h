@@ -11,6 +11,7 @@
 #include "hal/cpu/simd/backproject_template.h"
 #include "hal/cpu/simd/hierarchical_template.h"
 #include "hal/cpu/simd/kernels.h"
+#include "hal/cpu/simd/motion_template.h"
 #include "hal/cpu/simd/ramp_template.h"
 #include "hal/cpu/simd/rows_template.h"
 
@@ -20,6 +21,7 @@ static const cpu_kernels kernels = {.lanes = LANES,
                                     .smooth_row = smooth_row,
                                     .convolve_rows = convolve_rows,
                                     .add_view = add_view,
+                                    .add_to_moving_line = add_to_moving_line,
                                     .write_tile = write_tile,
                                     .resample_window = resample_window,
                                     .spread_windows = spread_windows,

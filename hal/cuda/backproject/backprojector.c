@@ -4,6 +4,7 @@
 #include "hal/base.h"
 #include "hal/cuda/backproject/choice.h"
 #include "hal/cuda/driver/launch.h"
+#include "hal/cuda/motion/launch.h"
 #include "hal/os/memory.h"
 
 extern const unsigned char cone_cuda_general_fatbin[];
@@ -22,11 +23,12 @@ enum {
 
 struct hal_backprojector {
   hal_device *device;
-  hal_backprojector_setup setup; /* without its pointers */
+  hal_backprojector_setup setup; /* without its pointers to the host */
   const hal_cuda_variant *variant;
   hal_cuda_path least_path;
   hal_cuda_module *general_module, *other_module;
   hal_cuda_kernel kernel, fallback, load_peak, load_batch, mask, clear, pack;
+  hal_cuda_mover mover;     /* takes the place of `kernel` if the object moves */
   hal_cuda_layout filtered; /* the batch that it holds */
   void *pixels;             /* the border before the first view, and then filtered.data */
   void *cells;              /* NULL if the kernel reads none */
@@ -176,6 +178,7 @@ static void destroy_backprojector(hal_backprojector *backprojector) {
     device->backend->release(device, HAL_DEVICE, backprojector->filtered.peak);
     device->backend->release(device, HAL_DEVICE, backprojector->cells);
     device->backend->release(device, HAL_DEVICE, backprojector->pixels);
+    cone_hal_cuda_unload(device, backprojector->mover.module);
     cone_hal_cuda_unload(device, backprojector->other_module);
     cone_hal_cuda_unload(device, backprojector->general_module);
     cone_hal_release(&device->options.allocator, backprojector);
@@ -197,7 +200,10 @@ static cone_status create_backprojector(hal_device *device, const hal_backprojec
   made->setup = *setup;
   made->setup.kernel = NULL;
   made->setup.views = NULL;
-  const cone_status status = prepare(made, error);
+  cone_status status = prepare(made, error);
+  if (status == CONE_OK && setup->motion.frames) {
+    status = cone_hal_cuda_motion_load(device, advice, &made->mover, error);
+  }
   if (status != CONE_OK) {
     destroy_backprojector(made);
     return status;
@@ -303,6 +309,10 @@ static cone_status backproject_batch(hal_backprojector *backprojector, const hal
 
   const hal_cuda_images pixels = pixel_images(advised, setup.columns, batch->rows.count);
   CONE_TRY(clear_borders(backprojector, pixels, error));
+  if (setup.motion.frames) {
+    return cone_hal_cuda_motion_run(backprojector->device, &backprojector->mover, &setup.motion,
+                                    &backprojector->filtered, batch, slab, error);
+  }
   hal_cuda_backproject_parameters job = {
       .filtered = backprojector->filtered,
       .slab = *slab,
@@ -349,7 +359,18 @@ static cone_status mask_slab(hal_backprojector *backprojector, const hal_field *
   return CONE_OK;
 }
 
-const hal_backproject_stage cone_hal_cuda_backproject = {.advise = cone_hal_cuda_advise,
+static cone_status advise(const hal_device *device, const hal_backprojector_setup *setup,
+                          hal_advice *advice, cone_error *error) {
+  if (!setup->motion.frames) {
+    return cone_hal_cuda_advise(device, setup, advice, error);
+  }
+  hal_backprojector_setup still = *setup;
+  still.kernel = "general:fallback";
+  CONE_TRY(cone_hal_cuda_advise(device, &still, advice, error));
+  return cone_hal_cuda_motion_advise(setup, advice, error);
+}
+
+const hal_backproject_stage cone_hal_cuda_backproject = {.advise = advise,
                                                          .needs = backprojector_needs,
                                                          .create = create_backprojector,
                                                          .destroy = destroy_backprojector,

@@ -48,6 +48,10 @@ static cone_status check_pairs(const cone_options *o, cone_error *error) {
        "`auto_centre` needs the whole scan, so it cannot be given with `watch`"},
       {o->watch.given && (o->rings.given || o->ring_window.given),
        "`rings` needs the whole scan, so it cannot be given with `watch`"},
+      {o->dvf.given && !o->signal.given, "`signal` is missing"},
+      {o->signal.given && !o->dvf.given, "`signal` needs `dvf`"},
+      {o->signal.given && cone_item_or(&o->binning, 2, 1) > 1,
+       "`signal` cannot be given with a `binning` of the views"},
       {o->range.given && o->type.given && o->type.value != CONE_TYPE_UINT16,
        "`range` is for `type` uint16"}};
 

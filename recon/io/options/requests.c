@@ -58,6 +58,7 @@ cone_fdk_settings cone_options_filter(const cone_options *options) {
   }
   settings.displaced_detector = !options->nodisplaced.given;
   settings.rtk_weights = options->rtk_weights.given;
+  settings.average_voxels = options->average_voxels.given;
   settings.water = options->hounsfield.value;
   settings.mask_field_of_view = options->fov.given;
   if (cone_options_task(options) == CONE_TASK_FDK) {

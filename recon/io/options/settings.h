@@ -118,6 +118,12 @@ SETTING(hounsfield, ONE(POSITIVE), VOLUME, NONE, "WATER",
         "give Hounsfield units, for this attenuation of water in 1/mm")
 #undef GROUP
 
+#define GROUP "An object that moves"
+SETTING(signal, PATH, SCAN, NONE, "FILE", "each view's phase in the cycle, from 0 and below 1")
+SETTING(dvf, PATH, SCAN, NONE, "FILE",
+        "compensate the motion: a 4-D image of displacements in mm, with frames over one cycle")
+#undef GROUP
+
 #define GROUP "The volume"
 SETTING(size, LIST(COUNT, 1, 3), VOLUME, NONE, "A,B,C",
         "the number of voxels; missing components copy the first (default 256)")
@@ -139,6 +145,8 @@ SETTING(cutoff, ONE(POSITIVE), VOLUME, 1, "X",
 SETTING(hann, ONE(NOT_NEGATIVE), VOLUME, 0, "X", "short for `window` hann `cutoff` X; 0 is off")
 SETTING(hannY, ONE(NOT_NEGATIVE), VOLUME, 0, "X",
         "the cut-off of a Hann window along the rotation axis")
+SETTING(average_voxels, SWITCH, VOLUME, NONE, NULL,
+        "give a voxel that is larger than the pixels the mean over its box, for less noise")
 SETTING(pad, ONE(NOT_NEGATIVE), VOLUME, 0, "X",
         "for a truncated object: extend each row by this share of its width")
 SETTING_AS(short_gap, "short", ONE(NOT_NEGATIVE), VOLUME, 20, "DEGREES",

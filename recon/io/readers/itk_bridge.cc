@@ -256,6 +256,36 @@ cone_pixel_type PixelType(const itk::ImageIOBase &io) {
                     " are not supported");
 }
 
+// Of the first three dimensions.
+cone_grid GridOf(const itk::ImageIOBase &io) {
+  const unsigned kept = std::min(io.GetNumberOfDimensions(), 3U);
+  cone_grid grid = cone_grid_centred(1, 1, 1, 1);
+  for (unsigned axis = 0; axis < kept; ++axis) {
+    grid.size[axis] = static_cast<int64_t>(io.GetDimensions(axis));
+    grid.spacing[axis] = io.GetSpacing(axis);
+    grid.origin[axis] = io.GetOrigin(axis);
+    for (unsigned row = 0; row < kept; ++row) {
+      grid.direction[3 * row + axis] = io.GetDirection(axis).at(row);
+    }
+  }
+  return grid;
+}
+
+cone_io_itk_field DescribeField(const itk::ImageIOBase &io) {
+  const unsigned dimensions = io.GetNumberOfDimensions();
+  const bool is_double = io.GetComponentType() == Component::DOUBLE;
+  if (dimensions < 3 || dimensions > 4 || io.GetNumberOfComponents() != 3) {
+    throw std::runtime_error("it has " + std::to_string(dimensions) + " dimensions and " +
+                             std::to_string(io.GetNumberOfComponents()) +
+                             " numbers a point; a field has x, y, z and the frame, and 3 numbers");
+  }
+  if (!is_double && io.GetComponentType() != Component::FLOAT) {
+    throw std::runtime_error("its numbers are integers; a field has floats or doubles");
+  }
+  return {GridOf(io), dimensions == 4 ? static_cast<int64_t>(io.GetDimensions(3)) : 1,
+          is_double ? CONE_FLOAT64 : CONE_FLOAT32};
+}
+
 cone_io_itk_header Describe(const itk::ImageIOBase &io) {
   const unsigned dimensions = io.GetNumberOfDimensions(), kept = std::min(dimensions, 3U);
   for (unsigned axis = kept; axis < dimensions; ++axis) {
@@ -266,17 +296,7 @@ cone_io_itk_header Describe(const itk::ImageIOBase &io) {
   if (dimensions < 2) {
     throw Unsupported("it has fewer than two dimensions");
   }
-  cone_io_itk_header header = {static_cast<int>(kept), cone_grid_centred(1, 1, 1, 1),
-                               PixelType(io)};
-  for (unsigned axis = 0; axis < kept; ++axis) {
-    header.grid.size[axis] = static_cast<int64_t>(io.GetDimensions(axis));
-    header.grid.spacing[axis] = io.GetSpacing(axis);
-    header.grid.origin[axis] = io.GetOrigin(axis);
-    for (unsigned row = 0; row < kept; ++row) {
-      header.grid.direction[3 * row + axis] = io.GetDirection(axis).at(row);
-    }
-  }
-  return header;
+  return {static_cast<int>(kept), GridOf(io), PixelType(io)};
 }
 
 ImageIO Open(const Format &format, const char *path) {
@@ -376,6 +396,27 @@ cone_status cone_io_itk_read(const char *path, const cone_io_itk_header *header,
     } else {
       io->Read(pixels);
     }
+  });
+}
+
+cone_status cone_io_itk_read_field(const char *path, cone_io_itk_field *field, void *numbers,
+                                   cone_error *error) {
+  CONE_TRY(cone_io_check_text_header(path, error));
+  return Guard(CONE_INVALID_ARGUMENT, "it is cut off or damaged", error, [&] {
+    const Format &format = FormatOf(path);
+    const ItkLock lock;
+    const ImageIO io = Open(format, path);
+    const cone_io_itk_field found = DescribeField(*io);
+    if (!numbers) {
+      *field = found;
+      return;
+    }
+    if (found.type != field->type || found.frames != field->frames ||
+        !std::equal(found.grid.size, found.grid.size + 3, field->grid.size)) {
+      throw std::runtime_error("the file has changed since it was opened");
+    }
+    SelectAll(*io);
+    io->Read(numbers);
   });
 }
 

@@ -42,6 +42,17 @@ cone_status cone_io_itk_read_header(const char *path, cone_io_itk_header *header
 cone_status cone_io_itk_read(const char *path, const cone_io_itk_header *header, void *pixels,
                              cone_error *error);
 
+/* An image of vectors of three numbers, whose fourth dimension, if it has one, counts frames. */
+typedef struct cone_io_itk_field {
+  cone_grid grid;
+  int64_t frames;
+  cone_pixel_type type; /* CONE_FLOAT32 or CONE_FLOAT64 */
+} cone_io_itk_field;
+
+/* With NULL `numbers` it fills *field. Otherwise it reads them all, if *field still holds. */
+cone_status cone_io_itk_read_field(const char *path, cone_io_itk_field *field, void *numbers,
+                                   cone_error *error);
+
 /* Writes packed pixels straight to `path`. Only names that end in ".gz", and PNG, are compressed.
  */
 cone_status cone_io_itk_write(const char *path, const cone_io_itk_header *header,

@@ -19,6 +19,8 @@ void cone_io_scan_close(cone_io_scan *scan) {
   cone_io_scan_release(scan, corrections->defects);
   cone_io_scan_release(scan, corrections->rings);
   cone_io_scan_release(scan, corrections->polynomial);
+  cone_io_scan_release(scan, scan->motion.signal);
+  cone_io_scan_release(scan, scan->motion.field);
   cone_io_file_list_free(&scan->metadata_files);
   cone_io_file_list_free(&scan->later_parts);
   *scan = (cone_io_scan){0};
@@ -42,7 +44,10 @@ int64_t cone_io_scan_bytes(const cone_io_scan *scan) {
   const int64_t images = (corrections->flats ? corrections->flat_count : 0) +
                          (corrections->dark != NULL) + (corrections->rings != NULL);
   const int64_t pixel_bytes = images * (int64_t)sizeof(float) + (corrections->defects != NULL);
-  return pixel_bytes * scan->stack.detector.size[0] * scan->stack.detector.size[1] +
+  const int64_t *points = scan->motion.grid.size;
+  const int64_t field_bytes =
+      3 * (int64_t)sizeof(float) * points[0] * points[1] * points[2] * scan->motion.frame_count;
+  return field_bytes + pixel_bytes * scan->stack.detector.size[0] * scan->stack.detector.size[1] +
          scan->cache_bytes;
 }
 

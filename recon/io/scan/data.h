@@ -5,6 +5,7 @@
 #include "conebeam/corrections.h"
 #include "conebeam/geometry.h"
 #include "conebeam/image.h"
+#include "conebeam/motion.h"
 #include "recon/io/files/file_list.h"
 #include "recon/io/readers/reading.h"
 #include "recon/io/readers/stack.h"
@@ -23,12 +24,13 @@ typedef struct cone_io_turntable_settings {
   int arc_assumed, direction_assumed; /* neither the metadata nor the user stated it */
 } cone_io_turntable_settings;
 
-/* It owns its stack and its geometry, and each array of its corrections, which come from
- * `allocator`. */
+/* It owns its stack and its geometry, and each array of its corrections and its motion, which come
+ * from `allocator`. */
 typedef struct cone_io_scan {
   cone_io_stack stack;
   cone_geometry *geometry; /* for stack.detector */
   cone_corrections corrections;
+  cone_motion motion; /* its signal and its field are NULL unless they were given */
   const char *format; /* static text, such as "Nikon" */
   int centre_known;   /* zero if the metadata give no offset of the rotation axis */
   cone_io_turntable_settings turntable;
@@ -61,7 +63,7 @@ void cone_io_scan_release(const cone_io_scan *scan, const void *array);
  * what is held outside a filter or an estimate. */
 #define CONE_IO_ALLOWANCE (INT64_C(24) << 20)
 
-/* The memory that the images of its corrections take. */
+/* The memory that the images of its corrections and its motion take. */
 int64_t cone_io_scan_bytes(const cone_io_scan *scan);
 
 /* Frees a scan's flats, and the levels of single views, which were relative to them. */

@@ -6,6 +6,7 @@
  */
 #include "hal/base.h"
 #include "hal/os/system.h"
+#include "recon/io/motion/steps.h"
 #include "recon/io/scan/parts.h"
 
 enum { READING_SHARE = 4 }; /* reading gets at most this part of the memory budget */
@@ -25,6 +26,7 @@ static cone_status take_steps(cone_scan *scan, int is_preparing, cone_error *err
     CONE_TRY(cone_scan_correct_line_integrals(scan, error));
     CONE_TRY(cone_scan_bin(scan, error));
     CONE_TRY(cone_scan_check_view_count(scan, error));
+    CONE_TRY(cone_scan_load_motion(scan, error));
     CONE_TRY(cone_scan_skip_views(scan, error));
     CONE_TRY(cone_scan_cache_views(scan, error));
     CONE_TRY(cone_scan_open_parts(scan, error));

@@ -108,6 +108,7 @@ void cone_scan_set_filter(cone_scan *scan) {
   cone_fdk_settings *settings = &scan->settings;
   *settings = cone_options_filter(scan->options);
   settings->corrections = &scan->data.corrections;
+  settings->motion = scan->data.motion.field ? &scan->data.motion : NULL;
   settings->displaced_detector &= !scan->half_fan_is_needless;
   settings->whole_views = scan->data.stack.whole_views;
   settings->allocator = scan->host.lent.allocator;

@@ -50,7 +50,8 @@ cone_status cone_scan_leave_out(cone_scan *scan, const uint8_t *marks, int mask,
   cone_geometry_destroy(data->geometry);
   data->geometry = geometry;
   double *const lists[] = {(double *)data->corrections.open_beams,
-                           (double *)data->corrections.flat_positions};
+                           (double *)data->corrections.flat_positions,
+                           (double *)data->motion.signal};
   for (int64_t view = 0; view < count; ++view) {
     scan->view_numbers[view] = scan->view_numbers[chosen->views[view]];
     for (size_t list = 0; list < sizeof lists / sizeof *lists; ++list) {
@@ -63,7 +64,7 @@ cone_status cone_scan_leave_out(cone_scan *scan, const uint8_t *marks, int mask,
   stack->source.user = chosen;
   stack->source.read = read_selected;
   stack->close = close_selection;
-  stack->view_count = count;
+  stack->view_count = data->motion.view_count = count;
   return CONE_OK;
 }
 

@@ -277,3 +277,40 @@ void cone_io_table_titles(const cone_io_table *table, cone_io_row *row) {
   *row = (cone_io_row){.text = table->title};
   split(row, table->separator);
 }
+
+/* The places of the columns that hold numbers. */
+static int numeric_columns(const cone_io_table *table, int *columns) {
+  int count = 0;
+  for (int k = 0; k < table->column_count; ++k) {
+    if (table->numeric >> k & 1) {
+      columns[count++] = k;
+    }
+  }
+  return count;
+}
+
+static int counts_rows(const cone_io_table *table, int column) {
+  cone_io_row row;
+  cone_io_table_rewind(table, &row);
+  double first = 0;
+  for (int64_t k = 0; cone_io_table_next(table, &row); ++k) {
+    first = k == 0 ? row.numbers[column] : first;
+    if ((first != 0 && first != 1) || row.numbers[column] != first + (double)k) {
+      return 0;
+    }
+  }
+  return 1;
+}
+
+cone_status cone_io_table_columns(const cone_io_table *table, int count, int *columns,
+                                  cone_error *error) {
+  int numeric[CONE_IO_MAX_TABLE_COLUMNS] = {0};
+  const int found = numeric_columns(table, numeric);
+  const int skipped = found == count + 1 && counts_rows(table, numeric[0]);
+  if (found - skipped != count) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT, "its rows have %d numbers, and need %d",
+                          found, count);
+  }
+  memcpy(columns, numeric + skipped, (size_t)count * sizeof *columns);
+  return CONE_OK;
+}

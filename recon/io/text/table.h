@@ -40,6 +40,11 @@ typedef struct cone_io_row {
 /* Fails, naming the line, unless every row has numbers in the same columns. */
 cone_status cone_io_parse_table(cone_io_span text, cone_io_table *table, cone_error *error);
 
+/* Gives the places of the columns of numbers, and fails unless there are `count` of them. One more
+ * before them that counts the rows is passed over. */
+cone_status cone_io_table_columns(const cone_io_table *table, int count, int *columns,
+                                  cone_error *error);
+
 /* A cell without a final degree sign or "deg". */
 cone_io_span cone_io_without_degrees(cone_io_span cell);
 

@@ -111,6 +111,16 @@ void MaskField(CUcontext context, const hal_cuda_mask_parameters &job) {
   });
 }
 
+// Only kernels whose own code runs here read the borders, and those take float32.
+void ClearBorders(CUcontext context, const hal_cuda_border_parameters &job) {
+  const int64_t row = int64_t{job.images.chunks} * HAL_CUDA_CHUNK_BYTES;
+  const int64_t view = row * job.images.rows;
+  char *data = Array(context, static_cast<char *>(job.images.data), view * job.view_count, "views");
+  for (int k = 1; k <= job.view_count && job.format == HAL_CUDA_FLOAT32; ++k) {
+    std::fill(data + k * view - HAL_CUDA_BORDER * row, data + k * view, 0);
+  }
+}
+
 int64_t PixelCount(const hal_cuda_layout &layout) {
   return int64_t{layout.columns} * layout.rows.count * layout.view_count;
 }
@@ -206,12 +216,6 @@ void FilterSmooth(CUcontext context, const hal_cuda_smooth_parameters &parameter
   }
 }
 
-template <class Job>
-std::function<void()> Bind(void (*kernel)(CUcontext, const Job &), const void *parameters,
-                           CUcontext context) {
-  return [kernel, context, job = *static_cast<const Job *>(parameters)] { kernel(context, job); };
-}
-
 } // namespace
 
 std::function<void()> BindKernel(const std::string &name, const void *parameters,
@@ -225,6 +229,12 @@ std::function<void()> BindKernel(const std::string &name, const void *parameters
   }
   if (begins("cone_project_")) {
     return BindProjectorKernel(name, parameters, context);
+  }
+  if (begins("cone_motion_")) {
+    return BindMotionKernel(name, parameters, context);
+  }
+  if (begins("cone_clear_borders")) {
+    return Bind(ClearBorders, parameters, context);
   }
   if (begins("cone_filter_peak")) {
     return Bind(FilterPeak, parameters, context);

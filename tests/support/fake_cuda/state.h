@@ -155,6 +155,12 @@ inline void *Strided(CUcontext context, const void *pointer, const int64_t (&siz
   return Reach(context, pointer, first * element, (last + 1) * element, what);
 }
 
+template <class Job>
+std::function<void()> Bind(void (*kernel)(CUcontext, const Job &), const void *parameters,
+                           CUcontext context) {
+  return [kernel, context, job = *static_cast<const Job *>(parameters)] { kernel(context, job); };
+}
+
 // Copies a kernel's parameters, and returns the work that stands for it.
 std::function<void()> BindKernel(const std::string &name, const void *parameters,
                                  CUcontext context);
@@ -163,6 +169,8 @@ std::function<void()> BindProjectorKernel(const std::string &name, const void *p
 std::function<void()> BindHierarchicalKernel(const std::string &name, const void *parameters,
                                              CUcontext context);
 std::function<void()> BindVectorKernel(const void *parameters, CUcontext context);
+std::function<void()> BindMotionKernel(const std::string &name, const void *parameters,
+                                       CUcontext context);
 
 } // namespace fake_cuda
 

@@ -28,11 +28,6 @@ cone_status cli_setting(const cli_flag *flag, const char *text, void *field, con
   return cone_options_add(*(cone_options **)field, name, text ? text : "1", error);
 }
 
-static cone_status refuse(const cli_flag *flag, const char *text, void *field, cone_error *error) {
-  (void)flag, (void)text, (void)field;
-  return cone_error_set(error, CONE_UNSUPPORTED, "motion compensation is not supported");
-}
-
 static cone_status check_component(const cli_flag *flag, const char *text, void *field,
                                    cone_error *error) {
   (void)flag, (void)field;
@@ -51,8 +46,6 @@ static const cli_flag program_flags[] = {
      "more flags, one a line as in size = 256,256,64; those on the command line win"},
     {"auto-center", 0, NULL, cli_setting, offsetof(cli_settings, options), NULL},
     {"no-auto-center", 0, NULL, cli_setting, offsetof(cli_settings, options), NULL},
-    {"signal", 0, "FILE", refuse, 0, NULL},
-    {"dvf", 0, "FILE", refuse, 0, NULL},
     {"component", 0, "N", check_component, 0, NULL},
     {0},
 };

@@ -43,6 +43,7 @@ from ._filter import FDK, Report, fdk
 from ._findings import Finding
 from ._geometry import Geometry
 from ._grids import Detector, Grid
+from ._motion import Motion
 from ._native import library as _library
 from ._phantom import Ellipsoid, Phantom
 from ._progress import Progress
@@ -76,6 +77,7 @@ __all__ = [
     "InvalidArgumentError",
     "InvalidStateError",
     "MissingLibraryError",
+    "Motion",
     "NoDeviceError",
     "OutOfDeviceMemoryError",
     "OutOfMemoryError",

@@ -77,6 +77,17 @@ class cone_corrections(Structure):
     ]
 
 
+class cone_motion(Structure):
+    _fields_ = [
+        ("struct_size", c_size_t),
+        ("signal", address),
+        ("view_count", c_int64),
+        ("field", address),
+        ("grid", cone_grid),
+        ("frame_count", c_int64),
+    ]
+
+
 LogFunction = ctypes.CFUNCTYPE(None, address, enum, c_char_p)
 ProgressFunction = ctypes.CFUNCTYPE(ctypes.c_int, address, c_double)
 
@@ -115,6 +126,8 @@ class cone_fdk_settings(Structure):
         ("rtk_weights", c_int32),
         ("method", enum),
         ("cache", address),
+        ("motion", POINTER(cone_motion)),
+        ("average_voxels", c_int32),
     ]
 
 

@@ -25,6 +25,7 @@ from ._geometry import Geometry
 from ._grids import Detector, Grid
 from ._host import Host, ProgressChoice
 from ._io_native import call, cone_job_settings, host_struct, library
+from ._motion import Motion
 from ._native import Path, address, c_text
 from ._options import Options, as_texts, takes_settings
 from ._settings import Corrections, Settings, settings_from_struct
@@ -168,10 +169,13 @@ class Scan:
 
     @property
     def settings(self) -> Settings:
-        """The keywords for `fdk` or `FDK`: the corrections, the ramp and the weights."""
+        """The keywords for `fdk` or `FDK`: the corrections, the ramp, the weights and the motion."""
         with self.prepare()._using() as handle:
             struct = library().cone_scan_fdk_settings(handle).contents
-            return {**settings_from_struct(struct), "corrections": self.corrections}
+            settings: Settings = {**settings_from_struct(struct), "corrections": self.corrections}
+            if struct.motion:
+                settings["motion"] = Motion._from_struct(struct.motion.contents)
+            return settings
 
     @property
     def calibration(self) -> Calibration | None:

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from ._arrays import host_array
 from ._errors import InvalidArgumentError
 from ._host import ProgressChoice
+from ._motion import Motion
 from ._native import cone_corrections, cone_fdk_settings, fitting, library
 
 # Each in the order of its C enum.
@@ -159,6 +160,8 @@ class Settings(TypedDict, total=False):
     rtk_weights: bool
     water: float
     mask_field_of_view: bool
+    average_voxels: bool
+    motion: Motion | None
     method: Method
     hardware: Hardware
     device: int | None
@@ -187,6 +190,8 @@ def settings_struct(settings: Settings, views: int, image: tuple[int, ...]) -> c
             continue
         if name == "corrections":
             value = ctypes.pointer(value._struct(views, image))
+        elif name == "motion":
+            value = ctypes.pointer(value._struct())
         elif name == "kernel":
             value = value.encode()
         elif name in _CHOICES:
