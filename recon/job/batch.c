@@ -14,6 +14,7 @@
 #include "hal/os/system.h"
 #include "recon/io/files/disk.h"
 #include "recon/job/job.h"
+#include "recon/job/phases.h"
 #include "recon/job/records/report.h"
 
 enum {
@@ -113,7 +114,8 @@ static cone_status prepare_task(cone_batch *batch, task *work, cone_error *error
   CONE_TRY(claim_output(batch, job->report_path, error));
   CONE_TRY(claim_output(batch, job->geometry_path, error));
   CONE_TRY(claim_output(batch, work->scan->options->preview.text, error));
-  work->result.skipped = cone_job_is_current(job, &work->result.warnings);
+  work->result.skipped = job->phase_count ? cone_phases_are_current(job, &work->result.warnings)
+                                          : cone_job_is_current(job, &work->result.warnings);
   return work->result.skipped ? CONE_OK : cone_job_prepare(job, error);
 }
 

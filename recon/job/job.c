@@ -12,6 +12,7 @@
 #include "recon/io/options/methods.h"
 #include "recon/io/scan/methods/named_images.h"
 #include "recon/io/scan/methods/projections.h"
+#include "recon/job/phases.h"
 #include "recon/job/records/report.h"
 
 static cone_status copy_settings(const cone_job_settings *given, cone_job_settings *settings,
@@ -131,8 +132,12 @@ static cone_status begin(cone_job *job, const cone_job_settings *settings, cone_
     CONE_TRY(cone_io_output_get_plan(&job->output, &job->plan, error));
     CONE_TRY(name_method_files(job, error));
   }
+  job->phase_count = scan->is_in_phase ? 0 : (int32_t)options->phases.value;
   if (options->report.given) {
     return cone_io_make_path(job->report_path, error, "%s", options->report.text);
+  }
+  if (job->phase_count && !is_array) {
+    return cone_phases_name_report(job, error);
   }
   return is_array ? CONE_OK : cone_io_make_path(job->report_path, error, "%s.json", job->plan.path);
 }
@@ -159,7 +164,7 @@ cone_status cone_job_begin(cone_scan *scan, const cone_job_settings *settings, c
 
 /* The report, the preview and a geometry. Inside a series' folder they would be lost when that is
  * replaced. */
-static cone_status check_side_file(const cone_job *job, const char *path, cone_error *error) {
+cone_status cone_job_check_side_file(const cone_job *job, const char *path, cone_error *error) {
   if (!path || !*path) {
     return CONE_OK;
   }
@@ -182,14 +187,14 @@ static cone_status check_side_file(const cone_job *job, const char *path, cone_e
   return cone_scan_check_output(job->scan, path, error);
 }
 
-static cone_status check_outputs(const cone_job *job, cone_error *error) {
+cone_status cone_job_check_outputs(const cone_job *job, cone_error *error) {
   if (!job->settings.volume) {
     CONE_TRY(cone_io_output_check(&job->output, error));
   }
-  CONE_TRY(check_side_file(job, job->report_path, error));
+  CONE_TRY(cone_job_check_side_file(job, job->report_path, error));
   CONE_TRY(cone_job_check_report_name(job, error));
-  CONE_TRY(check_side_file(job, job->geometry_path, error));
-  return check_side_file(job, job->scan->options->preview.text, error);
+  CONE_TRY(cone_job_check_side_file(job, job->geometry_path, error));
+  return cone_job_check_side_file(job, job->scan->options->preview.text, error);
 }
 
 static cone_status check_array(const cone_job *job, cone_error *error) {
@@ -201,9 +206,12 @@ static cone_status check_array(const cone_job *job, cone_error *error) {
 }
 
 cone_status cone_job_prepare(cone_job *job, cone_error *error) {
+  if (job->phase_count) {
+    return cone_phases_prepare(job, error);
+  }
   cone_io_host *host = job->host;
-  CONE_TRY(
-      cone_io_agree(host, cone_io_is_first(host) ? check_outputs(job, error) : CONE_OK, error));
+  CONE_TRY(cone_io_agree(
+      host, cone_io_is_first(host) ? cone_job_check_outputs(job, error) : CONE_OK, error));
   cone_scan_start_devices(job->scan);
   CONE_TRY(cone_scan_prepare(job->scan, error));
   job->output.grid = job->scan->grid;

@@ -21,6 +21,7 @@ struct cone_job {
   char geometry_path[CONE_IO_PATH_SIZE]; /* empty unless projections get a geometry file */
   char state_path[CONE_IO_PATH_SIZE];    /* empty unless a solver saves its passes */
   cone_fingerprint named_images;         /* of the files of `input`, `mask` and `weights` */
+  int32_t phase_count; /* 0 unless it makes its volumes through other jobs; see phases.h */
 
   /* During the run */
   cone_workers workers;
@@ -42,6 +43,10 @@ struct cone_job {
 cone_status cone_job_begin(cone_scan *scan, const cone_job_settings *settings, cone_job **job,
                            cone_error *error);
 cone_status cone_job_prepare(cone_job *job, cone_error *error);
+
+/* job.c: these fail if a file of the job, or one more beside them, cannot be written. */
+cone_status cone_job_check_outputs(const cone_job *job, cone_error *error);
+cone_status cone_job_check_side_file(const cone_job *job, const char *path, cone_error *error);
 
 /* job.c: lists the scan's files again, and takes the fingerprints from them. */
 cone_status cone_job_list_inputs(cone_job *job, cone_error *error);

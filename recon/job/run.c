@@ -16,6 +16,7 @@
 #include "recon/io/scan/methods/projections.h"
 #include "recon/job/job.h"
 #include "recon/job/methods/saved_pass.h"
+#include "recon/job/phases.h"
 #include "recon/job/records/report.h"
 #include "recon/job/workers/gpu_use.h"
 
@@ -260,7 +261,7 @@ cone_status cone_job_run(cone_job *job, cone_error *error) {
   }
   job->has_run = 1;
   cone_error own = {0}; /* the steps read it, and the caller's may be NULL */
-  cone_status status = run_once(job, &own);
+  cone_status status = job->phase_count ? cone_phases_run(job, &own) : run_once(job, &own);
   while (status == CONE_INVALID_STATE &&
          (job->scan->must_reopen || cone_io_live_scan_read_stale_file(job->scan->live))) {
     status = run_again(job, &own);

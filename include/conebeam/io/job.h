@@ -28,7 +28,8 @@ typedef struct cone_job_settings {
 
   /* NULL to write the file that `output` names. Otherwise the job fills this array: float32 in host
    * memory, of the size that cone_scan_grid gives once the scan is prepared. Its voxels are those
-   * that the file would have. Such a job takes no `output`, `resume` or ranks. */
+   * that the file would have. Such a job takes no `output`, `resume` or ranks. With `phases`,
+   * the third size is that many times as large, and one phase follows another. */
   const cone_image *volume;
 
   /* The words of the command that asked for the job, without the program and the command's name.

@@ -6,6 +6,8 @@
 #include "recon/io/files/files.h"
 #include "recon/io/options/methods.h"
 
+enum { MOST_PHASES = 1000 };
+
 static cone_status check_pairs(const cone_options *o, cone_error *error) {
   const int describes_folder =
       o->sid.given || o->sdd.given || o->parallel.given || o->pixel.given || o->axis.given ||
@@ -48,8 +50,12 @@ static cone_status check_pairs(const cone_options *o, cone_error *error) {
        "`auto_centre` needs the whole scan, so it cannot be given with `watch`"},
       {o->watch.given && (o->rings.given || o->ring_window.given),
        "`rings` needs the whole scan, so it cannot be given with `watch`"},
-      {o->dvf.given && !o->signal.given, "`signal` is missing"},
-      {o->signal.given && !o->dvf.given, "`signal` needs `dvf`"},
+      {(o->dvf.given || o->phases.given) && !o->signal.given, "`signal` is missing"},
+      {o->signal.given && !o->dvf.given && !o->phases.given, "`signal` needs `dvf` or `phases`"},
+      {o->phases.given && o->dvf.given,
+       "`dvf` makes one volume from all views, so it cannot be given with `phases`"},
+      {o->phases.given && o->watch.given, "`phases` cannot be given with `watch`"},
+      {o->phases.value > MOST_PHASES, "`phases` is over 1000"},
       {o->signal.given && cone_item_or(&o->binning, 2, 1) > 1,
        "`signal` cannot be given with a `binning` of the views"},
       {o->range.given && o->type.given && o->type.value != CONE_TYPE_UINT16,

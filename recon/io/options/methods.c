@@ -25,8 +25,8 @@ static const struct {
           " threads kernel strict region slices device memory device_memory slab_slices resume"
           " format type range report "},
     {ALL & ~BIT(BACKPROJECT), " hounsfield "},
-    {BIT(FDK), " watch watch_views watch_quiet watch_timeout signal dvf "},
-    {BIT(FDK) | SOLVERS, " pad nodisplaced rtk_weights fov patient_position "},
+    {BIT(FDK), " watch watch_views watch_quiet watch_timeout dvf "},
+    {BIT(FDK) | SOLVERS, " pad nodisplaced rtk_weights fov patient_position signal phases "},
     {SOLVERS | BIT(PROJECT), " input fp "},
     {SOLVERS | BIT(BACKPROJECT), " bp "},
     {SOLVERS, " defaults niterations tolerance start mask weights count_weights no_positivity grow"

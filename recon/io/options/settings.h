@@ -122,6 +122,8 @@ SETTING(hounsfield, ONE(POSITIVE), VOLUME, NONE, "WATER",
 SETTING(signal, PATH, SCAN, NONE, "FILE", "each view's phase in the cycle, from 0 and below 1")
 SETTING(dvf, PATH, SCAN, NONE, "FILE",
         "compensate the motion: a 4-D image of displacements in mm, with frames over one cycle")
+SETTING(phases, ONE(COUNT), VOLUME, NONE, "N",
+        "make N volumes instead, NAME_phase0 and on, each from the views nearest to its phase")
 #undef GROUP
 
 #define GROUP "The volume"

@@ -71,6 +71,7 @@ struct cone_scan {
   cone_shared_rings shared_rings;
   int half_fan_is_needless;
   int is_unchecked; /* the checks did not fit in the memory budget */
+  int is_in_phase;  /* a job is that of one of the `phases`, and not of them all */
   int must_reopen;  /* under `watch`: the finished folder is another scan than was opened */
 
   double seconds; /* that opening and preparing took */

@@ -226,8 +226,10 @@ class Scan:
         request = cone_job_settings(ctypes.sizeof(cone_job_settings))
         array = None
         if "output" not in texts:
-            array = np.empty(self.grid.shape, np.float32)
-            request.volume = ctypes.pointer(output_image(array))
+            shape = self.grid.shape
+            phases = (int(float(texts["phases"])),) if "phases" in texts else ()
+            array = np.empty((*phases, *shape), np.float32)
+            request.volume = ctypes.pointer(output_image(array.reshape(-1, *shape[1:])))
         job = address()
         try:
             self._host.call(library().cone_job_create, self._handle, request, job)
@@ -239,7 +241,8 @@ class Scan:
         volume.report, volume.findings = report, self.findings
         volume.path = pathlib.Path(os.fsdecode(texts["output"])) if array is None else None
         volume._storage = {name: texts[name] for name in STORAGE if name in texts}
-        if report["output"]["unit"] != "HU":  # Projections of a volume in those units are not.
+        # Projections of a volume in Hounsfield units are not in those units.
+        if "phases" not in report and report["output"]["unit"] != "HU":
             volume._storage.pop("hounsfield", None)
         return volume
 

@@ -27,7 +27,8 @@ STORAGE = ("format", "type", "range", "memory", "hounsfield")
 class Volume:
     """What `reconstruct` returns. Volume(array, grid) makes one from the result of `fdk`.
 
-    array: The voxels, as float32 [z, y, x], in 1/mm or in Hounsfield units.
+    array: The voxels, as float32 [z, y, x], in 1/mm or in Hounsfield units. With the setting
+        `phases` it is [phase, z, y, x], and `phases` has a Volume for each.
     grid: Where they lie.
     report: The JSON report that the program writes, as a dict.
     findings: All that was said about the scan.
@@ -41,7 +42,7 @@ class Volume:
         self._array = (
             None if array is None else np.asarray(host_array(array, "the volume"), np.float32)
         )
-        if self._array is not None and self._array.shape != grid.shape:
+        if self._array is not None and grid.shape not in (self._array.shape, self._array.shape[1:]):
             raise InvalidArgumentError(
                 f"the array has the shape {self._array.shape}, but the grid {grid.shape}"
             )
@@ -59,6 +60,21 @@ class Volume:
                 "`output` and call save()"
             )
         return self._array
+
+    @property
+    def phases(self) -> list[Volume]:
+        """A volume for each phase, which shares this one's voxels. Empty without phases."""
+        entries = self.report.get("phases", [])
+        if self._array is not None and self._array.ndim == 4:
+            entries = entries or [{}] * len(self._array)
+        volumes = []
+        for number, entry in enumerate(entries):
+            volume = Volume(None if self._array is None else self._array[number], self.grid)
+            volume.findings, volume._storage = self.findings, self._storage
+            volume.report = entry.get("report") or {}
+            volume.path = pathlib.Path(entry["path"]) if entry.get("path") else None
+            volumes.append(volume)
+        return volumes
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return self.array.astype(dtype or np.float32, copy=bool(copy))
@@ -85,6 +101,8 @@ class Volume:
         The name chooses the format, as in "v.nii.gz", "v.zarr" or "slices/". The keywords are the
         flags of those names. The file has its name only once it is whole.
         """
+        if self.array.ndim == 4:
+            raise InvalidStateError("a file holds one phase; call save() on each of `phases`")
         self._refuse_an_input(path)
         type_name = None if type is None else np.dtype(type).name
         given = as_texts({"format": format, "type": type_name, "range": range})
@@ -96,6 +114,8 @@ class Volume:
     def _repr_png_(self) -> bytes | None:
         if self._array is None:
             return None
+        if self._array.ndim == 4:
+            return self.phases[0]._repr_png_()
         with tempfile.TemporaryDirectory() as folder:
             picture = pathlib.Path(folder, "slices.png")
             volume = input_image(self._array, "the volume"), self.grid._struct()
@@ -109,4 +129,5 @@ class Volume:
         size = " x ".join(map(str, self.grid.size))
         spacing = " x ".join(dict.fromkeys(f"{step:.4g}" for step in self.grid.spacing))
         place = f" in {self.path}" if self.path else ""
-        return f"<Volume of {size} voxels of {spacing} mm{place}>"
+        phases = f"{len(self.phases)} phases of " if self.phases else ""
+        return f"<Volume of {phases}{size} voxels of {spacing} mm{place}>"
