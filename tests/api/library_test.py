@@ -92,14 +92,15 @@ def test_python_has_a_word_for_each_value_of_an_enum(facts, choice):
 
 def test_python_mirrors_the_headers(facts):
     sys.path.insert(0, "tools/python")
-    from conebeam import _native
+    from conebeam import _native, _native_operators
 
     offsets = {}
     for kind, name, *_, number in map(str.split, facts):
         if kind == "field":
             struct, field = name.split(".")
             offsets.setdefault(struct, {})[field] = int(number)
-    mirrors = {name: value for name, value in vars(_native).items() if name.startswith("cone_")}
+    spelled = vars(_native) | vars(_native_operators)
+    mirrors = {name: value for name, value in spelled.items() if name.startswith("cone_")}
     assert "cone_fdk_settings" in mirrors
     for name, mirror in mirrors.items():
         assert {field: getattr(mirror, field).offset for field, _ in mirror._fields_} == offsets[
@@ -110,6 +111,6 @@ def test_python_mirrors_the_headers(facts):
         )
 
     signatures = abi.signatures(abi.declarations(Path("include")))
-    for name, (_, arguments) in _native.PROTOTYPES.items():
+    for name, (_, arguments) in (_native.PROTOTYPES | _native_operators.PROTOTYPES).items():
         count = 0 if "(void)" in signatures[name] else signatures[name].count(",") + 1
         assert len(arguments) == count, name

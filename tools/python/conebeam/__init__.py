@@ -47,7 +47,8 @@ from ._motion import Motion
 from ._native import library as _library
 from ._phantom import Ellipsoid, Phantom
 from ._progress import Progress
-from ._settings import Corrections, Settings
+from ._projector import Projector, ProjectorReport
+from ._settings import Corrections, RunSettings, Settings
 from ._volume import Volume
 
 if TYPE_CHECKING:
@@ -83,8 +84,11 @@ __all__ = [
     "OutOfMemoryError",
     "Phantom",
     "Progress",
+    "Projector",
+    "ProjectorReport",
     "ReconstructionWarning",
     "Report",
+    "RunSettings",
     "Scan",
     "Settings",
     "UnsupportedError",

@@ -41,7 +41,7 @@ def _its_device_current(array: Any) -> Any:
     return array.device if _module_of(array, "cupy", "ndarray") else contextlib.nullcontext()
 
 
-def empty_volume(shape: tuple[int, ...], like: Any) -> Any:
+def empty_array(shape: tuple[int, ...], like: Any) -> Any:
     """A float32 array: beside `like` if that is PyTorch's or CuPy's on a GPU, else NumPy's."""
     if gpu_of(like) is None:
         return np.empty(shape, np.float32)
@@ -63,6 +63,16 @@ def host_array(array: Any, name: str) -> NDArray[Any]:
             if view.dtype.kind != "V" or isinstance(array, np.ndarray):
                 return view
     return _dlpack.host_array(array, name)
+
+
+def without_booleans(array: Any, name: str) -> Any:
+    """A mask of booleans becomes one of numbers, where it lies."""
+    if gpu_of(array) is None:
+        array = host_array(array, name)
+        return array.view(np.uint8) if array.dtype == bool else array
+    if "bool" not in str(getattr(array, "dtype", "")):
+        return array
+    return array.float() if _module_of(array, "torch", "Tensor") else array.astype(np.float32)
 
 
 def _image(
@@ -128,13 +138,13 @@ def place_unit_axis(image: cone_image, axis: int) -> cone_image:
     return image
 
 
-def projections_image(array: Any, views: int) -> cone_image:
+def projections_image(array: Any, views: int, name: str = "projections") -> cone_image:
     """Projections[view, row, column], or a sinogram[view, column] as a detector of one row."""
-    image = input_image(array, "projections")
+    image = input_image(array, name)
     if image.dimensions == 2 and views > 1:
         if image.size[1] != views:
             raise InvalidArgumentError(
-                f"projections: a sinogram has the shape (views, columns) with {views} views, "
+                f"{name}: a sinogram has the shape (views, columns) with {views} views, "
                 f"not {(image.size[1], image.size[0])}"
             )
         place_unit_axis(image, 1)

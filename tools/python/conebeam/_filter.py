@@ -3,28 +3,17 @@
 from __future__ import annotations
 
 import ctypes
-import threading
-import weakref
-from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, get_args
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
-from . import _findings, _native
-from ._arrays import (
-    empty_volume,
-    gpu_of,
-    input_image,
-    output_image,
-    place_unit_axis,
-    projections_image,
-)
+from . import _native
+from ._arrays import input_image
 from ._cache import CACHE
-from ._errors import InvalidArgumentError, InvalidStateError
-from ._findings import Finding
 from ._geometry import Geometry
-from ._grid_choice import GridChoice, choose_grid
+from ._grid_choice import GridChoice
 from ._grids import Detector
-from ._host import Host
-from ._native import call, cone_image, fitting, library, text
+from ._native import fitting
+from ._owner import _Reconstructor, detector_for, report_from, run_beside
 from ._settings import Hardware, Method, Precision, Settings, settings_struct
 
 if TYPE_CHECKING:
@@ -63,14 +52,14 @@ class Report:
     block_side: int = 0
 
 
-class FDK:
+class FDK(_Reconstructor):
     """A filter that plans and allocates once, and then reconstructs any number of scans.
 
     `detector` defaults to the geometry's own, and `grid` is as in `fdk`. One thread may use a
     filter at a time. Its memory is freed by `close`, by leaving a `with` block, or with the object.
     """
 
-    _cache: _native.address | None = None
+    _prefix, _noun = "cone_fdk", "filter"
 
     def __init__(
         self,
@@ -79,78 +68,12 @@ class FDK:
         grid: GridChoice = None,
         **settings: Unpack[Settings],
     ) -> None:
-        self.geometry = geometry
-        self.detector = geometry._own(detector)
-        self.grid, self._missing_axis = choose_grid(grid, geometry, self.detector)
-        self._has_default_grid = grid is None
-        self._busy = threading.Lock()
-        strict, progress = settings.get("strict", False), settings.get("progress") or False
-        self._host = host = Host(progress, strict=strict)
-        host.inherit(geometry.findings)
-        corrections = settings.get("corrections")
-        # With no corrections at all, the library makes this check.
-        self._checks_units = corrections is not None and not corrections._takes_logarithm
+        progress, strict = settings.get("progress"), settings.get("strict", False)
+        super().__init__(geometry, detector, grid, progress=progress, strict=strict)
+        self._expect(settings.get("corrections"))
         self._is_pushing = False
-
-        # The library keeps the struct's two function pointers, which live as long as it does.
-        self._settings = settings_struct(settings, len(geometry), self.detector.shape)
-        self._settings.logger.write = _native.LogFunction(host.log)
-        self._settings.cache = self._cache
-        if progress:
-            self._settings.progress.update = _native.ProgressFunction(host.update)
-
-        self._handle = _native.address()
-        self._destroy = weakref.finalize(self, library.cone_fdk_destroy, self._handle)
-        # Not at exit, when a daemon thread may still be running it.
-        self._destroy.atexit = False  # type: ignore[misc]
-        structs = self.detector._struct(), self.grid._struct(), self._settings
-        call("cone_fdk_create", geometry._handle, *structs, self._handle)
-        host.deliver()
-        self._findings_of_plan = list(host.findings)
+        self._create(settings_struct(settings, len(geometry), self.detector.shape))
         self._gpu = self.report.device
-
-    def _acquire(self) -> None:
-        if not self._busy.acquire(blocking=False):
-            raise InvalidStateError("the filter is in use by another call")
-
-    def _call(self, name: str, *arguments: Any) -> None:
-        self._acquire()
-        try:
-            if not self._destroy.alive:
-                raise InvalidStateError("the filter is closed")
-            self._host.call(
-                getattr(library, name),
-                self._handle,
-                *arguments,
-                cancel=lambda: library.cone_fdk_cancel(self._handle),
-            )
-        finally:
-            self._busy.release()
-
-    def _begin_scan(self, projections: cone_image) -> None:
-        self._host.findings = list(self._findings_of_plan)
-        if self._checks_units:
-            self._host.add(*_findings.of(library.cone_check_line_integrals, projections))
-
-    def _check_gpu(self, array: object, name: str) -> None:
-        gpu = gpu_of(array)
-        if gpu is not None and gpu != self._gpu:
-            where = "the CPU" if self._gpu is None else f"GPU {self._gpu}"
-            raise InvalidArgumentError(f"{name}: on GPU {gpu}, but the filter runs on {where}")
-
-    def _volume(
-        self, out: Any, like: object = None, *, of_sinogram: bool = False
-    ) -> tuple[Any, cone_image]:
-        size, missing = self.grid.size, self._missing_axis
-        thin = size.index(1) if size.count(1) == 1 else missing
-        if of_sinogram and self._has_default_grid:
-            missing = thin
-        if out is None:
-            shape = tuple(side for axis, side in enumerate(size) if axis != missing)[::-1]
-            out = empty_volume(shape, like)
-        self._check_gpu(out, "out")
-        image = output_image(out)
-        return out, image if thin is None else place_unit_axis(image, thin)
 
     def update(self, projections: Any, *, out: Any = None) -> Any:
         """Reconstructs projections[view, row, column] into a float32 volume[z, y, x], in 1/mm.
@@ -160,12 +83,8 @@ class FDK:
         CuPy's projections on a GPU an array of their kind on that GPU. Ctrl-C stops the run and
         leaves the filter usable.
         """
-        self._check_gpu(projections, "projections")
-        source = projections_image(projections, len(self.geometry))
-        is_sinogram = source.dimensions == 2 and len(self.geometry) > 1
-        out, volume = self._volume(out, projections, of_sinogram=is_sinogram)
-        self._begin_scan(source)
-        self._call("cone_fdk_update", source, volume)
+        source, volume, out = self._begin_update(projections, out)
+        self._call("update", source, volume)
         return out
 
     def push(
@@ -193,63 +112,33 @@ class FDK:
         image = input_image(frame, "frame")
         if not self._is_pushing:
             self._begin_scan(image)
-        self._call("cone_fdk_push", view, image, info)
+        self._call("push", view, image, info)
         self._is_pushing = True
 
     def snapshot(self, *, out: Any = None) -> Any:
         """The volume from the frames pushed so far. The scan goes on."""
         out, volume = self._volume(out)
-        self._call("cone_fdk_snapshot", volume)
+        self._call("snapshot", volume)
         return out
 
     def finish(self, *, out: Any = None) -> Any:
         """The volume from the pushed frames, which ends the scan. It warns if some are missing."""
         out, volume = self._volume(out)
         self._is_pushing = False
-        self._call("cone_fdk_finish", volume)
+        self._call("finish", volume)
         return out
 
     def discard(self) -> None:
         """Forgets the pushed frames, so that another scan can begin."""
         self._is_pushing = False
-        self._call("cone_fdk_finish", None)
-
-    @property
-    def findings(self) -> list[Finding]:
-        """What was said about the geometry, the settings and the last scan."""
-        return list(self._host.findings)
+        self._call("finish", None)
 
     @property
     def report(self) -> Report:
         """Where the filter runs and why, and the times of its last run."""
-        struct = _native.cone_fdk_report()
-        self._call("cone_fdk_get_report_sized", struct, ctypes.sizeof(struct))
-        values = {field.name: getattr(struct, field.name) for field in fields(Report)}
-        values.update(
-            {name: text(value) for name, value in values.items() if isinstance(value, bytes)},
-            filtering=get_args(Hardware)[struct.filtering],
-            backprojection=get_args(Hardware)[struct.backprojection],
-            precision=get_args(Precision)[struct.precision],
-            method=get_args(Method)[struct.method],
-            device=struct.device if struct.device >= 0 else None,
-            short_scan=bool(struct.short_scan),
-            displaced_detector=bool(struct.displaced_detector),
-        )
-        return Report(**values)
-
-    def close(self) -> None:
-        """Frees the filter's memory, on the GPU too. Closing it again does nothing."""
-        self._acquire()
-        try:
-            self._destroy()
-        finally:
-            self._busy.release()
-
-    def __enter__(self) -> FDK:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+        words: dict[str, Any] = {"filtering": Hardware, "backprojection": Hardware}
+        words |= {"precision": Precision, "method": Method}
+        return report_from(Report, self._fill_report(_native.cone_fdk_report()), words)
 
 
 class _OneCall(FDK):
@@ -280,13 +169,8 @@ def fdk(
 
     For the next call's sake, the GPU's context and up to 256 MiB of buffers are kept for a second.
     """
-    if pixel_size is not None:
-        size = projections_image(projections, len(geometry)).size[:2]
-        detector = geometry._own(detector, pixel_size, size)
-    gpu = gpu_of(projections) if gpu_of(out) is None else gpu_of(out)
-    if gpu is not None and settings.get("device") is None:
-        settings["device"] = gpu
-        settings.setdefault("hardware", "cuda")
+    detector = detector_for(projections, geometry, detector, pixel_size)
+    run_beside(settings, out, projections)
     try:
         with _OneCall(geometry, detector, grid, **settings) as once:
             return once.update(projections, out=out)

@@ -65,3 +65,13 @@ def choose_grid(
     raise InvalidArgumentError(
         f"grid: {choice!r} is none of a Grid, a size, (size, spacing) and ASTRA's vol_geom"
     )
+
+
+def volume_shape(grid: Grid, missing_axis: int | None) -> tuple[int, ...]:
+    return tuple(side for axis, side in enumerate(grid.size) if axis != missing_axis)[::-1]
+
+
+def projections_shape(views: int, detector: Detector, *, of_image: bool) -> tuple[int, ...]:
+    """A 2D image and a detector of one row have a sinogram."""
+    rows, columns = detector.shape
+    return (views, columns) if of_image and rows == 1 else (views, rows, columns)

@@ -243,12 +243,16 @@ def fallible(functions: dict[str, list[Any]]) -> Prototypes:
     return {name: (enum, [*each, POINTER(cone_error)]) for name, each in functions.items()}
 
 
-def load(folder: str, name: str, prototypes: Prototypes) -> ctypes.CDLL:
-    """A CDLL releases the GIL for the length of each call."""
-    loaded = ctypes.CDLL(os.path.join(folder, name))
+def declare(loaded: ctypes.CDLL, prototypes: Prototypes) -> None:
     for function, (result, arguments) in prototypes.items():
         getattr(loaded, function).restype = result
         getattr(loaded, function).argtypes = arguments
+
+
+def load(folder: str, name: str, prototypes: Prototypes) -> ctypes.CDLL:
+    """A CDLL releases the GIL for the length of each call."""
+    loaded = ctypes.CDLL(os.path.join(folder, name))
+    declare(loaded, prototypes)
     return loaded
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypedDict, cast, get_args
 
@@ -20,12 +21,21 @@ Window = Literal["ram-lak", "shepp-logan", "cosine", "hamming", "hann"]
 Hardware = Literal["auto", "cpu", "cuda", "reference"]
 Precision = Literal["mixed", "single"]
 Method = Literal["direct", "auto", "hierarchical"]
+Algorithm = Literal["sart", "sirt", "cg", "tv"]
+Order = Literal["interleaved", "rtk"]
+Weighting = Literal["none", "counts", "given"]
+Start = Literal["auto", "zero", "fdk", "sart", "given"]
+Operator = Literal["forward", "adjoint", "voxel", "voxel-unweighted"]
 
 _CHOICES = {
     "window": get_args(Window),
     "hardware": get_args(Hardware),
     "precision": get_args(Precision),
     "method": get_args(Method),
+    "order": get_args(Order),
+    "weighting": get_args(Weighting),
+    "start": get_args(Start),
+    "backprojector": get_args(Operator),
 }
 
 
@@ -147,7 +157,23 @@ class Corrections:
         return struct
 
 
-class Settings(TypedDict, total=False):
+class RunSettings(TypedDict, total=False):
+    """Where a filter, a projector or a solver runs, and what it may use."""
+
+    hardware: Hardware
+    device: int | None
+    precision: Precision
+    kernel: str | None
+    slab_slices: int
+    batch_views: int
+    threads: int
+    host_memory: int
+    device_memory: int
+    progress: ProgressChoice
+    strict: bool
+
+
+class Settings(RunSettings, total=False):
     """The keyword arguments of `fdk` and `FDK`. conebeam/settings.h describes each in full."""
 
     corrections: Corrections | None
@@ -163,44 +189,48 @@ class Settings(TypedDict, total=False):
     average_voxels: bool
     motion: Motion | None
     method: Method
-    hardware: Hardware
-    device: int | None
-    precision: Precision
-    kernel: str | None
     streaming: bool
-    slab_slices: int
-    batch_views: int
-    threads: int
-    host_memory: int
-    device_memory: int
-    progress: ProgressChoice
-    strict: bool
 
 
-def settings_struct(settings: Settings, views: int, image: tuple[int, ...]) -> cone_fdk_settings:
-    """All of the settings but `progress` and `strict`, which the filter acts on."""
-    struct = cone_fdk_settings()
-    library.cone_fdk_default_settings_sized(struct, ctypes.sizeof(struct))
+def choice_index(name: str, value: object, choices: tuple[str, ...]) -> int:
+    if value not in choices:
+        raise InvalidArgumentError(f"{name} must be one of {choices}, not {value!r}")
+    return choices.index(value)
+
+
+def fill_struct(
+    struct: Any,
+    settings: Mapping[str, Any],
+    described: type,
+    scan: tuple[int, tuple[int, ...]] = (0, ()),
+) -> None:
+    """Sets all but `progress` and `strict`, which the struct's owner acts on.
+
+    `described` is the TypedDict of the settings. `scan` has the views and a view's shape.
+    """
     kinds: dict[str, Any] = {field[0]: field[1] for field in struct._fields_}
-    value: Any
     for name, value in settings.items():
-        if name not in Settings.__annotations__:
-            raise TypeError(f"{name!r} is none of {', '.join(Settings.__annotations__)}")
+        if name not in described.__annotations__:
+            raise TypeError(f"{name!r} is none of {', '.join(described.__annotations__)}")
         if value is None or name in ("progress", "strict"):
             continue
         if name == "corrections":
-            value = ctypes.pointer(value._struct(views, image))
+            value = ctypes.pointer(value._struct(*scan))
         elif name == "motion":
             value = ctypes.pointer(value._struct())
         elif name == "kernel":
             value = value.encode()
         elif name in _CHOICES:
-            if value not in _CHOICES[name]:
-                raise InvalidArgumentError(f"{name} must be one of {_CHOICES[name]}, not {value!r}")
-            value = _CHOICES[name].index(value)
+            value = choice_index(name, value, _CHOICES[name])
         elif kinds[name] is not ctypes.c_double:
             value = fitting(int(value) if isinstance(value, np.bool_) else value, kinds[name], name)
         setattr(struct, name, value)
+
+
+def settings_struct(settings: Settings, views: int, image: tuple[int, ...]) -> cone_fdk_settings:
+    struct = cone_fdk_settings()
+    library.cone_fdk_default_settings_sized(struct, ctypes.sizeof(struct))
+    fill_struct(struct, settings, Settings, scan=(views, image))
     return struct
 
 
