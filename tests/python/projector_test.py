@@ -23,7 +23,7 @@ def projector():
 
 
 def test_a_drawn_phantom_projects_to_its_line_integrals():
-    grid = conebeam.Grid((45, 43, 47), 1)
+    grid = conebeam.Grid((90, 86, 94), 0.5)
     projector = conebeam.Projector(GEOMETRY, DETECTOR, grid, hardware="cpu")
     projections = projector.forward(PHANTOM.draw(grid), views=slice(0, None, 7))
     assert error(projections, PHANTOM.project(GEOMETRY, DETECTOR)[::7]) < 0.02

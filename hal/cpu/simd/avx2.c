@@ -45,6 +45,11 @@ INLINE floats pick(floats from, ints index) {
   return _mm256_permutevar8x32_ps(from, (__m256i)index);
 }
 
+INLINE floats pick_of_two(floats first, floats second, ints index) {
+  return by_sign((floats)_mm256_slli_epi32((__m256i)index, 28), pick(second, index),
+                 pick(first, index));
+}
+
 INLINE floats join(floats first, floats second, int from) {
   return from == 2   ? _mm256_blend_ps(first, second, 0xFC)
          : from == 4 ? _mm256_blend_ps(first, second, 0xF0)

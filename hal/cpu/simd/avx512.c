@@ -43,6 +43,10 @@ INLINE floats pick(floats from, ints index) {
   return _mm512_permutexvar_ps((__m512i)index, from);
 }
 
+INLINE floats pick_of_two(floats first, floats second, ints index) {
+  return _mm512_permutex2var_ps(first, (__m512i)index, second);
+}
+
 INLINE floats join(floats first, floats second, int from) {
   return _mm512_mask_blend_ps((__mmask16)(0xFFFFU << from), first, second);
 }

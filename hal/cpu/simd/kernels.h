@@ -11,6 +11,7 @@
 #include "hal/correct.h"
 #include "hal/cpu/hierarchical/work.h"
 #include "hal/cpu/motion.h"
+#include "hal/cpu/project/work.h"
 #include "hal/cpu/ramp.h"
 #include "hal/cpu/store.h"
 #include "hal/cpu/tile.h"
@@ -68,6 +69,13 @@ typedef struct cpu_kernels {
                            const hal_coarse_view *views, float *const coarse[CPU_GROUP],
                            int32_t count);
   void (*write_block)(const cpu_block *block, const int32_t corner[2], const hal_slab *slab);
+
+  /* The projector; joseph_template.h and voxel_template.h describe these. */
+  void (*fill_brick)(const float *from, const int64_t stride[3], const cpu_brick *brick);
+  void (*trace_sweep)(const cpu_sweep *sweep, const cpu_brick *brick, int spreads);
+  void (*sample_views)(const cpu_samples *samples, const int32_t first[3], int32_t count,
+                       float *sums);
+  void (*weight_flat_row)(const hal_beam *beam, const hal_rays *rays, int32_t j, float *row);
 } cpu_kernels;
 
 /* Each gives NULL if this processor cannot run them. */

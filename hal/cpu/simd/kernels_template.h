@@ -10,10 +10,12 @@
 
 #include "hal/cpu/simd/backproject_template.h"
 #include "hal/cpu/simd/hierarchical_template.h"
+#include "hal/cpu/simd/joseph_template.h"
 #include "hal/cpu/simd/kernels.h"
 #include "hal/cpu/simd/motion_template.h"
 #include "hal/cpu/simd/ramp_template.h"
 #include "hal/cpu/simd/rows_template.h"
+#include "hal/cpu/simd/voxel_template.h"
 
 static const cpu_kernels kernels = {.lanes = LANES,
                                     .correct_row = correct_row,
@@ -26,6 +28,10 @@ static const cpu_kernels kernels = {.lanes = LANES,
                                     .resample_window = resample_window,
                                     .spread_windows = spread_windows,
                                     .add_coarse_views = add_coarse_views,
-                                    .write_block = write_block};
+                                    .write_block = write_block,
+                                    .fill_brick = fill_brick,
+                                    .trace_sweep = trace_sweep,
+                                    .sample_views = sample_views,
+                                    .weight_flat_row = weight_flat_row};
 
 #endif

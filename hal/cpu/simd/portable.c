@@ -44,6 +44,10 @@ INLINE floats pick(floats from, ints index) {
   return (floats){from[index[0]], from[index[1]], from[index[2]], from[index[3]]};
 }
 
+INLINE floats pick_of_two(floats first, floats second, ints index) {
+  return choose(index < LANES, pick(first, index), pick(second, index));
+}
+
 INLINE floats join(floats first, floats second, int from) {
   (void)from;
   return (floats){first[0], first[1], second[2], second[3]};

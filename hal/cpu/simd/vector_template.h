@@ -27,6 +27,8 @@ INLINE uint32_t sign_bits(floats a);
 INLINE floats by_sign(floats a, floats negative, floats positive);
 /* Lane n is from[index[n] mod LANES]. */
 INLINE floats pick(floats from, ints index);
+/* The same from two vectors end to end, for an index from 0 to below 2 LANES. */
+INLINE floats pick_of_two(floats first, floats second, ints index);
 /* The lanes of `first`, and from the even lane `from` on those of `second`. */
 INLINE floats join(floats first, floats second, int from);
 INLINE floats gather(const float *from, const int32_t index[LANES]);
