@@ -49,6 +49,7 @@ from ._phantom import Ellipsoid, Phantom
 from ._progress import Progress
 from ._projector import Projector, ProjectorReport
 from ._settings import Corrections, RunSettings, Settings
+from ._solver import Pass, Solver, SolverReport, SolverSettings, solve
 from ._volume import Volume
 
 if TYPE_CHECKING:
@@ -82,6 +83,7 @@ __all__ = [
     "NoDeviceError",
     "OutOfDeviceMemoryError",
     "OutOfMemoryError",
+    "Pass",
     "Phantom",
     "Progress",
     "Projector",
@@ -91,6 +93,9 @@ __all__ = [
     "RunSettings",
     "Scan",
     "Settings",
+    "Solver",
+    "SolverReport",
+    "SolverSettings",
     "UnsupportedError",
     "Views",
     "Volume",
@@ -102,6 +107,7 @@ __all__ = [
     "fdk",
     "open_scan",
     "reconstruct",
+    "solve",
 ]
 
 
