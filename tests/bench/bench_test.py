@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import tifffile
 
-from tools.bench import chart, folder_jobs, measure, peers
+from tools.bench import chart, folder_jobs, measure, peers, projector
 from tools.bench.__main__ import Job
 from tools.bench.workloads import REAL, WORKLOADS
 
@@ -43,6 +43,15 @@ def test_a_volume_that_was_not_written_has_no_small_error():
 
 def test_a_small_call_is_timed():
     assert measure.one_call(tiny("L"), repeats=1, hardware="cpu") > 0
+
+
+def test_the_projector_and_an_iteration_are_timed():
+    workload = tiny("T")
+    volume = projector.noise(np, workload.grid.shape) / 100
+    seconds, _, views = projector.run_operator("forward", workload, volume, 1, hardware="cpu")
+    exact = projector.run_operator("forward", workload, volume, 1, hardware="reference")[2]
+    assert seconds > 0 and 0 < projector.distance(np, views, exact) < 1e-5
+    assert projector.run_solver("cg", workload, views, hardware="cpu") > 0
 
 
 def test_the_folder_of_j_holds_a_scan_of_its_spheres(tmp_path):
