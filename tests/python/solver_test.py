@@ -41,7 +41,9 @@ def test_a_mask_weights_and_a_start_reach_the_solver():
     assert masked[inside].all() and not masked[~inside].any()
     spoilt, weights = PROJECTIONS.copy(), np.ones_like(PROJECTIONS)
     spoilt[3], weights[3] = 2, 0
-    ignored = [solve(each, method="cg", passes=2, weights=weights) for each in (spoilt, PROJECTIONS)]
+    ignored = [
+        solve(each, method="cg", passes=2, weights=weights) for each in (spoilt, PROJECTIONS)
+    ]
     assert error(*ignored) < 1e-6
     assert error(solve(method="sart", passes=0, start=TRUTH), TRUTH) < 1e-6
 

@@ -7,6 +7,8 @@ Run it with a Python that has `itk-rtk`; without that package it times conebeam 
 conebeam is measured as a whole process. PyPI's `rtkfdk` is a Python program that spends many
 seconds loading ITK, which is no part of reconstruction, so it is first run on a tiny volume, and
 the time and memory that it has taken by then are left out.
+
+With --forward it times `conebeam project` instead, against only the update of RTK's Joseph filter.
 """
 
 import argparse
@@ -21,11 +23,13 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 THREADS = 2
 VIEWS = 360
+FORWARD_VIEWS = 20  # RTK takes seconds for each
 PIXELS = 512
 PIXEL_MM = 400 / PIXELS
 VOXELS = 256
@@ -38,21 +42,26 @@ class Cost(NamedTuple):
     peak_mib: float
 
 
-def write_scan(conebeam: Path, stem: Path, views: int) -> None:
-    """Writes random projections and their geometry."""
-    origin = -(PIXELS - 1) / 2 * PIXEL_MM
+def write_noise(path: Path, side: int, planes: int, spacing: float, first: float) -> None:
+    """Centred square planes, 1 mm apart from `first`."""
+    origin = -(side - 1) / 2 * spacing
     header = (
         "ObjectType = Image\nNDims = 3\nBinaryData = True\nBinaryDataByteOrderMSB = False\n"
-        f"Offset = {origin} {origin} 0\nElementSpacing = {PIXEL_MM} {PIXEL_MM} 1\n"
-        f"DimSize = {PIXELS} {PIXELS} {views}\nElementType = MET_FLOAT\nElementDataFile = LOCAL\n"
+        f"Offset = {origin} {origin} {first}\nElementSpacing = {spacing} {spacing} 1\n"
+        f"DimSize = {side} {side} {planes}\nElementType = MET_FLOAT\nElementDataFile = LOCAL\n"
     )
     generator = random.Random(1)
-    noise = array.array("f", (generator.random() for _ in range(PIXELS**2 + views)))
-    with stem.with_suffix(".mha").open("wb") as file:
+    noise = array.array("f", (generator.random() for _ in range(side**2 + planes)))
+    with path.open("wb") as file:
         file.write(header.encode())
-        for view in range(views):
-            file.write(noise[view : view + PIXELS**2].tobytes())
+        for plane in range(planes):
+            file.write(noise[plane : plane + side**2].tobytes())
         os.fsync(file)
+
+
+def write_scan(conebeam: Path, stem: Path, views: int) -> None:
+    """Writes random projections and their geometry."""
+    write_noise(stem.with_suffix(".mha"), PIXELS, views, PIXEL_MM, 0)
     orbit = ["--nproj", str(views), "--sid", "1000", "--sdd", "1500"]
     subprocess.run([conebeam, "geometry", *orbit, "--output", stem.with_suffix(".xml")], check=True)
 
@@ -68,8 +77,8 @@ def fdk_flags(stem: Path, output: Path) -> list[str]:
     ]
 
 
-def run_conebeam(conebeam: Path, flags: list[str]) -> Cost:
-    command = [str(conebeam), "fdk", f"--threads={THREADS}", f"--size={VOXELS}", *flags]
+def run_conebeam(conebeam: Path, words: list[str]) -> Cost:
+    command = [str(conebeam), *words, f"--threads={THREADS}"]
     start = time.perf_counter()
     _, status, usage = os.wait4(os.posix_spawn(conebeam, command, os.environ), 0)
     seconds = time.perf_counter() - start
@@ -78,14 +87,34 @@ def run_conebeam(conebeam: Path, flags: list[str]) -> Cost:
     return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / KIB_PER_MIB)
 
 
-def run_rtk(flags: list[str], voxels: int) -> Cost:
-    """Runs rtkfdk in this process. The memory is what that adds to the peak so far."""
-    sys.argv = ["rtkfdk", f"--dimension={voxels},{voxels},{voxels}", *flags]
+def median_of_conebeam(conebeam: Path, words: list[str], repeats: int) -> Cost:
+    runs = [run_conebeam(conebeam, words) for _ in range(repeats)]
+    return Cost(*map(statistics.median, zip(*runs, strict=True)))
+
+
+def cost_of(work: Callable[[], object]) -> Cost:
+    """Runs it in this process. The memory is what that adds to the peak so far."""
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     start, cpu_start = time.perf_counter(), time.process_time()
-    importlib.import_module("itk.rtkfdk").main()
+    work()
     added = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - peak
     return Cost(time.perf_counter() - start, time.process_time() - cpu_start, added / KIB_PER_MIB)
+
+
+def run_rtk(flags: list[str], voxels: int) -> Cost:
+    sys.argv = ["rtkfdk", f"--dimension={voxels},{voxels},{voxels}", *flags]
+    return cost_of(lambda: importlib.import_module("itk.rtkfdk").main())
+
+
+def run_joseph(scan: Path, volume: Path) -> Cost:
+    """The filter adds to the scan's views."""
+    itk = importlib.import_module("itk")
+    images = [itk.imread(str(path)) for path in (scan.with_suffix(".mha"), volume)]
+    joseph = itk.RTK.JosephForwardProjectionImageFilter[type(images[0]), type(images[1])].New()
+    joseph.SetInput(0, images[0])
+    joseph.SetInput(1, images[1])
+    joseph.SetGeometry(itk.RTK.read_geometry(str(scan.with_suffix(".xml"))))
+    return cost_of(joseph.Update)
 
 
 def show(name: str, cost: Cost) -> None:
@@ -99,16 +128,34 @@ def show(name: str, cost: Cost) -> None:
 def compare(conebeam: Path, folder: Path, repeats: int) -> None:
     write_scan(conebeam, folder / "scan", VIEWS)
     flags = fdk_flags(folder / "scan", folder / "volume.mha")
-    runs = [run_conebeam(conebeam, flags) for _ in range(repeats)]
-    ours = Cost(*map(statistics.median, zip(*runs, strict=True)))
+
+    def theirs() -> Cost:
+        write_scan(conebeam, folder / "tiny", 20)
+        run_rtk(fdk_flags(folder / "tiny", folder / "slice.mha"), 4)
+        return run_rtk(flags, VOXELS)
+
+    ours = median_of_conebeam(conebeam, ["fdk", f"--size={VOXELS}", *flags], repeats)
+    show_both(ours, "rtkfdk", theirs)
+
+
+def compare_forward(conebeam: Path, folder: Path, repeats: int) -> None:
+    scan, volume = folder / "scan", folder / "volume.mha"
+    write_scan(conebeam, scan, FORWARD_VIEWS)
+    write_noise(volume, VOXELS, VOXELS, 1, -(VOXELS - 1) / 2)
+    files = [f"--geometry={scan}.xml", f"--input={volume}", f"--output={folder}/views.mha"]
+    words = ["project", *files, f"--like={scan}.mha", "--hardware=cpu"]
+    show_both(
+        median_of_conebeam(conebeam, words, repeats), "Joseph", lambda: run_joseph(scan, volume)
+    )
+
+
+def show_both(ours: Cost, name: str, run_theirs: Callable[[], Cost]) -> None:
     show("conebeam", ours)
     if not importlib.util.find_spec("itk"):
-        print("rtkfdk is not timed: this Python has no itk-rtk")
+        print(f"{name} is not timed: this Python has no itk-rtk")
         return
-    write_scan(conebeam, folder / "tiny", 20)
-    run_rtk(fdk_flags(folder / "tiny", folder / "slice.mha"), 4)
-    theirs = run_rtk(flags, VOXELS)
-    show("rtkfdk", theirs)
+    theirs = run_theirs()
+    show(name, theirs)
     print(
         f"conebeam is {theirs.seconds / ours.seconds:.1f} times as fast"
         f" ({theirs.cpu_seconds / ours.cpu_seconds:.1f} by CPU time)"
@@ -121,12 +168,14 @@ def main() -> None:
     )
     parser.add_argument("conebeam", type=Path, help="the program to time")
     parser.add_argument("--repeats", type=int, default=3, help="conebeam's figures are medians")
+    parser.add_argument("--forward", action="store_true", help="time the forward projector")
     arguments = parser.parse_args()
     # Both programs also read and write on threads, which must not get processors of their own.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:THREADS])
     os.environ["ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS"] = str(THREADS)
     with tempfile.TemporaryDirectory() as folder:
-        compare(arguments.conebeam.resolve(), Path(folder), arguments.repeats)
+        run = compare_forward if arguments.forward else compare
+        run(arguments.conebeam.resolve(), Path(folder), arguments.repeats)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,9 @@
 /* The projector's stage on the CPU.
  *
  * A takes the volume a few bricks at a time: the threads pack those, and then share out the rays.
- * For the transpose each task owns a brick, and for the voxel-driven operators some lines of voxels. The
- * bricks follow from the volume's size alone, so no sum depends on the number of threads.
+ * For the transpose each task owns a brick, and for the voxel-driven operators some lines of
+ * voxels. The bricks follow from the volume's size alone, so no sum depends on the number of
+ * threads.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -107,13 +108,13 @@ static cpu_sweep sweep_of(const cpu_projector *projector, const hal_rays *rays,
   if (first >= end) {
     return (cpu_sweep){.pixels = pixels->data};
   }
-  return (cpu_sweep){
-      .beam = beam,
-      .rays = rays,
-      .pixels = cone_hal_element(pixels, shadow.columns.first, (int32_t)first - pixels->first[1], view),
-      .stride = {pixels->stride[0], pixels->stride[1]},
-      .ranges = {shadow.columns, {(int32_t)first, (int32_t)(end - first)}},
-      .axis = 2 * (end - first) >= projector->kernels->lanes};
+  return (cpu_sweep){.beam = beam,
+                     .rays = rays,
+                     .pixels = cone_hal_element(pixels, shadow.columns.first,
+                                                (int32_t)first - pixels->first[1], view),
+                     .stride = {pixels->stride[0], pixels->stride[1]},
+                     .ranges = {shadow.columns, {(int32_t)first, (int32_t)(end - first)}},
+                     .axis = 2 * (end - first) >= projector->kernels->lanes};
 }
 
 /* The life cycle */
@@ -225,10 +226,12 @@ static void project_share(const task *self, const cpu_brick *brick, int64_t numb
   const int32_t view = (int32_t)(number / self->shares);
   cpu_sweep sweep = sweep_of(projector, &self->job->rays[view], &self->job->pixels, view, brick);
   hal_range *columns = &sweep.ranges[0];
-  const int64_t width = cone_round_up(cone_divide_up(projector->setup.beam.columns, self->shares), lanes);
+  const int64_t width =
+      cone_round_up(cone_divide_up(projector->setup.beam.columns, self->shares), lanes);
   const int64_t aligned = sweep.axis ? columns->first : columns->first / lanes * lanes;
   const int64_t first = cone_max(number % self->shares * width, aligned);
-  const int64_t end = cone_min((number % self->shares + 1) * width, columns->first + columns->count);
+  const int64_t end =
+      cone_min((number % self->shares + 1) * width, columns->first + columns->count);
   if (first < end) {
     sweep.pixels += (first - columns->first) * sweep.stride[0];
     *columns = (hal_range){(int32_t)first, (int32_t)(end - first)};
@@ -339,7 +342,8 @@ static cone_status sample_lines(void *user, int64_t index, int32_t worker, cone_
                                .rows = {job->pixels.first[1], job->pixels.size[1]},
                                .view_count = job->pixels.size[2],
                                .weighted = setup->operation == CONE_OPERATOR_VOXEL};
-  const int64_t end = cone_min((index + 1) * SAMPLED_LINES, (int64_t)voxels->size[1] * voxels->size[2]);
+  const int64_t end =
+      cone_min((index + 1) * SAMPLED_LINES, (int64_t)voxels->size[1] * voxels->size[2]);
   for (int32_t x = 0; x < voxels->size[0]; x += SAMPLED_VOXELS) {
     const int32_t count = (int32_t)cone_min(voxels->size[0] - x, SAMPLED_VOXELS);
     for (int64_t line = index * SAMPLED_LINES; line < end; ++line) {
@@ -347,7 +351,8 @@ static cone_status sample_lines(void *user, int64_t index, int32_t worker, cone_
       const int32_t first[3] = {voxels->first[0] + x, voxels->first[1] + y, voxels->first[2] + z};
       float sums[SAMPLED_VOXELS] = {0};
       self->projector->kernels->sample_views(&samples, first, count, sums);
-      write_line(sums, 1, cone_hal_element(voxels, x, y, z), voxels->stride[0], count, job->overwrite);
+      write_line(sums, 1, cone_hal_element(voxels, x, y, z), voxels->stride[0], count,
+                 job->overwrite);
     }
   }
   return cone_hal_cpu_poll(self->projector->device, error);
@@ -365,15 +370,15 @@ static cone_status run(hal_projector *projector, const hal_projection *job, cone
   task all = {.projector = (cpu_projector *)projector, .job = job};
   hal_pool *pool = all.projector->device->pool;
   switch (all.projector->setup.operation) {
-    case CONE_OPERATOR_FORWARD:
-      return project(&all, error);
-    case CONE_OPERATOR_TRANSPOSE:
-      return cone_hal_pool_run(pool, brick_count(all.projector, &job->voxels), spread_brick, &all,
-                               error);
-    default:
-      return cone_hal_pool_run(
-          pool, cone_divide_up((int64_t)job->voxels.size[1] * job->voxels.size[2], SAMPLED_LINES),
-          sample_lines, &all, error);
+  case CONE_OPERATOR_FORWARD:
+    return project(&all, error);
+  case CONE_OPERATOR_TRANSPOSE:
+    return cone_hal_pool_run(pool, brick_count(all.projector, &job->voxels), spread_brick, &all,
+                             error);
+  default:
+    return cone_hal_pool_run(
+        pool, cone_divide_up((int64_t)job->voxels.size[1] * job->voxels.size[2], SAMPLED_LINES),
+        sample_lines, &all, error);
   }
 }
 

@@ -8,12 +8,12 @@
 
 enum {
   CPU_BRICK_SIDE = 64, /* the most voxels along any side of a brick */
-  CPU_BRICK_TAIL = 64   /* floats after a brick, which a kernel's last window may cover */
+  CPU_BRICK_TAIL = 64  /* floats after a brick, which a kernel's last window may cover */
 };
 
 /* A packed copy of a box of voxels, with z fastest and a border of one voxel all round. So voxel
- * `first` has the indices (1, 1, 1) here. The border and the tail are zeros for A, and its transpose
- * spills into them. */
+ * `first` has the indices (1, 1, 1) here. The border and the tail are zeros for A, and its
+ * transpose spills into them. */
 typedef struct cpu_brick {
   float *data;
   int32_t first[3], size[3], stride[3];

@@ -9,7 +9,8 @@
 
 #include "hal/cpu/simd/packet_template.h"
 
-/* The voxel below each ray on both axes, as an offset from `planes`, and how far past it that is. */
+/* The voxel below each ray on both axes, as an offset from `planes`, and how far past it that is.
+ */
 INLINE void find_cells(const packet *p, int32_t plane, int32_t offsets[LANES], floats parts[2]) {
   ints offset = (ints){0} + plane * p->plane_stride;
 #pragma GCC unroll 2
@@ -128,8 +129,8 @@ APART void spread_anywhere(const packet *p, floats values) {
 }
 
 /* Lanes cannot add to voxels of their own choice, so each voxel of a window picks the rays that
- * pass it instead. The rays are nearly evenly spaced along the height, so those of the voxel at z are
- * among `taps` neighbouring lanes, from about (z - lane 0's position - reach) / spacing. */
+ * pass it instead. The rays are nearly evenly spaced along the height, so those of the voxel at z
+ * are among `taps` neighbouring lanes, from about (z - lane 0's position - reach) / spacing. */
 typedef struct neighbours {
   int32_t taps;
   float reach; /* with the sign of the spacing */
@@ -224,8 +225,8 @@ APART void spread_packet(const packet *p, floats values) {
 
 /* Sweeps */
 
-INLINE void trace_bundle(const bundle *b, const cpu_brick *brick,
-                         float *pixels, int64_t stride, int32_t count, int spreads) {
+INLINE void trace_bundle(const bundle *b, const cpu_brick *brick, float *pixels, int64_t stride,
+                         int32_t count, int spreads) {
   for (int main = 0; main < 3; ++main) {
     packet p;
     if (!make_packet(b, brick, main, &p)) {
@@ -263,7 +264,8 @@ APART void trace_sweep(const cpu_sweep *sweep, const cpu_brick *brick, int sprea
 }
 
 /* `from` is the first voxel of the brick's row y. */
-INLINE void fill_row(const float *from, const int64_t stride[3], const cpu_brick *brick, int32_t y) {
+INLINE void fill_row(const float *from, const int64_t stride[3], const cpu_brick *brick,
+                     int32_t y) {
   float *row = brick->data + (int64_t)(y + 1) * brick->stride[1] + brick->stride[0] + 1;
   const int32_t width = stride[0] == 1 ? brick->size[0] / 4 * 4 : 0;
   const int32_t depth = brick->size[2] / LANES * LANES;

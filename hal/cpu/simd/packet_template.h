@@ -10,7 +10,8 @@
 #define SAME_ANGLE 1e-13
 
 /* A point on each ray, from the brick's first voxel, and the ray's direction. A source can be
- * thousands of voxels away, so the points are taken near the brick, where float32 is exact enough. */
+ * thousands of voxels away, so the points are taken near the brick, where float32 is exact enough.
+ */
 typedef struct bundle {
   floats point[3], direction[3];
   floats length;   /* of the direction, in millimetres */
@@ -68,7 +69,8 @@ INLINE void find_offsets(const cpu_sweep *sweep, const hal_ray *first, int32_t i
   if (sweep->beam->curved && fabs(sweep->rays->cylinder.angle[1 + axis]) > SAME_ANGLE) {
     float each[3][LANES];
     for (int n = 0; n < LANES; ++n) {
-      const hal_ray ray = cone_hal_ray(sweep->beam, sweep->rays, axis ? i : i + n, axis ? j + n : j);
+      const hal_ray ray =
+          cone_hal_ray(sweep->beam, sweep->rays, axis ? i : i + n, axis ? j + n : j);
       for (int m = 0; m < 3; ++m) {
         each[m][n] = (float)(ray.pixel[m] - first->pixel[m]);
       }
@@ -211,7 +213,9 @@ INLINE int size_windows(const packet *p, lower_bound bounds[2], windows *w) {
   bounds[HEIGHT] = bound_below(p, HEIGHT);
   const float deepest = (float)p->size[HEIGHT] + 1;
   w->lines = is_upright ? 2 : 3;
-  w->vectors = (int32_t)((bounds[HEIGHT].spread < deepest ? bounds[HEIGHT].spread : deepest) + 2) / LANES + 1;
+  w->vectors =
+      (int32_t)((bounds[HEIGHT].spread < deepest ? bounds[HEIGHT].spread : deepest) + 2) / LANES +
+      1;
   return bounds[SIDE].spread < 1;
 }
 
@@ -223,7 +227,8 @@ INLINE void place_windows(const packet *p, const lower_bound bounds[2], windows 
         w->lines == 2 ? multiply_add(planes, splat(p->slope[SIDE][0]), splat(p->start[SIDE][0]))
                       : bounds[SIDE].start + passed * bounds[SIDE].slope;
     const floats line = round_down(clamp(side, 0, (float)(p->size[SIDE] + 2 - w->lines)));
-    const floats height = round_down(held(p, HEIGHT, bounds[HEIGHT].start + passed * bounds[HEIGHT].slope));
+    const floats height =
+        round_down(held(p, HEIGHT, bounds[HEIGHT].start + passed * bounds[HEIGHT].slope));
     store(w->corner[SIDE] + k, w->lines == 2 ? held(p, SIDE, side) - line : line);
     store(w->corner[HEIGHT] + k, height);
     store_ints(w->offset + k, to_ints(planes) * p->plane_stride + to_ints(line) * p->stride[SIDE] +

@@ -90,7 +90,8 @@ INLINE floats sample_view(const float *view, int32_t columns, int32_t rows, floa
   const int32_t top = row[0] < row[LANES - 1] ? row[0] : row[LANES - 1];
   const ints cell = column - first;
   floats sum = splat(0);
-  if (LANES > 4 && first >= 0 && !any(cell | (2 * LANES - 2 - cell) | (row - top) | (top + 1 - row))) {
+  if (LANES > 4 && first >= 0 &&
+      !any(cell | (2 * LANES - 2 - cell) | (row - top) | (top + 1 - row))) {
     /* Two vectors of each of three rows hold all the pixels. */
     for (int32_t n = top; n < top + 3 && n < rows; ++n) {
       const float *line = view + (int64_t)n * columns + first;
@@ -105,7 +106,8 @@ INLINE floats sample_view(const float *view, int32_t columns, int32_t rows, floa
   store_ints(at, row * columns + column);
   for (int32_t n = 0; n < 2 && n < rows; ++n) {
     const float *line = view + (int64_t)n * columns;
-    const floats value = multiply_add(gather(line, at), left, gather(line + (columns > 1), at) * right);
+    const floats value =
+        multiply_add(gather(line, at), left, gather(line + (columns > 1), at) * right);
     sum = multiply_add(value, tent(j - to_floats(row + n)), sum);
   }
   return sum;
@@ -116,8 +118,8 @@ APART floats sample_exactly(const cpu_samples *samples, const hal_rays *rays, co
                             int32_t x, int32_t y, int32_t z) {
   float values[LANES];
   for (int n = 0; n < LANES; ++n) {
-    values[n] = cone_hal_voxel_sample(samples->beam, rays, 0, cone_hal_homogeneous(rays, x + n, y, z),
-                                      view, samples->rows);
+    values[n] = cone_hal_voxel_sample(samples->beam, rays, 0,
+                                      cone_hal_homogeneous(rays, x + n, y, z), view, samples->rows);
   }
   return load(values);
 }
@@ -136,16 +138,16 @@ INLINE void sample_line(const cpu_samples *samples, const hal_rays *rays, const 
     if (beam->curved) {
       bend(beam, &rays->cylinder, &s);
     }
-    const floats within = margin + lesser(lesser(s.at[0], last[0] - s.at[0]),
-                                          lesser(s.at[1], last[1] - s.at[1]));
+    const floats within =
+        margin + lesser(lesser(s.at[0], last[0] - s.at[0]), lesser(s.at[1], last[1] - s.at[1]));
     const ints seen = in_front & (within > 0) & (s.t > 0) & (s.t <= deepest);
     if (!weighted && any(absolute(within) < EDGE_DOUBT)) {
       store(sums + x,
             load(sums + x) + sample_exactly(samples, rays, view, first[0] + x, first[1], first[2]));
     } else if (any(seen)) {
-      floats value = sample_view(view, beam->columns, samples->rows.count,
-                                 clamp(s.at[0], -reach, last[0] + reach),
-                                 clamp(s.at[1], -reach, last[1] + reach) - (float)samples->rows.first);
+      floats value = sample_view(
+          view, beam->columns, samples->rows.count, clamp(s.at[0], -reach, last[0] + reach),
+          clamp(s.at[1], -reach, last[1] + reach) - (float)samples->rows.first);
       value = weighted ? value / (beam->falloff == 2 ? s.t * s.t : s.t) : value;
       store(sums + x, load(sums + x) + choose(seen, value, splat(0)));
     }
