@@ -80,6 +80,7 @@ typedef struct hal_projector_setup {
   cone_precision precision;
   const char *kernel; /* the name of one to force, or NULL */
   int32_t max_views;  /* in one call; not yet known when advice is asked */
+  int32_t planned[3]; /* likewise, the largest block of voxels that the budgets allow for */
 } hal_projector_setup;
 
 #endif

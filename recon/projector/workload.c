@@ -38,13 +38,19 @@ static hal_projector_setup stage_setup(const cone_projector_workload *workload,
   const cone_projector_problem *problem = workload->problem;
   const int32_t *size = problem->volume.size;
   const int by_rays = is_forward(workload) || workload->operation == CONE_OPERATOR_TRANSPOSE;
-  return (hal_projector_setup){
+  hal_projector_setup setup = {
       .operation = workload->operation,
       .beam = problem->beam,
       .size = {size[0], size[1], size[2]},
       .precision = problem->settings.precision,
       .kernel = by_rays && !is_reference(workload) ? problem->settings.kernel : NULL,
       .max_views = is_forward(workload) ? plan->slab_slices : plan->batch_views};
+  const int32_t planes = is_forward(workload) ? plan->batch_views : plan->slab_slices;
+  for (int m = 0; m < 3; ++m) {
+    const int is_cut = (is_forward(workload) ? problem->volume.axes[m] : m) == 2;
+    setup.planned[m] = is_cut ? planes : size[m];
+  }
+  return setup;
 }
 
 static hal_backprojector_setup backprojector_setup(const cone_projector_workload *workload,

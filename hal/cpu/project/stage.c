@@ -2,7 +2,7 @@
  *
  * A takes the volume a few bricks at a time: the threads pack those, and then share out the rays.
  * For the transpose each task owns a brick, and for the voxel-driven operators some lines of
- * voxels. The bricks follow from the volume's size alone, so no sum depends on the number of
+ * voxels. The bricks follow from the blocks' sizes alone, so no sum depends on the number of
  * threads.
  */
 #include <stdlib.h>
@@ -45,13 +45,13 @@ typedef struct task {
 
 /* Bricks */
 
-/* Bricks are as equal as can be. Returns how many the volume has. */
+/* Bricks are as equal as can be. Returns how many a planned block has. */
 static int64_t choose_sides(const hal_projector_setup *setup, int32_t sides[3]) {
   const int32_t across = setup->operation == CONE_OPERATOR_FORWARD ? SUMMED_SIDE : SPREAD_SIDE;
   int64_t count = 1;
   for (int m = 0; m < 3; ++m) {
-    const int64_t parts = cone_divide_up(setup->size[m], m < 2 ? across : CPU_BRICK_SIDE);
-    sides[m] = (int32_t)cone_divide_up(setup->size[m], parts);
+    const int64_t parts = cone_divide_up(setup->planned[m], m < 2 ? across : CPU_BRICK_SIDE);
+    sides[m] = (int32_t)cone_divide_up(setup->planned[m], parts);
     count *= parts;
   }
   return count;
