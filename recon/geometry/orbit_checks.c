@@ -24,6 +24,8 @@
 /* How much the source's distance from the axis may vary, as a share of it. */
 #define GREATEST_OVALITY 0.1
 
+#define USE_A_SOLVER "; the solvers, such as tv, do better with so few directions"
+
 /* What is constant on a circle. */
 enum { SOURCE_HEIGHT, SOURCE_RADIUS, RAY_HEIGHT, RAY_OFFSET, MEASURE_COUNT };
 
@@ -165,7 +167,7 @@ static int check_holes(const cone_acquisition *acquisition, double half_fan,
   if (count) {
     cone_warn(logger, "missing-directions",
               "the views have %d %s that no opposite rays fill, of up to %.1f degrees, which will "
-              "leave streaks and shading%s",
+              "leave streaks and shading%s" USE_A_SOLVER,
               count, count == 1 ? "gap" : "gaps", widest / DEGREE,
               acquisition->wide_side ? " in a half-fan scan" : "");
   }
@@ -183,7 +185,7 @@ static int check_arc(const cone_acquisition *acquisition, double half_fan,
   if (is_short) {
     cone_warn(logger, "short-arc",
               "the scan covers %.1f degrees but needs %.1f; the missing %.1f degrees will leave "
-              "streaks and shading",
+              "streaks and shading" USE_A_SOLVER,
               arc / DEGREE, needed / DEGREE, (needed - arc) / DEGREE);
   }
   return is_short;
@@ -195,7 +197,7 @@ static void check_directions(const cone_acquisition *acquisition, const cone_log
   const int has_gaps = check_holes(acquisition, half_fan, logger);
   if (!is_short && !has_gaps && acquisition->step > GREATEST_STEP) {
     cone_warn(logger, "few-views",
-              "the views are %.1f degrees apart, which will leave strong streaks",
+              "the views are %.1f degrees apart, which will leave strong streaks" USE_A_SOLVER,
               acquisition->step / DEGREE);
   }
 }

@@ -4,6 +4,7 @@
 #include "conebeam/fdk.h"
 #include "hal/base.h"
 #include "recon/base/vector.h"
+#include "recon/io/scan/methods/free_orbit.h"
 #include "recon/io/scan/parts.h"
 #include "recon/io/text/json.h"
 #include "recon/job/methods/method.h"
@@ -15,6 +16,7 @@
 
 typedef struct facts {
   const cone_scan *scan;
+  int has_free_orbit; /* nonzero if the next four do not apply */
   cone_orbit orbit;
   double source_to_axis, source_to_detector; /* of the first view; 0 in a parallel beam */
   double angle_step;                         /* the mean, in degrees; positive about the axis */
@@ -84,6 +86,9 @@ static json_t *geometry_json(const facts *all) {
   const cone_io_scan *scan = &all->scan->data;
   const cone_orbit *orbit = &all->orbit;
   const int is_cone = cone_geometry_beam(scan->geometry) == CONE_BEAM_CONE;
+  if (all->has_free_orbit) {
+    return json_pack("{ss}", "beam", is_cone ? "cone" : "parallel");
+  }
   /* clang-format off */
   return json_pack("{ss so so sf sf sb sb sb so so sf sf}",
       "beam", is_cone ? "cone" : "parallel",
@@ -144,8 +149,8 @@ cone_status cone_scan_describe(cone_scan *scan, char **json, cone_error *error) 
   if (!scan || !json) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT, "the scan or the place for text is NULL");
   }
-  facts all = {.scan = scan};
-  CONE_TRY(measure_geometry(&all, error));
+  facts all = {.scan = scan, .has_free_orbit = cone_scan_has_free_orbit(scan)};
+  CONE_TRY(all.has_free_orbit ? CONE_OK : measure_geometry(&all, error));
   CONE_TRY(plan_run(&all, error));
   return cone_json_dump(scan_json(&all), CONE_JSON_TO_PRINT, json, error);
 }

@@ -82,7 +82,15 @@ INSTANTIATE_TEST_SUITE_P(, RtkCase,
                          testing::Combine(testing::ValuesIn(kBackEnds), testing::ValuesIn(kCases)),
                          CaseName);
 
-constexpr const char *kProjectorCases[] = {"back_joseph", "forward_anisotropic", "forward_border", "forward_coarse_voxels", "forward_cylindrical", "forward_cylindrical_off_source", "forward_direction", "forward_helical", "forward_offsets", "forward_parallel", "forward_plain", "forward_tilted"};
+constexpr const char *kProjectorCases[] = {"back_joseph",         "cg_plain",
+                                           "cg_weighted",         "forward_anisotropic",
+                                           "forward_border",      "forward_coarse_voxels",
+                                           "forward_cylindrical", "forward_cylindrical_off_source",
+                                           "forward_direction",   "forward_helical",
+                                           "forward_offsets",     "forward_parallel",
+                                           "forward_plain",       "forward_tilted",
+                                           "sart_default",        "sart_sirt",
+                                           "sart_subsets"};
 
 class ProjectorCase : public RtkCase {};
 
@@ -94,19 +102,21 @@ TEST_P(ProjectorCase, MatchesRtk) {
   if (std::string(back_end.flags).find("cuda") != std::string::npos && !GpuProblem().empty()) {
     CONE_SKIP_GPU_TEST(GpuProblem());
   }
-  const std::string command = kind == "forward" ? "project -i volume.mha"
-                              : (kind == "back" ? "backproject" : kind) + " -p . -r \"$(cat regexp)\"";
-  const Outcome outcome =
-      Run("ln -s '" + DataPath("projector-cases/" + name) + "'/* . && conebeam " + command +
-          " -g geometry.xml -o out.mha $(cat args) " + back_end.flags +
-          " && expected=expected_zero_border.mha && { [ -e $expected ] || expected=expected.mha; }" +
-          " && conebeam compare out.mha $expected $([ -e mask.mha ] && echo --mask mask.mha)" +
-          " --tolerance " + back_end.tolerance);
+  const std::string command =
+      kind == "forward" ? "project -i volume.mha"
+                        : (kind == "back" ? "backproject" : kind) + " -p . -r \"$(cat regexp)\"";
+  const Outcome outcome = Run(
+      "ln -s '" + DataPath("projector-cases/" + name) + "'/* . && conebeam " + command +
+      " -g geometry.xml -o out.mha $(cat args) " + back_end.flags +
+      " && expected=expected_zero_border.mha && { [ -e $expected ] || expected=expected.mha; }" +
+      " && conebeam compare out.mha $expected $([ -e mask.mha ] && echo --mask mask.mha)" +
+      " --tolerance " + back_end.tolerance);
   EXPECT_EQ(outcome.errors, "");
 }
 
 INSTANTIATE_TEST_SUITE_P(, ProjectorCase,
-                         testing::Combine(testing::ValuesIn(kBackEnds), testing::ValuesIn(kProjectorCases)),
+                         testing::Combine(testing::ValuesIn(kBackEnds),
+                                          testing::ValuesIn(kProjectorCases)),
                          CaseName);
 
 using Scan = Folder;

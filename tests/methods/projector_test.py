@@ -11,6 +11,8 @@ import conebeam as package
 from tests.methods.scene import CPU, LENGTHS, distance, make, write_like
 from tests.support.program import conebeam, read_mha, read_report
 
+pytestmark = pytest.mark.filterwarnings("ignore::conebeam.ReconstructionWarning")
+
 DRIVER = Path("tests/support/fake_cuda").absolute()
 
 
@@ -121,3 +123,12 @@ def test_a_volume_that_is_not_finite_is_refused(scene, out):
     errors = conebeam(scene.project, "-i", volume, "-o", out, expect=1).stderr
     assert re.search("--input: slice 7 of .*bad.mha .* NaN", errors)
     assert not out.exists()
+
+
+def test_backproject_warns_of_the_pixels_that_it_replaces(scene, tmp_path, out):
+    views = scene.views.copy()
+    views[3, 10, 14] = np.nan
+    write_like(tmp_path / "exact.mha", views, scene.projections)
+    errors = conebeam("backproject", scene.as_rtk, "-p", tmp_path, "-o", out).stderr
+    assert ": 1 [replaced-pixels]" in errors
+    assert np.isfinite(read_mha(out)).all()

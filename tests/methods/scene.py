@@ -11,7 +11,15 @@ PHANTOM = ["--ellipsoid", "0,0,0,17,12,15,0.02", "--ellipsoid", "7,3,4,5,5,5,0.0
 GRID = ["--size", "24,18,22", "--spacing", 2]
 DETECTOR = ["--size", "28,20", "--spacing", 4]
 CPU = ["--hardware", "cpu"]
-LENGTHS = {"sid": 200, "sdd": 400, "pixel": 4, "axis_offset": 0, "i0": OPEN_BEAM, "hardware": "cpu"}
+LENGTHS = {
+    "sid": 200,
+    "sdd": 400,
+    "pixel": 4,
+    "axis_offset": 0,
+    "i0": OPEN_BEAM,
+    "hardware": "cpu",
+    "clockwise": True,
+}
 
 
 def distance(image, expected):
@@ -42,7 +50,10 @@ class Scene:
         conebeam("phantom", PHANTOM, GRID, "-o", self.truth)
         self.views = read_mha(self.projections)
         self.folder = write_counts(root / "scan", self.views)
-        self.lengths = [f"--{name.replace('_', '-')}={value}" for name, value in LENGTHS.items()]
+        self.lengths = [
+            f"--{name.replace('_', '-')}={value}".removesuffix("=True")
+            for name, value in LENGTHS.items()
+        ]
         self.as_folder = [self.folder, *self.lengths]
         self.files = ["-g", self.geometry, "-p", root, "-r", "exact.mha", *CPU]
         self.as_rtk = [*self.files, *GRID]

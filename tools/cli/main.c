@@ -15,6 +15,10 @@ typedef struct command {
 
 static const command commands[] = {
     {"fdk", cli_fdk_command, "reconstruct a volume"},
+    {"tv", cli_tv_command, "reconstruct from few views, a limited arc or a low dose"},
+    {"sart", cli_sart_command, "reconstruct by SART with ordered subsets"},
+    {"sirt", cli_sirt_command, "reconstruct by SIRT"},
+    {"cg", cli_cg_command, "reconstruct by conjugate gradients"},
     {"project", cli_project_command, "compute the projections of a volume"},
     {"backproject", cli_backproject_command, "backproject views with no filter"},
     {"batch", cli_batch_command, "reconstruct many scans"},

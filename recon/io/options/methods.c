@@ -83,6 +83,7 @@ static cone_status check_solver_pairs(const cone_options *o, cone_error *error) 
                {o->grow.given && o->no_grow.given, "grow", "no_grow"},
                {o->subsets.given && o->nprojpersubset.given, "subsets", "nprojpersubset"},
                {o->weights.given && o->count_weights.given, "weights", "count_weights"},
+               {o->weights.given && o->phases.given, "weights", "phases"},
                {o->input.given && o->start.given, "input", "start"},
                {o->strength.given && o->beta.given, "strength", "beta"}};
 
@@ -92,14 +93,15 @@ static cone_status check_solver_pairs(const cone_options *o, cone_error *error) 
                             pairs[index].first, pairs[index].second);
     }
   }
-  return CONE_OK;
+  return o->signal.given && !o->phases.given && cone_options_ask_for_solver(o)
+             ? cone_error_set(error, CONE_UNSUPPORTED,
+                              "`signal`: RTK's gating is not supported; `phases` makes a volume "
+                              "for each phase")
+             : CONE_OK;
 }
 
 cone_status cone_options_check_method(const cone_options *options, cone_error *error) {
   const cone_task task = cone_options_task(options);
-  if (cone_options_ask_for_solver(options)) {
-    return cone_error_set(error, CONE_UNSUPPORTED, "`method`: jobs cannot run a solver");
-  }
   for (int32_t index = 0; cone_option_at(index); index++) {
     if (cone_options_at(options, index)->given &&
         !has_task(find_tasks(cone_option_at(index)), (int)task)) {

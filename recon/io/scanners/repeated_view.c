@@ -12,6 +12,12 @@
 /* and by which it must exceed the step across the seam, which has more noise */
 #define LEAST_GAP 4.0
 
+/* A scan of up to this many views has coarse steps. The squared change across its seam must be
+ * under this share of that beside it, which allows noise of as much power as a step has. */
+enum { MOST_COARSE_VIEWS = 36 };
+
+#define NARROW_SEAM 0.5
+
 /* Rows of larger views are summed in groups, so that all eight take 32 MiB at most. */
 enum { MOST_PIXELS = 1 << 20 };
 
@@ -59,6 +65,21 @@ static int seam_is_closed(const float *views, int64_t pixels, int is_fine) {
          step - seam > LEAST_GAP * sqrt(variance_of_gap);
 }
 
+/* Over coarse steps a pixel does not go one way, so the test above can be misled, as by an object
+ * that is symmetric about the first view. The last view must then also be plainly nearer the first
+ * than their neighbours are. */
+static int seam_is_narrow(const float *views, int64_t pixels) {
+  double squares[3] = {0, 0, 0};
+  for (int64_t step = 0; step < 3; ++step) {
+    const float *before = views + (SECOND_LAST + step) * pixels;
+    for (int64_t k = 0; k < pixels; ++k) {
+      const double change = (double)before[pixels + k] - before[k];
+      squares[step] += isfinite(change) ? change * change : 0;
+    }
+  }
+  return squares[1] < NARROW_SEAM * fmin(squares[0], squares[2]);
+}
+
 static int is_copy(const float *views, int64_t pixels, int64_t view) {
   return memcmp((const void *)(views + view * pixels), (const void *)(views + FIRST * pixels),
                 (size_t)pixels * sizeof *views) == 0;
@@ -104,9 +125,10 @@ cone_status cone_io_last_view_repeats_first(const cone_io_stack *stack, int *rep
                                    .count = SEAM_VIEWS,
                                    .views = chosen};
   const cone_status status = views ? cone_io_run_pass(stack, &pass, error) : CONE_OUT_OF_MEMORY;
-  *repeats =
-      status == CONE_OK && !is_copy(views, pixels, SECOND) &&
-      (is_copy(views, pixels, LAST) || seam_is_closed(views, pixels, reach >= LEAST_FINE_REACH));
+  *repeats = status == CONE_OK && !is_copy(views, pixels, SECOND) &&
+             (is_copy(views, pixels, LAST) ||
+              (seam_is_closed(views, pixels, reach >= LEAST_FINE_REACH) &&
+               (stack->view_count > MOST_COARSE_VIEWS || seam_is_narrow(views, pixels))));
   cone_hal_release(&stack->allocator, views);
   return status;
 }

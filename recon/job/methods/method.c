@@ -8,8 +8,10 @@ const cone_job_method *cone_job_method_of(const cone_scan *scan) {
     return scan->later_count ? &cone_joined_job : &cone_fdk_job;
   case CONE_TASK_PROJECT:
     return &cone_project_job;
-  default:
+  case CONE_TASK_BACKPROJECT:
     return &cone_backproject_job;
+  default:
+    return &cone_solver_job;
   }
 }
 

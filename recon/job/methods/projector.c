@@ -1,4 +1,5 @@
 /* The projector as a job's method: from `input` to projections, or from the scan's views back. */
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -27,6 +28,7 @@ typedef struct projection {
 
   cone_corrector corrector; /* to backproject */
   cone_runner_source readings;
+  atomic_llong replaced_pixels, clamped_pixels; /* a row counts for each slab that reads it */
 } projection;
 
 static cone_status open_input(const cone_runner *runner, projection *self, cone_error *error) {
@@ -176,16 +178,23 @@ static cone_status read_attenuation(void *user, const cone_region *region, void 
 /* The corrections work on whole rows, from which the region's columns are then cut. */
 static cone_status read_line_integrals(void *user, const cone_region *region, void *pixels,
                                        cone_error *error) {
-  const projection *self = user;
+  projection *self = user;
   const cone_corrector *corrector = &self->corrector;
   const hal_range rows = {(int32_t)region->first[1], (int32_t)region->size[1]};
   const int64_t columns = self->detector.size[0];
-  const int64_t count = columns * cone_corrector_widen(corrector, rows, corrector->halo).count;
+  const hal_range read = cone_corrector_widen(corrector, rows, corrector->halo);
+  const cone_region band = cone_corrector_region(corrector, region->first[2], read);
+  const int64_t count = columns * read.count;
+  const cone_source *source = &self->readings.source;
   float *whole = cone_hal_allocate(&corrector->allocator, 2 * count * sizeof *whole, error);
   const cone_status status =
-      whole ? cone_corrector_read(corrector, &self->readings.source, region->first[2], rows,
-                                  whole + count, whole, error)
-            : CONE_OUT_OF_MEMORY;
+      whole ? source->read(source->user, &band, whole + count, error) : CONE_OUT_OF_MEMORY;
+  if (status == CONE_OK) {
+    const hal_raw raw = cone_corrector_packed(corrector, whole + count, source->type, read);
+    const hal_counts counts = cone_corrector_apply(corrector, &raw, region->first[2], rows, whole);
+    self->replaced_pixels += (long long)counts.replaced;
+    self->clamped_pixels += (long long)counts.clamped;
+  }
   for (int64_t row = 0; status == CONE_OK && row < rows.count; row++) {
     memcpy((float *)pixels + row * region->size[0], whole + row * columns + region->first[0],
            region->size[0] * sizeof *whole);
@@ -205,6 +214,8 @@ static cone_status run(cone_runner *runner, const cone_sink *sink, cone_fdk_repo
   const cone_status status =
       cone_projector_run(self->projector, self->operation, NULL, &source, sink, error);
   get_report(runner, report, NULL);
+  report->replaced_pixels = self->replaced_pixels;
+  report->clamped_pixels = self->clamped_pixels;
   return status;
 }
 

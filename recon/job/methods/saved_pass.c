@@ -9,6 +9,30 @@ int64_t cone_saved_pass_number(const char *path) {
   return status == CONE_OK && number > 0 && number <= CONE_MAX_PASSES ? number : 0;
 }
 
+static cone_status write_bytes(void *user, const void *bytes, size_t size, cone_error *error) {
+  cone_saved_pass *file = user;
+  CONE_TRY(cone_io_write_file_at(file->path, file->offset, bytes, (int64_t)size, error));
+  file->offset += (int64_t)size;
+  return CONE_OK;
+}
+
+typedef struct content {
+  cone_solver *solver;
+  int64_t number;
+} content;
+
+static cone_status write_file(const char *path, const void *user, cone_error *error) {
+  const content *state = user;
+  cone_saved_pass file = {path, sizeof state->number};
+  CONE_TRY(cone_io_create_file(path, &state->number, file.offset, file.offset, error));
+  return cone_solver_save(state->solver, &(cone_state_writer){&file, write_bytes}, error);
+}
+
+cone_status cone_saved_pass_write(const char *path, cone_solver *solver, int64_t number,
+                                  cone_error *error) {
+  return cone_io_replace_file(path, write_file, &(content){solver, number}, error);
+}
+
 static cone_status read_bytes(void *user, void *bytes, size_t size, cone_error *error) {
   cone_saved_pass *file = user;
   if (cone_io_read_file_at(file->path, file->offset, bytes, (int64_t)size, NULL) != CONE_OK) {

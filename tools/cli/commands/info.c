@@ -46,6 +46,10 @@ static void print_views(const json_t *views) {
 }
 
 static void print_geometry(const json_t *geometry) {
+  if (!json_object_get(geometry, "axis")) {
+    printf("Beam         %s, on an orbit that FDK does not take\n", cli_text_of(geometry, "beam"));
+    return;
+  }
   if (cli_number_of(geometry, "source_to_axis") > 0) {
     printf("Beam         cone; %.6g mm to the axis, %.6g mm to the detector\n",
            cli_number_of(geometry, "source_to_axis"),

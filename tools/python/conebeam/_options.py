@@ -138,6 +138,8 @@ def takes_settings(function: _Function) -> _Function:
     keyword = functools.partial(
         inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY, default=None
     )
-    listed = [keyword(_keyword_of(name)) for name in _settings() if name not in signature.parameters]
+    listed = [
+        keyword(_keyword_of(name)) for name in _settings() if name not in signature.parameters
+    ]
     function.__signature__ = signature.replace(parameters=[*own, *listed, rest])  # type: ignore[attr-defined]
     return function

@@ -1,29 +1,49 @@
 #include "recon/io/scan/methods/free_orbit.h"
 
 #include <math.h>
+#include <string.h>
 
+#include "conebeam/findings.h"
 #include "hal/base.h"
 #include "recon/base/least_squares.h"
 #include "recon/base/log.h"
-#include "recon/geometry/orbit.h"
+#include "recon/geometry/acquisition.h"
 #include "recon/io/options/methods.h"
 
 /* The weight that draws the centre to the middle of the rays. It decides only where they are all
  * parallel, and so tell no depth. */
 #define MIDDLE_WEIGHT 1e-3
 
-static cone_status find_orbit(const cone_scan *scan, cone_error *error) {
-  cone_orbit orbit;
-  return cone_geometry_get_orbit(scan->data.geometry, &scan->data.stack.detector, &orbit, error);
+/* FDK only warns of some orbits that are no circles, such as two circles at different heights. */
+static void catch_other_orbit(void *cause, cone_log_level level, const char *message) {
+  (void)level;
+  char code[CONE_FINDING_CODE_SIZE];
+  if (cone_finding_code(message, code) && strcmp(code, "not-circular") == 0) {
+    (void)cone_error_set(cause, CONE_UNSUPPORTED, "the views are not on one circle");
+  }
+}
+
+/* `cause` must not be NULL. */
+static cone_status find_orbit(const cone_scan *scan, cone_error *cause) {
+  *cause = (cone_error){0};
+  cone_fdk_settings settings;
+  cone_fdk_default_settings(&settings);
+  settings.logger = (cone_logger){cause, catch_other_orbit};
+  cone_acquisition acquisition;
+  const cone_status status = cone_acquisition_open(&acquisition, scan->data.geometry,
+                                                   &scan->data.stack.detector, &settings, cause);
+  cone_acquisition_close(&acquisition);
+  return status == CONE_OK ? cause->status : status;
 }
 
 int cone_scan_has_free_orbit(const cone_scan *scan) {
-  return cone_options_task(scan->options) != CONE_TASK_FDK && find_orbit(scan, NULL) != CONE_OK;
+  cone_error cause;
+  return cone_options_task(scan->options) != CONE_TASK_FDK && find_orbit(scan, &cause) != CONE_OK;
 }
 
 cone_status cone_scan_leave_unchecked(cone_scan *scan, cone_error *error) {
   const cone_options *given = scan->options;
-  cone_error cause = {0};
+  cone_error cause;
   const cone_status status = find_orbit(scan, &cause);
   if (given->auto_centre.given || given->rings.given) {
     return cone_error_set(error, status, "`%s` needs an orbit that FDK takes: %s",
