@@ -255,6 +255,25 @@ HAL_INLINE float cone_hal_view_weight(const hal_view *view, int32_t i, int32_t j
 #endif
 }
 
+/* The squared chord of an ellipse falls with the squared distance of the ray from its centre. So d
+ * pixels beyond a row's last pixel x, the row is x * sqrt(max(1 - drop / x^2, 0) * shrink), where
+ * `shrink` follows the cosine weight. A row never rises outwards. */
+typedef struct hal_continuation {
+  float drop, shrink;
+} hal_continuation;
+
+HAL_INLINE hal_continuation cone_hal_continuation(const hal_row_end *end, int32_t d) {
+  const float shrink = 1 / (1 + (float)d * (end->growth[0] + (float)d * end->growth[1]));
+  const float distance = end->distance[0] + end->distance[1] * (float)d;
+  const float drop = distance * distance * shrink - end->distance[0] * end->distance[0];
+  const hal_continuation made = {drop > 0 ? drop : 0, shrink < 1 ? shrink : 1};
+  return made;
+}
+
+HAL_INLINE float cone_hal_continued(hal_continuation by, float x) {
+  return x * x > by.drop ? x * sqrtf((1 - by.drop / (x * x)) * by.shrink) : 0;
+}
+
 HAL_INLINE int cone_hal_in_field(const hal_field *field, int32_t x, int32_t y, int32_t z) {
   const double *m = field->to_axis;
   const double p = m[0] * x + m[1] * y + m[2] * z + m[3];

@@ -20,6 +20,13 @@
 #define HAL_INLINE static inline
 #endif
 
+/* How a row goes on beyond one end; cone_hal_continuation has the formula. The ray that is d pixels
+ * further out has the squared length 1 + growth[0] d + growth[1] d^2, and passes the object's centre
+ * at (distance[0] + distance[1] d) over that length, in units of the weighted line integrals. */
+typedef struct hal_row_end {
+  float distance[2], growth[2];
+} hal_row_end;
+
 /* All that the stages know about one view. */
 typedef struct hal_view {
   /* Row by row, from (x, y, z, 1), indices in the whole volume, to (i w, j w, w), where i is a
@@ -51,6 +58,8 @@ typedef struct hal_view {
    * motion_blend times the next, before the matrix applies. */
   int32_t motion_frame;
   float motion_blend;
+
+  hal_row_end ends[2]; /* before column 0 and after the last, if hal_filter_setup.continues */
 } hal_view;
 
 /* A voxel's move in steps of x, y and z. The fourth number is 0, and makes it one load. */
@@ -146,6 +155,8 @@ typedef struct hal_field {
  *  3. For d = 1 .. padding, with n = columns - 1, extend it by
  *       x[-d] = taper[d - 1] * (2 x[pivots[0]] - x[d]),
  *       x[n + d] = taper[d - 1] * (2 x[pivots[1]] - x[n - d]).
+ *     If `continues`, the brackets are instead cone_hal_continued of x[0] and of x[n]. That is not
+ *     linear, so a back end that takes step 5 first differs where x[0] changes abruptly with j.
  *  4. y[i] = sum over m of taps[|i - m|] * x[m], for 0 <= i < columns.
  *  5. If smoothing_radius > 0, the result is sum over d of smoothing[|d|] * y of row j + d, for
  *     |d| <= smoothing_radius, with zeros beyond the detector.
@@ -157,7 +168,8 @@ typedef struct hal_filter_setup {
   hal_counts *counts;
   int32_t columns; /* of a filtered view: the raw columns, or twice as many */
   int32_t shift;
-  int32_t padding; /* less than `columns` */
+  int32_t padding; /* less than `columns`, unless `continues` */
+  int32_t continues;
   int32_t pivots[2];
   int32_t smoothing_radius;
   const double *taper;         /* on the host, valid only during the call: `padding` values */

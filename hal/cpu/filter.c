@@ -229,6 +229,7 @@ static void filter_rows(const filter_job *job, int32_t view, int32_t first,
                         const workspace *space) {
   const cpu_ramp *ramp = &job->filter->ramp;
   const cpu_kernels *kernels = job->kernels;
+  const hal_view *described = &job->batch->views[view];
   for (int32_t lane = 0; lane < kernels->lanes; ++lane) {
     prepare_row(job, view, first + 2 * lane, space->scratch,
                 space->rows + lane * cone_hal_cpu_row_pitch(ramp->columns));
@@ -236,9 +237,9 @@ static void filter_rows(const filter_job *job, int32_t view, int32_t first,
   if (job->store) {
     const cpu_layout *layout = &job->store->layout;
     float *const to = cone_hal_cpu_view(job->store, view) + cone_hal_cpu_row_offset(layout, first);
-    kernels->convolve_rows(ramp, space->rows, space->transform, to, layout->column_pitch);
+    kernels->convolve_rows(ramp, described, space->rows, space->transform, to, layout->column_pitch);
   } else {
-    kernels->convolve_rows(ramp, space->rows, space->transform, space->transform, kernels->lanes);
+    kernels->convolve_rows(ramp, described, space->rows, space->transform, space->transform, kernels->lanes);
     write_plain(job, view, first, space->transform);
   }
 }

@@ -69,6 +69,7 @@ cone_status cone_hal_cpu_ramp_create(const hal_filter_setup *setup, const cone_a
   const int32_t length = cone_hal_cpu_ramp_length(setup);
   *ramp = (cpu_ramp){.columns = setup->columns,
                      .padding = setup->padding,
+                     .continues = setup->continues,
                      .pivots = {setup->pivots[0], setup->pivots[1]},
                      .length = length,
                      .roots = cone_hal_allocate(allocator, table_bytes(setup), error)};

@@ -20,7 +20,7 @@ typedef struct cpu_complex {
 } cpu_complex;
 
 typedef struct cpu_ramp {
-  int32_t columns, padding, pivots[2];
+  int32_t columns, padding, continues, pivots[2];
   int32_t length;      /* L: a power of two, or three times one */
   cpu_complex *roots;  /* exp(-2 pi i k / L); owns the memory of all four tables */
   cpu_complex *twists; /* exp(i pi n / 2L) */

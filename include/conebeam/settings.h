@@ -52,6 +52,18 @@ typedef enum cone_method {
   CONE_METHOD_HIERARCHICAL = 2
 } cone_method;
 
+/* What an object that is wider than the detector is taken to be outside the field of view: uniform,
+ * with an elliptic section. Its size follows from the last pixel of each row. X is the world's x
+ * (or y, for an orbit about x), and Y is the third axis besides X and that of the orbit. */
+typedef struct cone_padding_object {
+  double attenuation; /* in 1/mm; 0 for no such object */
+  double x, y;        /* its centre, from the rotation axis */
+  double aspect;      /* the first axis of its section over the second; 0 stands for 1 */
+  double angle;       /* of the first axis, in radians from X towards Y */
+} cone_padding_object;
+
+#define CONE_MAX_OBJECT_PADDING 3
+
 typedef struct cone_fdk_settings {
   size_t struct_size; /* set by cone_fdk_default_settings */
 
@@ -103,6 +115,9 @@ typedef struct cone_fdk_settings {
   /* Nonzero: a voxel that is larger than a pixel gets the mean over its box, and not the value at
    * its centre, which has the noise of a small voxel. Default 0. */
   int32_t average_voxels;
+  /* Default zeros: `padding` mirrors each row. Otherwise rows go on as this object's would, for at
+   * most `padding` of their width, which must then be up to CONE_MAX_OBJECT_PADDING. */
+  cone_padding_object padding_object;
 } cone_fdk_settings;
 
 /* Call cone_fdk_default_settings, which passes the size that the caller was compiled with. */

@@ -9,6 +9,7 @@
 #include "recon/base/log.h"
 #include "recon/fdk/averaging.h"
 #include "recon/geometry/redundancy.h"
+#include "recon/geometry/row_ends.h"
 #include "recon/geometry/weights.h"
 
 #define HOUNSFIELD_SCALE 1000.0
@@ -76,6 +77,9 @@ static cone_status describe_view(const cone_problem *problem, const cone_aligned
   }
   cone_corrector_describe(&problem->corrector, index, open_beam, view);
   cone_deformation_describe(&problem->motion, index, view);
+  if (problem->ramp.continues) {
+    cone_describe_row_ends(acquisition, &problem->settings.padding_object, aligned, index, view);
+  }
 
   cone_pose widened = cone_levelled_pose(aligned);
   widened.origin = cone_pose_point(&widened, -problem->shift, 0);
@@ -191,10 +195,12 @@ int64_t cone_problem_bytes(const cone_problem *problem) {
   const int64_t per_view = sizeof(hal_view) + sizeof(cone_aligned_view) + sizeof(double) + 1;
   /* The taps, and the transforms that made them. */
   const int64_t per_pixel = 20 * sizeof(double);
+  const int64_t continued = problem->ramp.continues ? problem->ramp.padding : 0;
   const int64_t hierarchy =
       problem->hierarchy ? cone_hierarchy_bytes(problem->hierarchy->job.view_count) : 0;
   return problem->acquisition.view_count * per_view + hierarchy + problem->corrector.bytes +
-         (problem->columns + problem->acquisition.rows) * per_pixel + problem->motion.field_bytes;
+         (problem->columns + continued + problem->acquisition.rows) * per_pixel +
+         problem->motion.field_bytes;
 }
 
 static cone_status check_info(const cone_problem *problem, const cone_frame_info *info,

@@ -9,6 +9,8 @@
 /* The axial window's taps are dropped once their magnitudes add up to less than this. */
 #define SMOOTHING_TAIL 1e-5
 #define TAPER_EXPONENT 0.75
+/* An object's padding fades over this last share of its length, if it has not ended by then. */
+#define FADING_SHARE 0.25
 
 /* A window's gain, from frequency 0 to its cut-off at 1. */
 typedef double (*window_shape)(double frequency);
@@ -99,7 +101,8 @@ static cone_status make_taper(cone_ramp *ramp, double extension, int64_t room, c
   }
   for (int32_t d = 1; d <= ramp->padding; ++d) {
     const double left = (extension - d) / fmax(extension - 1, 1);
-    ramp->taper[d - 1] = pow(sin(CONE_PI / 2 * left), TAPER_EXPONENT);
+    const double rise = ramp->continues ? fmin(left / FADING_SHARE, 1) : left;
+    ramp->taper[d - 1] = pow(sin(CONE_PI / 2 * rise), TAPER_EXPONENT);
   }
   return CONE_OK;
 }
@@ -129,9 +132,13 @@ static cone_status make_smoothing(cone_ramp *ramp, int32_t rows, double cutoff, 
 cone_status cone_ramp_open(cone_ramp *ramp, int32_t columns, int32_t rows,
                            const cone_fdk_settings *settings, cone_error *error) {
   *ramp = (cone_ramp){.allocator = settings->allocator};
-  const int64_t length = ramp->length = smooth_length(2 * (int64_t)columns);
+  const double extension = floor(settings->padding * columns);
+  ramp->continues = settings->padding_object.attenuation > 0 && extension > 0;
+  /* RTK's padding wraps round its transform. That of an object gets room enough not to. */
+  const int64_t length = smooth_length(2 * (columns + (ramp->continues ? (int64_t)extension : 0)));
+  ramp->length = length;
   CONE_TRY(make_taps(ramp, length, settings, error));
-  CONE_TRY(make_taper(ramp, floor(settings->padding * columns), (length - columns) / 2, error));
+  CONE_TRY(make_taper(ramp, extension, (length - columns) / 2, error));
   return make_smoothing(ramp, rows, settings->axial_hann, error);
 }
 

@@ -8,6 +8,7 @@
 
 typedef struct cone_ramp {
   int32_t padding;
+  int32_t continues; /* nonzero if the padding is that of an object */
   int32_t smoothing_radius;
   int64_t length;    /* of the circular kernel in `taps` */
   double *taps;      /* of which a back end uses columns + padding */

@@ -31,6 +31,8 @@ void cone_fdk_default_settings_sized(cone_fdk_settings *settings, size_t size) {
 }
 
 static cone_status check(const cone_fdk_settings *s, cone_error *error) {
+  const cone_padding_object *object = &s->padding_object;
+  const double place = object->x + object->y + object->angle;
   const struct {
     const char *name;
     double value;
@@ -41,6 +43,13 @@ static cone_status check(const cone_fdk_settings *s, cone_error *error) {
       {"cut-off", s->cutoff, s->cutoff > 0, "positive"},
       {"axial Hann cut-off", s->axial_hann, s->axial_hann >= 0, "0 or positive"},
       {"padding", s->padding, s->padding >= 0 && s->padding <= GREATEST_PADDING, "0 to 1e6"},
+      {"attenuation of the padding's object", object->attenuation,
+       object->attenuation >= 0 && object->attenuation <= GREATEST_PADDING, "0 to 1e6"},
+      {"aspect of the padding's object", object->aspect,
+       object->aspect == 0 || fabs(log10(object->aspect)) <= 2, "0.01 to 100"},
+      {"centre or angle of the padding's object", place, isfinite(place), "finite"},
+      {"padding of an object", s->padding,
+       object->attenuation == 0 || s->padding <= CONE_MAX_OBJECT_PADDING, "0 to 3"},
       {"short-scan gap", s->short_scan_gap, s->short_scan_gap >= 0, "0 or positive"},
       {"attenuation of water", s->water,
        s->water == 0 || (s->water >= LEAST_WATER && isfinite(s->water)), "0, or 1e-9 and more"},

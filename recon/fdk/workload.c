@@ -46,6 +46,7 @@ static hal_filter_setup filter_setup(const cone_plan *plan, const cone_problem *
                             .columns = problem->columns,
                             .shift = problem->shift,
                             .padding = problem->ramp.padding,
+                            .continues = problem->ramp.continues,
                             .pivots = {problem->pivots[0], problem->pivots[1]},
                             .smoothing_radius = problem->ramp.smoothing_radius,
                             .taper = problem->ramp.taper,

@@ -37,8 +37,13 @@ static int64_t scratch_of(const cone_problem *problem) {
   return problem->hierarchy ? cone_reference_hierarchical_scratch(problem->hierarchy) : 0;
 }
 
+/* The room on each side of a row. */
+static int64_t margin_of(const cone_problem *problem) {
+  return cone_max(problem->columns, problem->ramp.padding);
+}
+
 int64_t cone_reference_bytes(const cone_problem *problem) {
-  const int64_t doubles = voxels_of(problem) + 4 * (int64_t)problem->columns +
+  const int64_t doubles = voxels_of(problem) + 2 * (problem->columns + margin_of(problem)) +
                           2 * pixels_of(problem) + scratch_of(problem);
   const int64_t floats = pixels_of(problem) + problem->grid.size[0] * problem->grid.size[1];
   return (int64_t)sizeof(cone_reference) + doubles * (int64_t)sizeof(double) +
@@ -56,7 +61,7 @@ cone_status cone_reference_create(const cone_problem *problem, const int *cancel
   *made = (cone_reference){.problem = problem, .cancelled = cancelled};
   made->volume = (double *)(made + 1);
   made->row = made->volume + voxels_of(problem);
-  made->redundancy = made->row + 3 * (int64_t)problem->columns;
+  made->redundancy = made->row + problem->columns + 2 * margin_of(problem);
   made->ramped = made->redundancy + problem->columns;
   made->filtered = made->ramped + pixels_of(problem);
   made->scratch = made->filtered + pixels_of(problem);
@@ -118,6 +123,14 @@ static double redundancy_at(const cone_reference *reference, cone_column_map map
          part * reference->redundancy[(int32_t)ceil(column)];
 }
 
+/* The row d pixels beyond its last pixel x, as the chords of the padding's object go on. */
+static double continued(const hal_row_end *end, double x, double d) {
+  const double length = sqrt(1 + end->growth[0] * d + end->growth[1] * d * d);
+  const double near = end->distance[0], far = (near + end->distance[1] * d) / length;
+  const double square = x * x - fmax(far * far - near * near, 0);
+  return square > 0 ? copysign(sqrt(square), x) / fmax(length, 1) : 0;
+}
+
 /* Corrects, levels, weights, widens and pads row j. Returns its column 0. */
 static const double *weighted_row(cone_reference *reference, const cone_exposure *exposure,
                                   const hal_frame *frame, int32_t j, hal_counts *counts) {
@@ -125,7 +138,7 @@ static const double *weighted_row(cone_reference *reference, const cone_exposure
   const cone_acquisition *acquisition = &problem->acquisition;
   const cone_cosine_weight w = cone_cosine_weight_of(acquisition, &exposure->aligned);
   const cone_column_map map = cone_column_map_of(acquisition, &acquisition->views[exposure->index]);
-  double *x = reference->row + problem->columns;
+  double *x = reference->row + margin_of(problem);
   memset(x, 0, (size_t)problem->columns * sizeof *x);
   for (int32_t i = 0; i < acquisition->columns; ++i) {
     const double a = w.across[0] + w.across[1] * i + w.across[2] * j;
@@ -135,8 +148,14 @@ static const double *weighted_row(cone_reference *reference, const cone_exposure
   }
   const int32_t last = problem->columns - 1;
   for (int32_t d = 1; d <= problem->ramp.padding; ++d) {
-    x[-d] = problem->ramp.taper[d - 1] * (2 * x[problem->pivots[0]] - x[d]);
-    x[last + d] = problem->ramp.taper[d - 1] * (2 * x[problem->pivots[1]] - x[last - d]);
+    const double taper = problem->ramp.taper[d - 1];
+    if (problem->ramp.continues) {
+      x[-d] = taper * continued(&frame->view->ends[0], x[0], d);
+      x[last + d] = taper * continued(&frame->view->ends[1], x[last], d);
+    } else {
+      x[-d] = taper * (2 * x[problem->pivots[0]] - x[d]);
+      x[last + d] = taper * (2 * x[problem->pivots[1]] - x[last - d]);
+    }
   }
   return x;
 }

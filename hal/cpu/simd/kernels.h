@@ -45,8 +45,8 @@ typedef struct cpu_kernels {
   /* Steps 3 and 4 for `lanes` rows. Column i of them all goes to the aligned vector at
    * to + i * to_pitch. `work` has room for 2 * ramp->length vectors, and may be `to` if that is
    * packed. */
-  void (*convolve_rows)(const cpu_ramp *ramp, const float *rows, float *work, float *to,
-                        int64_t to_pitch);
+  void (*convolve_rows)(const cpu_ramp *ramp, const hal_view *view, const float *rows, float *work,
+                        float *to, int64_t to_pitch);
 
   /* Adds a view to the tile's sums, and meanwhile asks the cache for the next one's pixels. */
   void (*add_view)(const cpu_tile *tile, const cpu_layout *layout, const cpu_footprint *footprint,

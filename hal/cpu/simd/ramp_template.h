@@ -144,8 +144,22 @@ INLINE void pad(const cpu_ramp *ramp, complexes *z) {
   }
 }
 
-static TARGET void convolve_rows(const cpu_ramp *ramp, const float *rows, float *work, float *to,
-                                 int64_t to_pitch) {
+/* cone_hal_continued. The quotient is NaN or infinite where x is 0, and `greater` then gives 0. */
+INLINE floats continued(hal_continuation by, floats x) {
+  return x * square_root(greater(1 - by.drop / (x * x), splat(0)) * by.shrink);
+}
+
+INLINE void continue_rows(const cpu_ramp *ramp, const hal_row_end ends[2], complexes *z) {
+  const int32_t last = ramp->columns - 1;
+  for (int32_t d = 1; d <= ramp->padding; ++d) {
+    const float taper = ramp->taper[d - 1];
+    z[ramp->length - d].im = -taper * continued(cone_hal_continuation(&ends[0], d), z[0].re);
+    z[last + d].re = taper * continued(cone_hal_continuation(&ends[1], d), z[last].re);
+  }
+}
+
+static TARGET void convolve_rows(const cpu_ramp *ramp, const hal_view *view, const float *rows,
+                                 float *work, float *to, int64_t to_pitch) {
   complexes *const z = (complexes *)work;
   const cpu_complex *const twists = ramp->twists;
   const int32_t columns = ramp->columns;
@@ -160,7 +174,11 @@ static TARGET void convolve_rows(const cpu_ramp *ramp, const float *rows, float 
     }
   }
   memset(z + columns, 0, (size_t)(length - columns) * sizeof *z);
-  pad(ramp, z);
+  if (ramp->continues) {
+    continue_rows(ramp, view->ends, z);
+  } else {
+    pad(ramp, z);
+  }
   for (int32_t n = 0; n < length; ++n) {
     const complexes twisted = rotated(z[n], twists[n], FORWARD);
     z[n].re = twisted.re;

@@ -102,6 +102,7 @@ static cone_status prepare(hal_filter *filter, const hal_filter_setup *setup, co
       .taper = block + tables.taper,
       .shift = setup->shift,
       .padding = setup->padding,
+      .continues = setup->continues,
       .pivots = {setup->pivots[0], setup->pivots[1]},
       .transform = {filter->tables, block + tables.spectrum, tables.length, tables.outer_radix},
       .filtered = {.pitch = setup->columns,

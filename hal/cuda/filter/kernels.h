@@ -48,7 +48,7 @@ typedef struct hal_cuda_ramp_parameters {
   const float *redundancy;
   hal_counts *counts;
   const float *taper;
-  int32_t shift, padding, pivots[2];
+  int32_t shift, padding, continues, pivots[2];
   hal_cuda_transform transform;
   hal_cuda_layout filtered; /* its band is the rows to filter */
   int32_t pair_count;

@@ -176,13 +176,33 @@ HAL_TEAM_INLINE void Pad(const Team &team, const hal_cuda_ramp_parameters &job, 
   team.Sync();
 }
 
+// Step 3 for rows that go on as an object's would.
+template <class Team>
+HAL_TEAM_INLINE void Continue(const Team &team, const hal_cuda_ramp_parameters &job, int view,
+                              Complex *row) {
+  const int last = job.filtered.columns - 1;
+  for (int side = 0; side < 2; ++side) {
+    const hal_row_end end = job.views[view].ends[side];
+    const Complex x = row[cone_hal_cuda_spread(side ? last : 0)];
+    for (int d = team.Rank() + 1; d <= job.padding; d += team.Size()) {
+      const float taper = team.Load(job.taper + d - 1);
+      const hal_continuation by = cone_hal_continuation(&end, d);
+      row[cone_hal_cuda_spread(side ? last + d : job.transform.length - d)] = {
+          taper * cone_hal_continued(by, x.re), taper * cone_hal_continued(by, x.im)};
+    }
+  }
+  team.Sync();
+}
+
 // Steps 1 to 4 for one item. Calls store(view, row of the band, column, value).
 template <class Team, class Store>
 HAL_TEAM_INLINE void RampPair(const Team &team, const hal_cuda_ramp_parameters &job, int item,
                               Complex *row, Store store) {
   const RowPair pair = PairOf(job, item);
   LoadPair(team, job, pair, row);
-  if (job.padding) {
+  if (job.continues) {
+    Continue(team, job, pair.view, row);
+  } else if (job.padding) {
     Pad(team, job, row);
   }
   Convolve(team, job.transform, row);

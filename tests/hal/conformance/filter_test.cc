@@ -69,6 +69,11 @@ TEST_P(Conformance, MatchesTheReferenceWholeAndDivided) {
       {"taller than the beam", [](Scan &scan, Settings &) { scan.grid.origin[1] = 0; }},
       {"smoothed", [](Scan &, Settings &settings) { settings.axial_hann = 0.8; }},
       {"padded", [](Scan &, Settings &settings) { settings.padding = 0.3; }},
+      {"continued as an object",
+       [](Scan &, Settings &settings) {
+         settings.padding = 1.4;
+         settings.padding_object = {0.004, 3, -2, 1.3, 0.5};
+       }},
       {"Hounsfield", [](Scan &, Settings &settings) { settings.water = kSphereDensity; }},
       {"masked",
        [](Scan &scan, Settings &settings) {

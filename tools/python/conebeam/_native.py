@@ -104,6 +104,10 @@ class cone_progress(Structure):
     _fields_ = [("user", address), ("update", ProgressFunction)]
 
 
+class cone_padding_object(Structure):
+    _fields_ = _each(c_double, "attenuation x y aspect angle")
+
+
 class cone_fdk_settings(Structure):
     _fields_ = [
         ("struct_size", c_size_t),
@@ -128,6 +132,7 @@ class cone_fdk_settings(Structure):
         ("cache", address),
         ("motion", POINTER(cone_motion)),
         ("average_voxels", c_int32),
+        ("padding_object", cone_padding_object),
     ]
 
 

@@ -181,6 +181,7 @@ class Settings(RunSettings, total=False):
     cutoff: float
     axial_hann: float
     padding: float
+    padding_object: tuple[float, ...] | None
     displaced_detector: bool
     short_scan_gap: float
     rtk_weights: bool
@@ -220,6 +221,8 @@ def fill_struct(
             value = ctypes.pointer(value._struct())
         elif name == "kernel":
             value = value.encode()
+        elif name == "padding_object":
+            value = kinds[name](*value)
         elif name in _CHOICES:
             value = choice_index(name, value, _CHOICES[name])
         elif kinds[name] is not ctypes.c_double:
@@ -243,4 +246,6 @@ def settings_from_struct(struct: cone_fdk_settings) -> Settings:
         if isinstance(value, int | float | bytes) and value != getattr(defaults, name):
             value = _CHOICES[name][int(value)] if name in _CHOICES else value
             settings[name] = value.decode() if isinstance(value, bytes) else value
+    if struct.padding_object.attenuation:
+        settings["padding_object"] = tuple(np.frombuffer(struct.padding_object).tolist())
     return cast(Settings, settings)
