@@ -1,9 +1,10 @@
 /* Estimates the fixed pattern of a detector, which a reconstruction shows as rings.
  *
- * The map is the mean view less its running median across the rotation axis. Give it to a filter as
- * cone_corrections.rings. Thin features that are centred on the axis look like rings, and fade with
- * them. The functions are thread-safe and keep no pointer. They call the allocator and the progress
- * function on the calling thread, and the source as a filter does.
+ * The map is the stripes of the mean view; docs/corrections.md has the method. Give it to a filter
+ * as cone_corrections.rings. A feature that shows alike on both sides of the rotation axis is taken
+ * for the object's, so the geometry should have the true axis. The functions are thread-safe and
+ * keep no pointer. They call the allocator and the progress function on the calling thread, and the
+ * source as a filter does.
  */
 #ifndef CONEBEAM_RINGS_H
 #define CONEBEAM_RINGS_H
@@ -28,15 +29,15 @@ typedef struct cone_ring_settings {
   /* Those of the filter; only the steps before `rings` are used. Default NULL: none. */
   const cone_corrections *corrections;
   /* Pixels in the median: odd, from 3 to CONE_MAX_RING_WINDOW. Stripes of less than half this width
-   * are removed. Default 9. */
+   * are removed, and wider ones if they stand out clearly. Default 9. */
   int32_t window;
   int32_t threads; /* 1 starts no thread. Default 0: the processors that this process may use */
-  /* Bytes; default 0, half of what is free. Besides a copy of the corrections, it takes 16 bytes a
+  /* Bytes; default 0, half of what is free. Besides a copy of the corrections, it takes 20 bytes a
    * pixel, and 8 more for each view that is being read. */
   int64_t host_memory;
   cone_allocator allocator;
   cone_progress progress;
-  /* A pixel that is dead in some views, or otherwise erratic, has no fixed offset. If this packed
+  /* A pixel that is dead in some views, stuck or not linear has no fixed offset. If this packed
    * image is given, it is set to 1 at those pixels and to 0 elsewhere, and the map expects them to
    * be added to cone_corrections.defects. Default NULL: the map removes only what most views share.
    */

@@ -242,9 +242,9 @@ TEST_F(Cylinder, BecomesSharpAndLosesItsRings) {
   // The axis is sought by default, and a wrong direction is put right.
   const Quality clean = Reconstruct("--rings --clockwise");
   EXPECT_THAT(errors, HasSubstr("turns the other way"));
-  EXPECT_LT(clean.rings, sharp.rings / 3);
+  EXPECT_LT(clean.rings, 0.2 * sharp.rings);
   EXPECT_NEAR(clean.disc / sharp.disc, 1, 0.01);
-  EXPECT_GT(clean.wall, 0.9 * sharp.wall);
+  EXPECT_GT(clean.wall, 0.95 * sharp.wall);
   EXPECT_GT(clean.lattice, 0.95 * sharp.lattice);
   std::printf("rings %.5f to %.5f; kept: disc %.4f, wall %.3f, lattice %.3f\n", sharp.rings,
               clean.rings, clean.disc / sharp.disc, clean.wall / sharp.wall,

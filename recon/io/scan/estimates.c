@@ -1,4 +1,5 @@
 /* The steps that estimate corrections and weights from the views. */
+#include <math.h>
 #include <string.h>
 
 #include "conebeam/rings.h"
@@ -6,10 +7,13 @@
 #include "hal/os/memory.h"
 #include "recon/base/log.h"
 #include "recon/calibration/ring_estimate.h"
+#include "recon/io/corrections/estimated.h"
 #include "recon/io/files/files.h"
 #include "recon/io/flats/open_beams.h"
 #include "recon/io/scan/half_fan_test.h"
 #include "recon/io/scan/methods/free_orbit.h"
+#include "recon/io/scan/scan.h"
+#include "recon/io/text/json.h"
 
 cone_status cone_scan_estimate_open_beams(cone_scan *scan, cone_error *error) {
   const cone_options *given = scan->options;
@@ -31,6 +35,25 @@ cone_status cone_scan_estimate_open_beams(cone_scan *scan, cone_error *error) {
   return cone_io_blame("`i0` 0", cone_io_share(&scan->host, status, levels, bytes, error), error);
 }
 
+/* The map is too large to print or to type back, so the report has its size. */
+static cone_status keep_ring_figures(cone_scan *scan, const uint8_t *erratic, int64_t pixels,
+                                     cone_error *error) {
+  const float *rings = scan->data.corrections.rings;
+  double squares = 0;
+  json_int_t count = 0;
+  for (int64_t pixel = 0; pixel < pixels; ++pixel) {
+    squares += rings[pixel] * rings[pixel];
+    count += erratic[pixel];
+  }
+  const double rms = sqrt(squares / (double)pixels);
+  const int window = (int)scan->options->ring_window.value;
+  cone_log(&scan->host.logger, CONE_LOG_INFO,
+           "rings: the map's root mean square is %.3g, with `ring_window` %d", rms, window);
+  json_t *figures = json_pack("{s:i, s:o, s:I}", "window", window, "rms", cone_json_real(rms),
+                              "erratic_pixels", count);
+  return cone_scan_keep_estimate(scan, "rings", figures, error);
+}
+
 /* Adds the erratic pixels to the scan's defects, and takes the image. */
 static void add_defects(cone_scan *scan, uint8_t *erratic, int64_t pixels) {
   cone_io_scan *data = &scan->data;
@@ -42,8 +65,8 @@ static void add_defects(cone_scan *scan, uint8_t *erratic, int64_t pixels) {
   }
   if (count) {
     cone_notice(&scan->host.logger, "erratic-pixels",
-                "%lld of the detector's pixels are dead or erratic in some views, and are "
-                "interpolated in all",
+                "%lld of the detector's pixels are dead, erratic or not linear, and are "
+                "interpolated in all views",
                 count);
     data->corrections.defects = erratic;
   }
@@ -136,7 +159,7 @@ cone_status cone_scan_map_rings(cone_scan *scan, cone_error *error) {
   if (status == CONE_OK) {
     status = cone_io_share(&scan->host, status, erratic, pixels, error);
   }
-  if (status == CONE_OK) {
+  if (status == CONE_OK && (status = keep_ring_figures(scan, erratic, pixels, error)) == CONE_OK) {
     add_defects(scan, erratic, pixels);
   } else {
     cone_hal_release(&data->allocator, erratic);

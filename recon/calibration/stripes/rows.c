@@ -1,0 +1,48 @@
+#include "recon/calibration/stripes/stripes.h"
+
+enum { NOISE_REACH = 24 };
+
+/* The median magnitude of normal noise, in deviations. */
+#define MEDIAN_MAGNITUDE 0.6745
+
+double cone_row_median(const double *values, int64_t count) {
+  double sorted[CONE_MAX_RING_WINDOW];
+  for (int64_t k = 0; k < count; ++k) {
+    int64_t place = k;
+    for (; place > 0 && sorted[place - 1] > values[k]; --place) {
+      sorted[place] = sorted[place - 1];
+    }
+    sorted[place] = values[k];
+  }
+  return count > 0 ? sorted[count / 2] : 0;
+}
+
+double cone_row_largest(const double *values, int64_t columns, int64_t first, int64_t last,
+                        double sign) {
+  double most = 0;
+  for (int64_t k = cone_max(first, 0); k <= cone_min(last, columns - 1); ++k) {
+    most = fmax(most, sign * values[k]);
+  }
+  return most;
+}
+
+double cone_row_noise(const double *values, int64_t columns, int64_t column) {
+  double magnitudes[2 * NOISE_REACH + 1];
+  const int64_t count = cone_min(2 * NOISE_REACH + 1, columns);
+  const int64_t first = cone_min(cone_max(column - NOISE_REACH, 0), columns - count);
+  for (int64_t k = 0; k < count; ++k) {
+    magnitudes[k] = fabs(values[first + k]);
+  }
+  return cone_row_median(magnitudes, count) / MEDIAN_MAGNITUDE;
+}
+
+int cone_across_axis(const cone_stripes *s, int64_t column, int64_t row, double distance,
+                     double point[2]) {
+  const double climb = -s->slant * s->aspect * s->aspect; /* rows a column, along that line */
+  const double own = (double)column - cone_axis_column(s, row);
+  const double move = (distance - own) / (1 - s->slant * climb);
+  const double wanted = (double)row + climb * move;
+  point[1] = fmin(fmax(wanted, 0), (double)(s->pass->rows - 1));
+  point[0] = (double)column + move + s->slant * (point[1] - wanted);
+  return point[0] >= 0 && point[0] <= (double)(s->pass->columns - 1);
+}
