@@ -21,8 +21,9 @@
 #endif
 
 /* How a row goes on beyond one end; cone_hal_continuation has the formula. The ray that is d pixels
- * further out has the squared length 1 + growth[0] d + growth[1] d^2, and passes the object's centre
- * at (distance[0] + distance[1] d) over that length, in units of the weighted line integrals. */
+ * further out has the squared length 1 + growth[0] d + growth[1] d^2, and passes the object's
+ * centre at (distance[0] + distance[1] d) over that length, in units of the weighted line
+ * integrals. */
 typedef struct hal_row_end {
   float distance[2], growth[2];
 } hal_row_end;

@@ -237,9 +237,11 @@ static void filter_rows(const filter_job *job, int32_t view, int32_t first,
   if (job->store) {
     const cpu_layout *layout = &job->store->layout;
     float *const to = cone_hal_cpu_view(job->store, view) + cone_hal_cpu_row_offset(layout, first);
-    kernels->convolve_rows(ramp, described, space->rows, space->transform, to, layout->column_pitch);
+    kernels->convolve_rows(ramp, described, space->rows, space->transform, to,
+                           layout->column_pitch);
   } else {
-    kernels->convolve_rows(ramp, described, space->rows, space->transform, space->transform, kernels->lanes);
+    kernels->convolve_rows(ramp, described, space->rows, space->transform, space->transform,
+                           kernels->lanes);
     write_plain(job, view, first, space->transform);
   }
 }

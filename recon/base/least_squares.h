@@ -6,7 +6,7 @@
 
 CONE_BEGIN_DECLARATIONS
 
-enum { CONE_MOST_UNKNOWNS = 4 };
+enum { CONE_MOST_UNKNOWNS = 5 };
 
 /* Zero it and set `unknowns`. */
 typedef struct cone_least_squares {

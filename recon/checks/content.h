@@ -38,6 +38,10 @@ int cone_view_is_useless(const cone_digest *view, const cone_digest *typical);
 /* margins.c: sets the shifts, by which each view's line integrals all lie above the usual ones. */
 void cone_find_shifts(const cone_content *content);
 
+/* jitter.c: names a source that flickers from view to view, which needs no air. It is a warning if
+ * the line integrals vary by more than `harmful`. */
+void cone_check_jitter(const cone_content *content, double harmful, const cone_logger *logger);
+
 /* margins.c: warns of a wrong or unsteady open beam, of saturation and of truncation. */
 void cone_check_margins(const cone_content *content, const cone_logger *logger);
 

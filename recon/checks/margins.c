@@ -256,14 +256,15 @@ void cone_check_margins(const cone_content *content, const cone_logger *logger) 
         mean.flicker > limit(&mean, HARMFUL_SHARE) || fabs(mean.drift) > least_off;
     (is_harmful ? cone_warn : cone_notice)(
         logger, "unsteady-beam",
-        "the open beam or the exposure changes by %.1f %% between views; `i0` 0 takes it from "
-        "the air in each",
+        "the open beam or the exposure changes by %.1f %% between views; `normalise` evens it out",
         100 * mean.flicker);
+  } else {
+    cone_check_jitter(content, limit(&mean, HARMFUL_SHARE), logger);
   }
   if (content->settings->padding == 0 && is_wider) {
     cone_warn(logger, "truncated",
               "the object is wider than the detector, so values are too high, most at the rim; "
-              "`pad` 0.5 extends the rows%s",
+              "`pad` auto extends the rows%s",
               is_dim ? ". The views show no air, so check the open beam too (`i0`)" : "");
   }
 }

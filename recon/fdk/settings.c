@@ -33,6 +33,7 @@ void cone_fdk_default_settings_sized(cone_fdk_settings *settings, size_t size) {
 static cone_status check(const cone_fdk_settings *s, cone_error *error) {
   const cone_padding_object *object = &s->padding_object;
   const double place = object->x + object->y + object->angle;
+
   const struct {
     const char *name;
     double value;

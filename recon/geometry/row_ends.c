@@ -2,10 +2,10 @@
  *
  *   p^2 = (2 mu a b / w^2)^2 (w^2 - t^2),
  *
- * where t is a ray's distance from its centre, and w its half-width across the ray. The first factor
- * does not depend on the size, so p^2 falls from ray to ray by an amount that the attenuation, the
- * centre and the shape settle. The size is then whatever gives each row's last pixel, which also
- * serves an object that narrows along the axis.
+ * where t is a ray's distance from its centre, and w its half-width across the ray. The first
+ * factor does not depend on the size, so p^2 falls from ray to ray by an amount that the
+ * attenuation, the centre and the shape settle. The size is then whatever gives each row's last
+ * pixel, which also serves an object that narrows along the axis.
  */
 #include "recon/geometry/row_ends.h"
 

@@ -47,7 +47,7 @@ FAULTS = [
     Fault("axis", "--no-auto-centre", "--auto-centre", axis_offset=4),
     Fault("direction", "--clockwise --no-auto-centre", "--counterclockwise"),
     Fault("rings", "", "--rings", stripes=True),
-    Fault("truncation", "", "--pad 0.5", columns=124),
+    Fault("truncation", "", "--pad auto", columns=124),
 ]
 
 

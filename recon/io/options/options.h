@@ -67,6 +67,9 @@ static inline cone_status cone_options_require(const char *name, int given, cone
   return given ? CONE_OK : cone_error_set(error, CONE_INVALID_ARGUMENT, "`%s` is missing", name);
 }
 
+/* Sets a filter's padding from the numbers of `pad` and `pad_object`. */
+void cone_options_pad(double length, const double object[5], cone_fdk_settings *settings);
+
 /* What taken options ask of the other parts of the library. Text points into the options. */
 cone_fdk_settings cone_options_filter(const cone_options *options);
 cone_io_file_pattern cone_options_pattern(const cone_options *options);

@@ -5,6 +5,9 @@
 #include "hal/base.h"
 #include "recon/io/options/methods.h"
 
+/* What `pad` auto stands for until the scan is prepared. */
+#define UNFITTED_PADDING 0.5
+
 static void imply(cone_setting *setting, double value) {
   setting->given = setting->count = 1;
   setting->value = value;
@@ -19,6 +22,10 @@ static void spell_out(cone_options *options) {
   }
   if (options->range.given) {
     imply(&options->type, CONE_TYPE_UINT16);
+  }
+  options->paganin.given |= options->delta_beta.given || options->paganin_length.given;
+  if (options->pad_object.given && !options->pad.given) {
+    imply(&options->pad, CONE_MAX_OBJECT_PADDING);
   }
   options->rings.given |= options->ring_window.given;
   if (options->dimension.given && !options->size.given) {
@@ -46,13 +53,20 @@ cone_status cone_options_take(const cone_options *given, cone_options **options,
   return CONE_OK;
 }
 
+void cone_options_pad(double length, const double object[5], cone_fdk_settings *settings) {
+  settings->padding = length;
+  settings->padding_object = (cone_padding_object){object[0], object[1], object[2], object[3],
+                                                   object[4] * (CONE_PI / 180)};
+}
+
 cone_fdk_settings cone_options_filter(const cone_options *options) {
   cone_fdk_settings settings;
   cone_fdk_default_settings(&settings);
   settings.window = (cone_window)options->window.value;
   settings.cutoff = options->cutoff.value;
   settings.axial_hann = fmin(options->hannY.value, 1);
-  settings.padding = options->pad.value;
+  cone_options_pad(options->pad.is_auto ? UNFITTED_PADDING : options->pad.value,
+                   options->pad_object.values, &settings);
   if (options->short_gap.given) {
     settings.short_scan_gap = options->short_gap.value * (CONE_PI / 180);
   }

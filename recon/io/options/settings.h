@@ -114,6 +114,18 @@ SETTING(remove_outliers, ONE(POSITIVE), SCAN, NONE, "X",
         "replace a line integral that is further than this from the median about it")
 SETTING(beam_hardening, LIST(FINITE, 2, CONE_MAX_POLYNOMIAL_TERMS), SCAN, NONE, "C0,C1,...",
         "a line integral p becomes C0 + C1 p + C2 p^2 + ...; 0,1 turns a scanner's off")
+SETTING(normalise, SWITCH, SCAN, NONE, NULL,
+        "even out a source that flickers, by the air in each view or else by the views' sums")
+SETTING(source_levels, PATH, SCAN, NONE, "FILE",
+        "the source's output in each view, as a share of the open beam: a list, or a report")
+SETTING(paganin, SWITCH, SCAN, NONE, NULL,
+        "retrieve the phase by Paganin's filter, which is by default as strong as the fringes show")
+SETTING(delta_beta, ONE(POSITIVE), SCAN, NONE, "X", "`paganin` for a material of this delta / beta")
+SETTING(energy, ONE(POSITIVE), SCAN, NONE, "KEV", "of the photons, for that (default: the scan's)")
+SETTING(propagation, ONE(POSITIVE), SCAN, NONE, "MM",
+        "from the object to the detector, for that (default: the scan's)")
+SETTING(paganin_length, ONE(NOT_NEGATIVE), SCAN, NONE, "MM",
+        "`paganin` with a filter of this length, in place of those three")
 SETTING(hounsfield, ONE(POSITIVE), VOLUME, NONE, "WATER",
         "give Hounsfield units, for this attenuation of water in 1/mm")
 #undef GROUP
@@ -149,8 +161,11 @@ SETTING(hannY, ONE(NOT_NEGATIVE), VOLUME, 0, "X",
         "the cut-off of a Hann window along the rotation axis")
 SETTING(average_voxels, SWITCH, VOLUME, NONE, NULL,
         "give a voxel that is larger than the pixels the mean over its box, for less noise")
-SETTING(pad, ONE(NOT_NEGATIVE), VOLUME, 0, "X",
-        "for a truncated object: extend each row by this share of its width")
+SETTING(pad, ONE(NOT_NEGATIVE), VOLUME, 0, "X|auto",
+        "for a truncated object: extend each row by this share of its width, or as the object "
+        "seems to go on")
+SETTING(pad_object, LIST(FINITE, 1, 5), VOLUME, NONE, "MU,X,Y,ASPECT,DEGREES",
+        "`pad` as a uniform ellipse of this attenuation, centre and shape would go on")
 SETTING_AS(short_gap, "short", ONE(NOT_NEGATIVE), VOLUME, 20, "DEGREES",
            "a gap this large makes a short scan (default 20; above 360: never)")
 SETTING(nodisplaced, SWITCH, VOLUME, NONE, NULL,

@@ -38,10 +38,12 @@ typedef struct cone_io_scan {
   cone_io_reading reading;          /* of its views, flats and darks */
   cone_io_file_list later_parts;    /* the metadata files of the scans that are connected to it */
   double height;                    /* of the stage, in mm; it places such parts */
-  int is_mirrored;                  /* nonzero once the geometry follows the setting `mirror` */
+  double energy;                    /* of the photons in keV, or 0 if it is not stated */
+  double propagation; /* mm behind the object, as in a parallel beam; 0 if it is not stated */
+  int is_mirrored;    /* nonzero once the geometry follows the setting `mirror` */
   cone_logger logger;
   int is_inverted;          /* nonzero if its TIFF files store the brightest reading as 0 */
-  int64_t cache_bytes;      /* that the stack keeps of its views, at most */
+  int64_t cache_bytes;      /* that the stack keeps for itself, at most */
   cone_allocator allocator; /* zero is malloc */
 } cone_io_scan;
 

@@ -98,6 +98,10 @@ cone_fdk_settings cone_part_settings(const cone_scan *part, cone_fdk_settings se
   settings.corrections = &part->data.corrections;
   settings.whole_views = part->data.stack.whole_views;
   settings.displaced_detector = !part->options->nodisplaced.given && !part->half_fan_is_needless;
+  const cone_fitted_padding *padding = &part->fitted_padding;
+  if (padding->is_known && (part->whole ? part->whole : part)->options->pad.is_auto) {
+    cone_options_pad(padding->length, padding->object, &settings);
+  }
   /* Auto would choose anew for each piece of a slab. */
   settings.method = settings.method == CONE_METHOD_AUTO ? CONE_METHOD_DIRECT : settings.method;
   return settings;

@@ -6,6 +6,7 @@
  */
 #include "hal/base.h"
 #include "hal/os/system.h"
+#include "recon/io/corrections/view_steps.h"
 #include "recon/io/motion/steps.h"
 #include "recon/io/scan/parts.h"
 
@@ -29,16 +30,20 @@ static cone_status take_steps(cone_scan *scan, int is_preparing, cone_error *err
     CONE_TRY(cone_scan_load_motion(scan, error));
     CONE_TRY(cone_scan_skip_views(scan, error));
     CONE_TRY(cone_scan_cache_views(scan, error));
+    CONE_TRY(cone_scan_note_source_levels(scan, error));
     CONE_TRY(cone_scan_open_parts(scan, error));
     CONE_TRY(cone_scan_stamp_inputs(scan, error));
     return scan->whole ? CONE_OK : cone_scan_cover_field(scan, error);
   }
   CONE_TRY(cone_scan_estimate_open_beams(scan, error));
+  CONE_TRY(cone_scan_normalise(scan, error));
   /* The checks find the axis too. They come before the rings, whose map takes away some of the
    * detail that shows it. Under `watch` they wait for the last view, in cone_scan_confirm. */
   CONE_TRY(scan->live ? cone_scan_defer_axis(scan, error) : cone_scan_check_views(scan, error));
   CONE_TRY(cone_scan_map_rings(scan, error));
   CONE_TRY(cone_scan_choose_weights(scan, error));
+  CONE_TRY(cone_scan_retrieve_phase(scan, error));
+  CONE_TRY(cone_scan_fit_padding(scan, error));
   CONE_TRY(cone_scan_prepare_parts(scan, error));
   CONE_TRY(scan->whole ? CONE_OK : cone_scan_follow_field(scan, error));
   return cone_scan_heed_strict(scan, error);

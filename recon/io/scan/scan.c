@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "hal/base.h"
+#include "recon/io/corrections/view_steps.h"
 #include "recon/io/files/files.h"
 #include "recon/io/host/mapped_memory.h"
 #include "recon/io/options/methods.h"
@@ -86,6 +87,7 @@ void cone_scan_drop(cone_scan *scan) {
   scan->view_numbers = NULL;
   cone_io_file_list_free(&scan->arrived);
   scan->calibration = (cone_calibration){0};
+  scan->fitted_padding = (cone_fitted_padding){0};
   json_decref(scan->estimates);
   scan->estimates = NULL;
   scan->half_fan_is_needless = scan->is_unchecked = 0;
@@ -110,6 +112,9 @@ void cone_scan_set_filter(cone_scan *scan) {
   settings->corrections = &scan->data.corrections;
   settings->motion = scan->data.motion.field ? &scan->data.motion : NULL;
   settings->displaced_detector &= !scan->half_fan_is_needless;
+  if (scan->options->pad.is_auto && scan->fitted_padding.is_known) {
+    cone_options_pad(scan->fitted_padding.length, scan->fitted_padding.object, settings);
+  }
   settings->whole_views = scan->data.stack.whole_views;
   settings->allocator = scan->host.lent.allocator;
   settings->logger = scan->host.logger;
@@ -144,6 +149,10 @@ cone_status cone_scan_update(cone_scan *scan, const cone_options *options, cone_
   }
   if (status == CONE_OK) {
     status = cone_scan_follow_field(scan, error);
+  }
+  if (status == CONE_OK && scan->state == CONE_SCAN_PREPARED) {
+    cone_scan_set_filter(scan);
+    status = cone_scan_fit_padding(scan, error);
   }
   if (status != CONE_OK) {
     scan->options = before;

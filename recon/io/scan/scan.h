@@ -38,6 +38,12 @@ typedef struct cone_part_place {
   cone_seam seams[2]; /* below and above it; infinitely far at the ends */
 } cone_part_place;
 
+/* What `pad` auto has found, as the numbers of `pad` and `pad_object`. */
+typedef struct cone_fitted_padding {
+  int is_known;
+  double length, object[5];
+} cone_fitted_padding;
+
 struct cone_scan {
   cone_io_host host;
   char *folder; /* or NULL if the settings name the files */
@@ -69,6 +75,7 @@ struct cone_scan {
   cone_calibration calibration; /* its struct_size is 0 unless the axis was sought */
   json_t *estimates;            /* see recon/io/corrections/estimated.h; NULL while there is none */
   cone_shared_rings shared_rings;
+  cone_fitted_padding fitted_padding;
   int half_fan_is_needless;
   int is_unchecked; /* the checks did not fit in the memory budget */
   int is_in_phase;  /* a job is that of one of the `phases`, and not of them all */

@@ -40,6 +40,7 @@ static cone_io_folder_options get_folder_options(const cone_scan *scan) {
       .ignored = given->ignore.text,
       .levels_given = {given->i0.value > 0, given->idark.given},
       .measures_levels = given->i0.given && given->i0.value == 0,
+      .normalises = given->normalise.given || given->source_levels.given,
       .open_beam_given = given->i0.value > 0 || given->flat.given || given->nolineint.given,
       .dark_given = given->idark.given || given->dark.given || given->nolineint.given,
       .are_line_integrals = given->nolineint.given,

@@ -44,7 +44,8 @@ static cone_status take_from_air(cone_io_description *description, cone_error *e
                           "%s: the views show no open beam; give it with `flat` or `i0`",
                           description->path);
   }
-  if (air.doubt && !(description->monitor && air.doubt == CONE_IO_AIR_VARIES)) {
+  const int may_vary = description->monitor || description->options->normalises;
+  if (air.doubt && !(may_vary && air.doubt == CONE_IO_AIR_VARIES)) {
     cone_warn(
         description->logger, "no-air",
         "%s: has no flats, and the open beam is guessed as %.6g from views that %s; give it "

@@ -37,6 +37,7 @@ typedef struct cone_io_folder_options {
   int sinograms;
   const char *ignored; /* metadata to pass over and not refuse, separated by commas */
   int open_beam_given; /* nonzero: the caller sets it, so look for neither flats nor air */
+  int normalises;      /* nonzero: the caller evens out the source, so it may flicker */
   int dark_given;
   int are_line_integrals;
   int levels_given[2]; /* for the flats and the darks: nonzero if a number replaces them */
