@@ -67,7 +67,8 @@ CONE_API const cone_fdk_settings *cone_scan_fdk_settings(const cone_scan *scan);
 /* What was found and applied, or NULL if the axis was not sought. */
 CONE_API const cone_calibration *cone_scan_calibration(const cone_scan *scan);
 
-/* Stores the readings of one view, cropped and binned but not corrected, as packed float32. */
+/* Stores the readings of one view, cropped and binned but not corrected, as packed float32. Once a
+ * scan with `paganin` is prepared they are filtered line integrals, and its corrections match. */
 CONE_API cone_status cone_scan_read_view(const cone_scan *scan, int64_t view, float *pixels,
                                          cone_error *error);
 
@@ -93,6 +94,14 @@ CONE_API cone_status cone_scan_write_geometry(cone_scan *scan, const char *path,
  * from the middle of the field of view. */
 CONE_API cone_status cone_scan_write_sheet(cone_scan *scan, const char *path, int32_t count,
                                            double step, double height, cone_error *error);
+
+/* The same for `count` values of a setting, each as cone_options_set takes it, which label the
+ * tiles. The setting is one of ring_window, delta_beta, paganin_length, pad, beam_hardening and
+ * cutoff. For beam_hardening, one number C stands for 0,1,C. With a count of 0 a series is chosen.
+ * All other settings are the scan's, and so is the geometry that it has found. */
+CONE_API cone_status cone_scan_write_setting_sheet(cone_scan *scan, const char *path,
+                                                   const char *setting, const char *const *values,
+                                                   int32_t count, double height, cone_error *error);
 
 CONE_END_DECLARATIONS
 

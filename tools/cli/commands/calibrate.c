@@ -1,13 +1,16 @@
 /* conebeam calibrate: --auto-centre without the reconstruction. */
+#define _POSIX_C_SOURCE 200809L
+
 #include <stdio.h>
+#include <string.h>
 
 #include "tools/cli/commands/commands.h"
 #include "tools/cli/commands/scan_command.h"
 
-enum { DEFAULT_TILES = 9 };
+enum { DEFAULT_TILES = 9, NAME_SIZE = 48, LIST_SIZE = 4096 };
 
 typedef struct options {
-  const char *sheet;
+  const char *sheet, *setting, *values;
   cli_number_field count, step, height;
   int json;
 } options;
@@ -16,6 +19,10 @@ static const cli_flag flags[] = {
     {"json", 0, NULL, cli_switch, offsetof(options, json), "print what was found as JSON"},
     {"sheet", 0, "FILE.png", cli_text, offsetof(options, sheet),
      "a contact sheet: one slice at offsets about the one that was found"},
+    {"sheet-of", 0, "SETTING", cli_text, offsetof(options, setting),
+     "vary this instead: ring-window, delta-beta, paganin-length, pad, beam-hardening or cutoff"},
+    {"sheet-values", 0, "A,B,...", cli_text, offsetof(options, values),
+     "its values; separate them by spaces if they are lists (default: a series of nine)"},
     {"sheet-count", 0, "N", cli_count, offsetof(options, count), "how many offsets (default 9)"},
     {"sheet-step", 0, "PIXELS", cli_positive, offsetof(options, step),
      "from one to the next (default 1)"},
@@ -56,7 +63,13 @@ static cone_status check(cli_request *request, void *own, cone_error *error) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT, "--sheet-count: %.0f is over %d",
                           given->count.value, CONE_MAX_SHEET_TILES);
   }
-  const int shaped = given->count.given || given->step.given || given->height.given;
+  if (given->setting && (given->count.given || given->step.given)) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT,
+                          "--sheet-count and --sheet-step are for the axis; give --sheet-values");
+  }
+  CLI_TRY(cli_require("sheet-of", given->setting || !given->values, error));
+  const int shaped =
+      given->count.given || given->step.given || given->height.given || given->setting;
   CLI_TRY(cli_require("sheet", given->sheet || !shaped, error));
   const int is_unwanted = cone_options_get(settings, "no_auto_centre") != NULL;
   if (is_unwanted || cone_options_get(settings, "watch")) {
@@ -64,6 +77,25 @@ static cone_status check(cli_request *request, void *own, cone_error *error) {
                           is_unwanted ? "no-auto-centre" : "watch");
   }
   return cone_options_set(settings, "auto_centre", "1", error);
+}
+
+static cone_status write_setting_sheet(cone_scan *scan, const options *given, cone_error *error) {
+  char name[NAME_SIZE], list[LIST_SIZE], *rest = NULL;
+  (void)snprintf(name, sizeof name, "%s", given->setting + strspn(given->setting, "-"));
+  for (char *dash = name; (dash = strchr(dash, '-'));) {
+    *dash = '_';
+  }
+  if (snprintf(list, sizeof list, "%s", given->values ? given->values : "") >= LIST_SIZE) {
+    return cone_error_set(error, CONE_INVALID_ARGUMENT, "--sheet-values is too long");
+  }
+  const char *values[CONE_MAX_SHEET_TILES + 1], *separator = strchr(list, ' ') ? " " : ",";
+  int32_t count = 0;
+  while (count <= CONE_MAX_SHEET_TILES &&
+         (values[count] = strtok_r(count ? NULL : list, separator, &rest))) {
+    ++count;
+  }
+  return cone_scan_write_setting_sheet(scan, given->sheet, name, values, count, given->height.value,
+                                       error);
 }
 
 static cone_status calibrate(const cli_request *request, cone_scan *scan, void *own,
@@ -79,6 +111,9 @@ static cone_status calibrate(const cli_request *request, cone_scan *scan, void *
     CLI_TRY(cone_scan_describe_calibration(scan, &text, error));
     puts(text);
     cone_text_free(text);
+  }
+  if (given->setting) {
+    return write_setting_sheet(scan, given, error);
   }
   return given->sheet
              ? cone_scan_write_sheet(scan, given->sheet,

@@ -79,6 +79,8 @@ _FALLIBLE: dict[str, list[Any]] = {
     "cone_scan_prepare": [address],
     "cone_scan_read_view": [address, c_int64, address],
     "cone_scan_update": [address, address],
+    "cone_scan_write_setting_sheet": [address, c_char_p, c_char_p, address, c_int32, c_double],
+    "cone_scan_write_sheet": [address, c_char_p, c_int32, c_double, c_double],
     "cone_volume_write": [*_volume, address, _host],
     "cone_volume_write_preview": _volume,
 }

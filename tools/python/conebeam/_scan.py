@@ -10,7 +10,7 @@ import os
 import pathlib
 import threading
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -35,7 +35,8 @@ from ._volume import STORAGE, Volume
 class Views:
     """A scan's readings as [view, row, column], cropped and binned but not corrected.
 
-    It is indexed as an array is, and reads only the views that are asked for.
+    It is indexed as an array is, and reads only the views that are asked for. Once a scan with
+    `paganin` is prepared they are its filtered line integrals, and its `corrections` match that.
     """
 
     dtype = np.dtype(np.float32)
@@ -200,6 +201,38 @@ class Scan:
                 return dict(json.loads(ctypes.string_at(text)))
             finally:
                 library().cone_text_free(text)
+
+    def write_sheet(
+        self,
+        path: Path,
+        setting: str | None = None,
+        values: Iterable[Any] = (),
+        *,
+        count: int = 9,
+        step: float = 1,
+        height: float = 0,
+    ) -> None:
+        """Writes a contact sheet: a PNG of one slice, at `height` mm, for each value of a setting.
+
+            scan.write_sheet("rings.png", "ring_window", [5, 9, 17, 33])
+
+        The setting is ring_window, delta_beta, paganin_length, pad, beam_hardening or cutoff.
+        Without `values` a series is chosen. Without a setting the tiles have the axis at `count`
+        places, `step` pixels apart.
+        """
+        given = list(values)
+        if setting is None and given:
+            raise TypeError("values needs a setting")
+        with self.prepare()._using() as handle:
+            if setting is None:
+                tiles = _native.fitting(count, ctypes.c_int32, "count")
+                write = library().cone_scan_write_sheet
+                self._host.call(write, handle, c_text(path), tiles, step, height)
+                return
+            texts = [text for value in given for text in as_texts({setting: value}).values()]
+            array = (ctypes.c_char_p * len(texts))(*texts)
+            write = library().cone_scan_write_setting_sheet
+            self._host.call(write, handle, c_text(path), c_text(setting), array, len(texts), height)
 
     def reconstruct(
         self, *, progress: ProgressChoice = None, verbose: bool | None = None, **settings: Any
