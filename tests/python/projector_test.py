@@ -76,7 +76,7 @@ def test_it_is_a_matrix(projector):
 
 def test_scipy_solves_with_it():
     linalg = pytest.importorskip("scipy.sparse.linalg")
-    projector = conebeam.Projector(GEOMETRY, ROW, (12, 10), hardware="cpu")
+    projector = conebeam.Projector(GEOMETRY, ROW, ((12, 1, 10), 3.5), hardware="cpu")
     image = np.random.default_rng(4).random(120)
     matrix = linalg.aslinearoperator(projector)
     assert error(linalg.lsqr(projector, matrix @ image, iter_lim=100)[0], image) < 1e-3

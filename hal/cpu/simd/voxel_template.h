@@ -7,6 +7,8 @@
 
 /* Pixels from the detector's edge within which float32 cannot say which side a voxel is on. */
 #define EDGE_DOUBT 0.002F
+/* A t below this share of the line's first has lost digits, which 1 / t^2 would show. */
+#define NEAR_SOURCE 0.25F
 
 /* Where the voxels' rays meet the detector, as hal_spot. */
 typedef struct spots {
@@ -113,12 +115,12 @@ INLINE floats sample_view(const float *view, int32_t columns, int32_t rows, floa
   return sum;
 }
 
-/* The unweighted samples jump at the edge, so a vector that is in doubt is worked out in double. */
+/* In double, for a vector near the source, or at the edge, where the unweighted samples jump. */
 APART floats sample_exactly(const cpu_samples *samples, const hal_rays *rays, const float *view,
                             int32_t x, int32_t y, int32_t z) {
   float values[LANES];
   for (int n = 0; n < LANES; ++n) {
-    values[n] = cone_hal_voxel_sample(samples->beam, rays, 0,
+    values[n] = cone_hal_voxel_sample(samples->beam, rays, samples->weighted,
                                       cone_hal_homogeneous(rays, x + n, y, z), view, samples->rows);
   }
   return load(values);
@@ -135,13 +137,14 @@ INLINE void sample_line(const cpu_samples *samples, const hal_rays *rays, const 
   for (int32_t x = 0; x < count; x += LANES) {
     spots s = spots_at(&line, x);
     const ints in_front = s.t > (float)HAL_LEAST_T;
+    const int is_near = any(absolute(s.t) < NEAR_SOURCE * fabsf(line.t[0]));
     if (beam->curved) {
       bend(beam, &rays->cylinder, &s);
     }
     const floats within =
         margin + lesser(lesser(s.at[0], last[0] - s.at[0]), lesser(s.at[1], last[1] - s.at[1]));
     const ints seen = in_front & (within > 0) & (s.t > 0) & (s.t <= deepest);
-    if (!weighted && any(absolute(within) < EDGE_DOUBT)) {
+    if (is_near || (!weighted && any(absolute(within) < EDGE_DOUBT))) {
       store(sums + x,
             load(sums + x) + sample_exactly(samples, rays, view, first[0] + x, first[1], first[2]));
     } else if (any(seen)) {
