@@ -1,6 +1,7 @@
 #include "hal/cpu/tile.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "conebeam/image.h"
 #include "hal/base.h"
@@ -16,6 +17,12 @@
 
 /* With more parts, and two columns to pick from, gathering is as fast. */
 enum { MOST_LEANING_PARTS = 4 };
+
+/* AVX2 picks within the halves of a vector twice as fast as across them, on AMD's Zen 3. */
+enum { HALVED_LANES = 8, HALF = HALVED_LANES / 2 };
+
+/* This far beyond the band, both rows of a voxel are still among its zeros. */
+enum { SAFE_ROWS = 2 * CPU_PLANE_MARGIN - 4 };
 
 typedef struct interval {
   double low, high;
@@ -116,6 +123,32 @@ static int fit_loads(interval step, int32_t lanes, cpu_footprint *footprint) {
   return 0;
 }
 
+/* As fit_parts, for the two vectors of a run, and with f < 2. */
+static int fit_one_start(interval step, int32_t lanes, cpu_footprint *footprint) {
+  const double most = largest(step), least = lesser(fabs(step.low), fabs(step.high));
+  const double room = lanes - 1.5 - SLACK;
+  const int32_t offset = clamp_to_index((2 * lanes - 1) * most / 2 - room + 1, 0, INT32_MAX);
+  footprint->vector_offsets[0] = footprint->lowest_lane ? offset : 0;
+  footprint->vector_offsets[1] = footprint->lowest_lane ? 0 : offset;
+  return CPU_RUN(lanes) > lanes && (lanes - 1) * most / 2 < room &&
+         (!offset || offset < lanes * least / 2 - SLACK);
+}
+
+/* As fit_parts, for parts of two voxels that each keep to their own half of a load. */
+static int fit_halves(interval step, cpu_footprint *footprint) {
+  const double most = largest(step), least = lesser(fabs(step.low), fabs(step.high));
+  int32_t offsets[HALF];
+  for (int32_t part = 0; part < HALF; ++part) {
+    const double offset = floor(lesser(part * least, (part + 0.5) * least - HALF) - SLACK);
+    if (greater(part * most, (part + 0.5) * most - HALF) - offset > HALF - 1 - SLACK) {
+      return 0;
+    }
+    offsets[part] = (int32_t)offset;
+  }
+  memcpy(footprint->part_offsets, offsets, sizeof offsets);
+  return 1;
+}
+
 /* The fastest path, from `fastest` on, whose conditions hold. */
 static cpu_path choose_path(const double *matrix, const extent *seen, int32_t lanes,
                             cpu_path fastest, cpu_footprint *footprint) {
@@ -130,6 +163,8 @@ static cpu_path choose_path(const double *matrix, const extent *seen, int32_t la
   if (fastest <= CPU_COARSE && (drift + fabs(leans[0]) * (width + 1)) * CPU_TILE_Z < NO_DRIFT) {
     /* The upright path clamps only its first load, so the second must be within the margin. */
     const int32_t furthest = footprint->part_offsets[0] + footprint->part_offsets[1];
+    footprint->is_in_halves =
+        lanes == HALVED_LANES && footprint->parts == HALF && fit_halves(step, footprint);
     return fastest == CPU_UPRIGHT && footprint->parts <= 2 && furthest <= lanes ? CPU_UPRIGHT
                                                                                 : CPU_COARSE;
   }
@@ -145,6 +180,7 @@ static cpu_path choose_path(const double *matrix, const extent *seen, int32_t la
   if (!(misplaced * spread < NO_DRIFT)) {
     return CPU_GENERAL;
   }
+  footprint->has_one_start = fit_one_start(step, lanes, footprint);
   footprint->lean = (float)((leans[0] + leans[1]) / 2);
   return fastest <= CPU_TILTED && footprint->parts <= 2 && misplaced < NO_DRIFT ? CPU_TILTED
                                                                                 : CPU_LEANING;
@@ -199,6 +235,8 @@ void cone_hal_cpu_footprint(const cpu_tile *tile, const hal_view *view, const cp
     row = clamp_to_index((seen.v.low + seen.v.high) / 2, 0, CONE_MAX_DETECTOR_SIZE);
   }
   count_from(tile, matrix, layout, row, footprint);
+  footprint->is_inside = seen.v.low - layout->band.first > -SAFE_ROWS &&
+                         seen.v.high - layout->band.first < layout->rows + SAFE_ROWS;
   footprint->path =
       tile->thin ? CPU_GENERAL : choose_path(matrix, &seen, lanes, fastest, footprint);
   if ((footprint->path == CPU_TILTED || footprint->path == CPU_LEANING) &&

@@ -56,6 +56,17 @@ typedef struct cpu_footprint {
    * plane. In the order of the lanes, their loads begin this far beyond the lowest voxel's row. */
   int32_t parts, part_offsets[CPU_MOST_PARTS];
   float lean; /* the relative change of w from one slice to the next, in the middle of its range */
+
+  /* For the coarse path */
+  int32_t is_inside; /* no voxel's rows lie beyond the zeros around the band */
+  /* Each part has its lower voxel in the lower half of its loads, and its upper voxel in the upper
+   * half. The offsets are then in the order of the rows. */
+  int32_t is_in_halves;
+
+  /* For the tilted and leaning paths. Nonzero if one place serves all loads of a run of two
+   * vectors. It is at an even distance from `row`, and the loads of each vector begin this far
+   * beyond it. */
+  int32_t has_one_start, vector_offsets[2];
 } cpu_footprint;
 
 /* Chooses the fastest path, from `fastest` on, for vectors of `lanes` voxels. */

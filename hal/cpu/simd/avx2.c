@@ -1,4 +1,4 @@
-/* The kernels for x86-64 processors with AVX2 and FMA. */
+/* The kernels for x86-64 processors with AVX2, FMA and BMI1. */
 #include <stddef.h>
 
 #include "hal/cpu/simd/kernels.h"
@@ -8,7 +8,7 @@
 #include <immintrin.h>
 
 #define LANES 8
-#define TARGET __attribute__((target("avx2,fma")))
+#define TARGET __attribute__((target("avx2,fma,bmi")))
 #include "hal/cpu/simd/vector_template.h"
 
 INLINE floats multiply_add(floats a, floats b, floats c) {
@@ -56,6 +56,18 @@ INLINE floats join(floats first, floats second, int from) {
                      : _mm256_blend_ps(first, second, 0xC0);
 }
 
+/* As pick, for lane `part` of each half, whose index must be in that half. The lanes below it are
+ * those of `picked`. */
+#define PICKS_IN_HALVES
+
+INLINE floats pick_in_halves(floats picked, floats from, ints index, int part) {
+  const floats values = _mm256_permutevar_ps(from, (__m256i)index);
+  return part == 0   ? values
+         : part == 1 ? (floats)_mm256_blend_ps(picked, values, 0x22)
+         : part == 2 ? (floats)_mm256_blend_ps(picked, values, 0x44)
+                     : (floats)_mm256_blend_ps(picked, values, 0x88);
+}
+
 /* Eight plain loads are faster than the gather instruction on AMD processors. */
 INLINE floats gather(const float *from, const int32_t index[LANES]) {
   return (floats){from[index[0]], from[index[1]], from[index[2]], from[index[3]],
@@ -89,7 +101,10 @@ INLINE void load_transposed(const float *from, int64_t pitch, floats to[4]) {
 #include "hal/cpu/simd/kernels_template.h"
 
 const cpu_kernels *cone_hal_cpu_avx2(void) {
-  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") ? &kernels : NULL;
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                 __builtin_cpu_supports("bmi")
+             ? &kernels
+             : NULL;
 }
 
 #else

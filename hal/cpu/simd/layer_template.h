@@ -112,17 +112,13 @@ INLINE const float *in_register(const float *pointer) {
   return pointer;
 }
 
-/* With a `ratio`, the plane is blended with that of another column, `far` floats on. */
 INLINE floats pick_parts(const float *plane, const layer_rows *rows, int64_t at, ints index,
-                         int parts, const floats *ratio, int64_t far) {
-  const float *const other = ratio ? in_register(plane + far) : NULL;
+                         int parts) {
   floats picked = {0};
 #pragma GCC unroll 8
   for (int part = 0; part < parts; ++part) {
-    const int64_t start = parts > 1 ? rows->parts[part][at] : 0;
-    const floats near = load(plane + start);
-    const floats values = ratio ? multiply_add(load(other + start), *ratio, near) : near;
-    picked = part ? join(picked, pick(values, index), part * LANES / parts) : pick(values, index);
+    const floats values = pick(load(plane + (parts > 1 ? rows->parts[part][at] : 0)), index);
+    picked = part ? join(picked, values, part * LANES / parts) : values;
   }
   return picked;
 }

@@ -16,6 +16,10 @@
 
 #define MIDDLE_OF_RUN ((RUN - 1) / 2.0F)
 
+/* In place of a number of parts: all loads of a run are at fixed distances from one start. That
+ * halves the planning of rows, and the work of finding the loads. */
+enum { ONE_START = 0 };
+
 typedef struct tilted_layer {
   layer_rows vectors[RUN_VECTORS];
   float t[LAYER_RUNS]; /* u, counted from the first of the columns */
@@ -45,6 +49,20 @@ INLINE floats evaluate_middle(const float row[4], floats x, floats y, int32_t z)
   return multiply_add(y, splat(row[1]), multiply_add(x, splat(row[0]), at_z));
 }
 
+/* The start is the first row's element, less the plane that the footprint's own row is in. */
+INLINE void plan_one_start(const scene *s, floats q, floats lowest_q, ints column_offset,
+                           int32_t at, tilted_layer *layer) {
+  const cpu_footprint *f = &s->footprint;
+  const floats element = round_down(lowest_q);
+  const floats start =
+      clamp(element + (float)(f->row >> 1), -CPU_PLANE_MARGIN, (float)(s->layout.rows >> 1));
+  store_ints(layer->vectors[0].first + at, to_ints(start) + column_offset);
+#pragma GCC unroll 2
+  for (int k = 0; k < RUN_VECTORS; ++k) {
+    store(layer->vectors[k].q + at, q - element - (float)f->vector_offsets[k]);
+  }
+}
+
 /* Plans the runs from `at` on, which begin at the voxels (x, y, z). */
 INLINE void plan_tilted_runs(const scene *s, floats x, floats y, int32_t z, int leaning, int parts,
                              int32_t at, tilted_layer *layer) {
@@ -61,8 +79,13 @@ INLINE void plan_tilted_runs(const scene *s, floats x, floats y, int32_t z, int 
   const floats column = round_down(lesser(ends[0], ends[1]));
   const floats on_detector = column + (float)f->column;
   const ints offset = column_offsets(s, column);
+  if (parts == ONE_START) {
+    const floats lowest =
+        foreshorten(s, splat(f->lowest_lane ? RUN - 1 : 0), excess, leaning).along;
+    plan_one_start(s, v * 0.5F, multiply_add(v_slope * 0.5F, lowest, v * 0.5F), offset, at, layer);
+  }
 #pragma GCC unroll 2
-  for (int k = 0; k < RUN_VECTORS; ++k) {
+  for (int k = 0; k < RUN_VECTORS && parts != ONE_START; ++k) {
     const floats lowest =
         foreshorten(s, splat((float)(k * LANES + f->lowest_lane)), excess, leaning).along;
     plan_rows(s, v, round_down(multiply_add(v_slope, lowest, v)), offset, parts, at,
@@ -98,23 +121,46 @@ typedef struct row_pair {
   floats first, second;
 } row_pair;
 
-INLINE row_pair pick_column(const scene *s, const layer_rows *rows, int64_t at, int64_t column,
+/* Where the loads of one vector start, in the first of its columns. */
+typedef struct vector_loads {
+  const float *first;
+  int64_t to_second; /* from there */
+  const layer_rows *rows;
+  int64_t at;
+} vector_loads;
+
+INLINE vector_loads find_loads(const scene *s, const tilted_layer *layer, int64_t at, int64_t k,
+                               int parts) {
+  const layer_rows *rows = &layer->vectors[k];
+  if (parts != ONE_START) {
+    return (vector_loads){s->view + rows->first[at], (int64_t)rows->second[at] - rows->first[at],
+                          rows, at};
+  }
+  const int64_t pitch = s->layout.plane_pitch, is_odd = s->footprint.row & 1;
+  const float *const plane = s->view + is_odd * pitch + s->footprint.vector_offsets[k];
+  return (vector_loads){in_register(plane + layer->vectors[0].first[at]),
+                        is_odd ? 1 - pitch : pitch, rows, at};
+}
+
+INLINE row_pair pick_column(const scene *s, const vector_loads *from, int64_t column,
                             const row_picks *picks, int parts) {
-  const float *const view = s->view + column * s->layout.column_pitch;
-  return (row_pair){pick_parts(view + rows->first[at], rows, at, picks->first, parts, NULL, 0),
-                    pick_parts(view + rows->second[at], rows, at, picks->second, parts, NULL, 0)};
+  const int64_t across = column * s->layout.column_pitch;
+  const int count = parts == ONE_START ? 1 : parts;
+  return (row_pair){pick_parts(from->first + across, from->rows, from->at, picks->first, count),
+                    pick_parts(from->first + (across + from->to_second), from->rows, from->at,
+                               picks->second, count)};
 }
 
 /* A voxel lies between an even column and an odd one, counted from the run's first. At each
  * crossing, a later column takes the place of one of them. */
-INLINE floats sample_tilted(const scene *s, const layer_rows *rows, int64_t at, floats q, floats t,
+INLINE floats sample_tilted(const scene *s, const vector_loads *from, floats q, floats t,
                             int crossings, int parts) {
   const row_picks picks = pick_rows(parts > 1 ? q - s->lane_offsets : q);
-  row_pair sides[2] = {pick_column(s, rows, at, 0, &picks, parts),
-                       pick_column(s, rows, at, 1, &picks, parts)};
+  row_pair sides[2] = {pick_column(s, from, 0, &picks, parts),
+                       pick_column(s, from, 1, &picks, parts)};
 #pragma GCC unroll 2
   for (int crossed = 1; crossed <= crossings; ++crossed) {
-    const row_pair next = pick_column(s, rows, at, crossed + 1, &picks, parts);
+    const row_pair next = pick_column(s, from, crossed + 1, &picks, parts);
     row_pair *const side = &sides[(crossed + 1) % 2];
     side->first = by_sign(t - (float)crossed, side->first, next.first);
     side->second = by_sign(t - (float)crossed, side->second, next.second);
@@ -148,11 +194,11 @@ INLINE void add_crossing(scene *s, line_cursor *line, const tilted_layer *layer,
       const floats weight = splat(layer->weight[at]);
 #pragma GCC unroll 2
       for (int64_t k = 0; k < RUN_VECTORS; ++k) {
-        const layer_rows *rows = &layer->vectors[k];
+        const vector_loads from = find_loads(s, layer, at, k, parts);
         const foreshortening lanes =
             foreshorten(s, lane_numbers() + (float)(k * LANES), excess, leaning);
         const floats values =
-            sample_tilted(s, rows, at, multiply_add(lanes.along, q_slope, splat(rows->q[at])),
+            sample_tilted(s, &from, multiply_add(lanes.along, q_slope, splat(from.rows->q[at])),
                           multiply_add(lanes.along, t_slope, t), crossings, parts);
         add_to_sums(sums + at * CPU_TILE_Z + k * LANES, values, lanes.weight * weight);
       }
@@ -173,7 +219,9 @@ INLINE void add_tilted_in_parts(scene *s, float *sums, int leaning, int parts) {
 
 /* With more than two parts the loads take the time, so those are left to the leaning path. */
 APART void add_tilted(scene s, float *sums) {
-  if (s.footprint.parts == 1) {
+  if (RUN_VECTORS > 1 && s.footprint.has_one_start) {
+    add_tilted_in_parts(&s, sums, 0, ONE_START);
+  } else if (s.footprint.parts == 1) {
     add_tilted_in_parts(&s, sums, 0, 1);
   } else {
     add_tilted_in_parts(&s, sums, 0, 2);
@@ -181,7 +229,9 @@ APART void add_tilted(scene s, float *sums) {
 }
 
 APART void add_leaning(scene s, float *sums) {
-  if (s.footprint.parts == 1) {
+  if (RUN_VECTORS > 1 && s.footprint.has_one_start) {
+    add_tilted_in_parts(&s, sums, 1, ONE_START);
+  } else if (s.footprint.parts == 1) {
     add_tilted_in_parts(&s, sums, 1, 1);
   } else if (s.footprint.parts == 2) {
     add_tilted_in_parts(&s, sums, 1, 2);

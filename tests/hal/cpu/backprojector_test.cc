@@ -191,6 +191,19 @@ TEST_P(CpuBackprojector, HandlesEveryRowStepRisingOrFalling) {
   }
 }
 
+TEST_P(CpuBackprojector, HandlesTheStepsAtWhichLoadsAreShared) {
+  // One start serves a tilted run up to 1.33 rows a voxel with four lanes, and 1.85 with eight.
+  // With eight, coarse voxels keep to the halves of a load from about 4 to 12 rows a voxel.
+  for (int k = 0; k < 120; ++k) {
+    const double step = (k % 2 ? Between(0.3, 1.9) : Between(4, 12.5)) * OneOf({-1, 1});
+    const Sight sight{1, step, k % 2 ? OneOf({0.01, 0.06, 0.13}) : 0, OneOf({0.0, 2e-3})};
+    // Shadows end within the zeros around the detector, or just beyond them.
+    const auto rows = static_cast<int32_t>(std::abs(step) * 24) - OneOf({-3, 40, 118, 130});
+    const Problem problem = MakeProblem({16, 3, 24}, 20, std::max(rows, 9), {sight, sight});
+    EXPECT_LT(Error(problem), kTolerance) << step;
+  }
+}
+
 TEST_P(CpuBackprojector, HandlesEveryDriftAndLean) {
   // The tilted path ends at a drift of 1.99 / 15, or 1.99 / 7 with four lanes. From half of that
   // on, a run can cross two columns.
