@@ -124,6 +124,12 @@ static cone_status write_tile(const cone_io_target *target, const level *array,
     memcpy(to, pixels + from * pixel_size, columns * pixel_size);
     memset(to + columns * pixel_size, 0, (tile.size[0] - columns) * pixel_size);
   }
+  /* Its planes are padded too, or each would go to the disk in a request of its own. */
+  if (b + tile.size[1] == array->size[1] && tile.size[0] == array->chunk[0]) {
+    const int64_t rows = array->chunk[1] - tile.first[1], row_bytes = tile.size[0] * pixel_size;
+    memset(packed + tile.size[1] * row_bytes, 0, (rows - tile.size[1]) * row_bytes);
+    tile.size[1] = rows;
+  }
   char path[CONE_IO_PATH_SIZE];
   CONE_TRY(cone_zarr_chunk_path(target, array, (int64_t[]){a, b, region->first[2]}, path, error));
   return cone_io_write_box(path, 0, array->chunk, pixel_size, &tile, packed, error);
