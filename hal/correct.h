@@ -195,29 +195,47 @@ HAL_INLINE float cone_hal_correct(const hal_frame *frame, int32_t i, int32_t j, 
   return cone_hal_harden(c, i, j, value, events);
 }
 
-/* cone_hal_correct for pixel (i, j) of the levelled view. The events are those of the lower of the
- * two pixels, so that each raw pixel is counted once. */
-HAL_INLINE float cone_hal_level(const hal_frame *frame, int32_t i, int32_t j, int *events) {
-  const hal_corrections *c = frame->corrections;
-  const hal_view *view = frame->view;
-  const float offset = view->level_slope * ((float)i - view->level_column);
+/* Where a levelled pixel comes from: `part` of the way from a raw pixel to the next. That is the
+ * next row if the point is `inside` the detector, and else the next column. */
+typedef struct hal_levelled {
+  int32_t column, row, inside;
+  float part;
+} hal_levelled;
+
+HAL_INLINE float cone_hal_level_offset(const hal_view *view, int32_t i) {
+  return view->level_slope * ((float)i - view->level_column);
+}
+
+HAL_INLINE hal_levelled cone_hal_levelled(const hal_view *view, int32_t columns, int32_t rows,
+                                          int32_t i, int32_t j) {
+  const float offset = cone_hal_level_offset(view, i);
   float part = offset - floorf(offset);
   int32_t row = j + (int32_t)floorf(offset);
-  const int32_t inside = row >= 0 && (row + 1 < c->rows || (row < c->rows && part == 0));
+  const int32_t inside = row >= 0 && (row + 1 < rows || (row < rows && part == 0));
   if (!inside) {
-    const int32_t edge = row < 0 ? 0 : c->rows - 1;
+    const int32_t edge = row < 0 ? 0 : rows - 1;
     const float moved = (float)i - view->axis_drift * ((float)(row - edge) + part);
-    const float column = fminf(fmaxf(moved, 0), (float)(c->columns - 1));
+    const float column = fminf(fmaxf(moved, 0), (float)(columns - 1));
     part = column - floorf(column);
     i = (int32_t)column;
     row = edge;
   }
+  const hal_levelled from = {i, row, inside, part};
+  return from;
+}
+
+/* cone_hal_correct for pixel (i, j) of the levelled view. The events are those of the lower of the
+ * two pixels, so that each raw pixel is counted once. */
+HAL_INLINE float cone_hal_level(const hal_frame *frame, int32_t i, int32_t j, int *events) {
+  const hal_corrections *c = frame->corrections;
+  const hal_levelled from = cone_hal_levelled(frame->view, c->columns, c->rows, i, j);
   float sum = 0;
-  for (int32_t k = 0; k < (part > 0 ? 2 : 1); ++k) {
+  for (int32_t k = 0; k < (from.part > 0 ? 2 : 1); ++k) {
     int met = 0;
-    sum += (k ? part : 1 - part) *
-           cone_hal_correct(frame, inside ? i : i + k, inside ? row + k : row, &met);
-    *events |= inside && !k ? met : 0;
+    sum += (k ? from.part : 1 - from.part) *
+           cone_hal_correct(frame, from.inside ? from.column : from.column + k,
+                            from.inside ? from.row + k : from.row, &met);
+    *events |= from.inside && !k ? met : 0;
   }
   return sum;
 }

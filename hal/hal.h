@@ -32,6 +32,8 @@ typedef struct hal_backprojector hal_backprojector;
 typedef struct hal_hierarchical hal_hierarchical;
 typedef struct hal_projector hal_projector;
 typedef struct hal_vector hal_vector;
+typedef struct hal_transposer hal_transposer;
+struct hal_transposition;
 
 typedef struct hal_options {
   int32_t index;            /* of a CUDA device, or CONE_DEVICE_AUTO for the best one that works */
@@ -135,6 +137,13 @@ typedef struct hal_vector_stage {
   cone_status (*run)(hal_vector *stage, const hal_step *step, hal_terms *sums, cone_error *error);
 } hal_vector_stage;
 
+/* Takes the steps of transpose.h, one in each call. */
+typedef struct hal_transpose_stage {
+  cone_status (*create)(hal_device *device, hal_transposer **stage, cone_error *error);
+  void (*destroy)(hal_transposer *stage); /* accepts NULL */
+  cone_status (*run)(hal_transposer *stage, const struct hal_transposition *job, cone_error *error);
+} hal_transpose_stage;
+
 /* Lists a back end's devices without opening one, as the functions of conebeam/device.h do. */
 typedef struct hal_device_list {
   cone_status (*count)(int32_t *count, cone_error *error);
@@ -185,6 +194,7 @@ struct hal_backend {
   const hal_hierarchical_stage *hierarchical;
   const hal_project_stage *project;
   const hal_vector_stage *vector;
+  const hal_transpose_stage *transpose;
 };
 
 extern const hal_backend cone_hal_cpu;

@@ -135,5 +135,6 @@ const hal_backend cone_hal_cpu = {
     .backproject = &cone_hal_cpu_backproject,
     .hierarchical = &cone_hal_cpu_hierarchical,
     .project = &cone_hal_cpu_project,
+    .transpose = &cone_hal_cpu_transpose,
     .vector = &cone_hal_cpu_vector,
 };

@@ -20,5 +20,6 @@ extern const hal_backproject_stage cone_hal_cpu_backproject;
 extern const hal_hierarchical_stage cone_hal_cpu_hierarchical;
 extern const hal_project_stage cone_hal_cpu_project;
 extern const hal_vector_stage cone_hal_cpu_vector;
+extern const hal_transpose_stage cone_hal_cpu_transpose;
 
 #endif

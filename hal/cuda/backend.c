@@ -6,6 +6,7 @@
 #include "hal/cuda/filter/filter.h"
 #include "hal/cuda/hierarchical/stage.h"
 #include "hal/cuda/project/stage.h"
+#include "hal/cuda/transpose/stage.h"
 #include "hal/cuda/vector/stage.h"
 
 static cone_status fence_create(hal_device *device, hal_fence **fence, cone_error *error) {
@@ -101,5 +102,6 @@ const hal_backend cone_hal_cuda = {
     .backproject = &cone_hal_cuda_backproject,
     .hierarchical = &cone_hal_cuda_hierarchical,
     .project = &cone_hal_cuda_project,
+    .transpose = &cone_hal_cuda_transpose,
     .vector = &cone_hal_cuda_vector,
 };

@@ -47,6 +47,14 @@ CONE_API void cone_fdk_destroy(cone_fdk *fdk);
 CONE_API cone_status cone_fdk_update(cone_fdk *fdk, const cone_image *projections,
                                      const cone_image *volume, cone_error *error);
 
+/* The exact transpose of cone_fdk_update as a linear map, in float32 whatever the precision. It
+ * takes the gradient of a loss in the volume to its gradient in the projections, which are float32
+ * and are overwritten. It leaves the report as it is. Fails with CONE_INVALID_STATE unless the
+ * filter was created `transposable`; cone_fdk_create refuses that with settings that have no
+ * transpose. */
+CONE_API cone_status cone_fdk_transpose(cone_fdk *fdk, const cone_image *volume,
+                                        const cone_image *projections, cone_error *error);
+
 /* Reconstructs from a source into a sink, in the filter's memory budgets. */
 CONE_API cone_status cone_fdk_run(cone_fdk *fdk, const cone_source *source, const cone_sink *sink,
                                   cone_error *error);

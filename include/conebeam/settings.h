@@ -118,6 +118,8 @@ typedef struct cone_fdk_settings {
   /* Default zeros: `padding` mirrors each row. Otherwise rows go on as this object's would, for at
    * most `padding` of their width, which must then be up to CONE_MAX_OBJECT_PADDING. */
   cone_padding_object padding_object;
+  /* Nonzero: also set up cone_fdk_transpose, which may take half of each budget. Default 0. */
+  int32_t transposable;
 } cone_fdk_settings;
 
 /* Call cone_fdk_default_settings, which passes the size that the caller was compiled with. */

@@ -73,8 +73,36 @@ static void report_plan(cone_fdk *fdk, const cone_plan *plan) {
   report->slab_count = plan->slab_count;
   report->batch_views = plan->batch_views;
   report->band_rows = plan->band_rows;
-  report->host_memory = plan->needs.host;
-  report->device_memory = plan->needs.device;
+  report->host_memory = plan->needs.host + fdk->transpose.plan.needs.host;
+  report->device_memory = plan->needs.device + fdk->transpose.plan.needs.device;
+}
+
+/* The transpose may take half of each budget, and the filter's limits become what it leaves. */
+static cone_status plan_transpose(cone_fdk *fdk, cone_error *error) {
+  const cone_fdk_settings *settings = &fdk->problem.settings;
+  if (!settings->transposable) {
+    return CONE_OK;
+  }
+  hal_device *device = fdk->gpu ? fdk->gpu : fdk->cpu;
+  cone_limits *limits = &fdk->workload.base.limits;
+  const hal_needs all = cone_plan_budgets(&(cone_plan){.devices = {device, device}},
+                                          &(cone_limits){.host_memory = settings->host_memory,
+                                                         .device_memory = settings->device_memory});
+  limits->host_memory = cone_divide_up(all.host, 2);
+  limits->device_memory = cone_max(all.device / 2, 1);
+  CONE_TRY(cone_transpose_plan(&fdk->transpose, &fdk->problem, device, limits, error));
+  limits->host_memory = all.host - fdk->transpose.plan.needs.host;
+  limits->device_memory = all.device - fdk->transpose.plan.needs.device;
+  return CONE_OK;
+}
+
+static cone_status open_transpose(cone_fdk *fdk, int allocate, cone_error *error) {
+  cone_transpose *transpose = &fdk->transpose;
+  cone_stage blamed = CONE_VOLUME_STAGE;
+  return allocate && fdk->problem.settings.transposable
+             ? cone_pipeline_open(&transpose->pipeline, &transpose->workload, &transpose->plan,
+                                  &fdk->guard.cancelled, &blamed, error)
+             : CONE_OK;
 }
 
 static cone_status plan_stages(cone_fdk *fdk, const int on_gpu[CONE_STAGE_COUNT], cone_plan *plan,
@@ -87,7 +115,10 @@ static cone_status plan_stages(cone_fdk *fdk, const int on_gpu[CONE_STAGE_COUNT]
     }
     plan->devices[stage] = on_gpu[stage] ? fdk->gpu : fdk->cpu;
   }
-  const cone_status status = cone_plan_make(plan, &fdk->workload.base, error);
+  cone_status status = plan_transpose(fdk, error);
+  if (status == CONE_OK) {
+    status = cone_plan_make(plan, &fdk->workload.base, error);
+  }
   *exceeds_host = status == CONE_OUT_OF_MEMORY;
   return status;
 }
@@ -116,6 +147,7 @@ static cone_status try_stages(cone_fdk *fdk, const int on_gpu[CONE_STAGE_COUNT],
     CONE_TRY(cone_pipeline_open(&fdk->pipeline, &fdk->workload.base, &plan, &fdk->guard.cancelled,
                                 blamed, error));
   }
+  CONE_TRY(open_transpose(fdk, allocate, error));
   report_plan(fdk, &plan);
   return CONE_OK;
 }
@@ -132,6 +164,7 @@ static cone_status set_up_engine(cone_fdk *fdk, int allocate, cone_error *error)
   cone_status status = CONE_OK;
   while ((status = try_stages(fdk, on_gpu, allocate, &blamed, &failure)) != CONE_OK) {
     cone_pipeline_close(&fdk->pipeline);
+    cone_pipeline_close(&fdk->transpose.pipeline);
     if (settings->hardware != CONE_HARDWARE_AUTO || !fdk->gpu) {
       return had_gpu && !fdk->gpu
                  ? cone_error_set(error, status, "%s (%s)", failure.message, fdk->report.fallback)
@@ -168,8 +201,14 @@ static cone_status set_up_reference(cone_fdk *fdk, int allocate, cone_error *err
   report->slab_count = cone_divide_up(problem->volume.size[2], report->slab_slices);
   report->batch_views = 1;
   report->band_rows = problem->acquisition.rows;
-  report->host_memory =
-      (int64_t)sizeof *fdk + cone_problem_bytes(problem) + cone_reference_bytes(problem);
+  if (settings->transposable) {
+    fdk->workload.base.limits.threads = 1;
+    CONE_TRY(open_device(fdk, CONE_HARDWARE_CPU, 0, &fdk->cpu, error));
+    CONE_TRY(plan_transpose(fdk, error));
+    CONE_TRY(open_transpose(fdk, allocate, error));
+  }
+  report->host_memory = (int64_t)sizeof *fdk + cone_problem_bytes(problem) +
+                        cone_reference_bytes(problem) + fdk->transpose.plan.needs.host;
   const int64_t budget = cone_host_budget(settings->host_memory);
   if (report->host_memory > budget) {
     return cone_error_set(error, CONE_OUT_OF_MEMORY,
@@ -188,6 +227,7 @@ static cone_status set_up(cone_fdk *fdk, int allocate, cone_error *error) {
                                   .short_scan = problem->acquisition.short_scan,
                                   .displaced_detector = problem->acquisition.wide_side != 0,
                                   .slab_axis = problem->volume.axes[2]};
+  CONE_TRY(problem->settings.transposable ? cone_transpose_check(problem, error) : CONE_OK);
   if (problem->hierarchy) {
     fdk->report.method = CONE_METHOD_HIERARCHICAL;
     fdk->report.block_side = problem->hierarchy->hal.side;
@@ -263,6 +303,7 @@ void cone_fdk_destroy(cone_fdk *fdk) {
   }
   const cone_allocator allocator = fdk->allocator;
   cone_pipeline_close(&fdk->pipeline);
+  cone_pipeline_close(&fdk->transpose.pipeline);
   cone_reference_destroy(fdk->reference);
   close_device(&fdk->gpu);
   close_device(&fdk->cpu);

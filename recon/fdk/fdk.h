@@ -4,6 +4,7 @@
 
 #include "conebeam/fdk.h"
 #include "recon/base/guard.h"
+#include "recon/fdk/transpose.h"
 #include "recon/fdk/workload.h"
 #include "recon/reference/fdk.h"
 
@@ -14,6 +15,7 @@ struct cone_fdk {
   cone_fdk_workload workload;
   cone_pipeline pipeline;
   cone_reference *reference; /* NULL, or what computes in place of the two above */
+  cone_transpose transpose;  /* all zero unless the filter is transposable */
   cone_fdk_report report;
   int has_corrections; /* without any, the filter checks that it is given line integrals */
 

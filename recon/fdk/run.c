@@ -141,6 +141,15 @@ cone_status cone_fdk_update(cone_fdk *fdk, const cone_image *projections, const 
   return leave(fdk, update(fdk, projections, volume, error));
 }
 
+cone_status cone_fdk_transpose(cone_fdk *fdk, const cone_image *volume,
+                               const cone_image *projections, cone_error *error) {
+  CONE_TRY(enter(fdk, error));
+  return leave(fdk, fdk->problem.settings.transposable
+                        ? cone_transpose_run(&fdk->transpose, volume, projections, error)
+                        : cone_error_set(error, CONE_INVALID_STATE,
+                                         "the filter was not created `transposable`"));
+}
+
 cone_status cone_fdk_run(cone_fdk *fdk, const cone_source *source, const cone_sink *sink,
                          cone_error *error) {
   cone_input input = {0};

@@ -7,6 +7,7 @@
 #include "hal/os/system.h"
 #include "recon/base/image.h"
 #include "recon/engine/engine.h"
+#include "recon/engine/floats.h"
 #include "recon/projector/projector.h"
 
 static cone_status enter(cone_projector *projector, cone_operator operation, cone_error *error) {
@@ -61,27 +62,10 @@ static cone_status select_views(cone_projector_part *part, const cone_subset *su
   return CONE_OK;
 }
 
-/* The stages take only float32. The engine's buffers have room for it. */
-static cone_status read_as_floats(void *user, const cone_region *region, void *pixels,
-                                  cone_error *error) {
-  const cone_source *source = user;
-  CONE_TRY(source->read(source->user, region, pixels, error));
-  for (int64_t k = region->size[0] * region->size[1] - 1; k >= 0; --k) {
-    uint16_t value = 0;
-    memcpy(&value, (const uint16_t *)pixels + k, sizeof value);
-    ((float *)pixels)[k] = value;
-  }
-  return CONE_OK;
-}
-
 static cone_status run(cone_projector_part *part, cone_input input, const cone_output *output,
                        cone_error *error) {
-  cone_source given = input.source;
-  if (given.type == CONE_UINT16) {
-    input.source.type = CONE_FLOAT32;
-    input.source.read = read_as_floats;
-    input.source.user = &given;
-  }
+  const cone_source given = input.source;
+  input.source = cone_source_of_floats(&given);
   const double start = cone_hal_now();
   cone_pipeline *pipeline = &part->pipeline;
   const cone_plan planned = pipeline->plan;
@@ -105,18 +89,6 @@ static cone_status run(cone_projector_part *part, cone_input input, const cone_o
   return status;
 }
 
-/* Sets *direct to the image if the device can use it where it is. */
-static cone_status place(const cone_projector *projector, const cone_image *image, const char *name,
-                         const cone_image **direct, cone_error *error) {
-  const int usable = projector->device->backend->memory == image->memory;
-  *direct = usable && image->type == CONE_FLOAT32 ? image : NULL;
-  if (image->memory == CONE_MEMORY_HOST || *direct) {
-    return CONE_OK;
-  }
-  return cone_error_set(error, CONE_UNSUPPORTED, "%s: in device memory, %s", name,
-                        usable ? "the type must be float32" : "but the projector runs on the CPU");
-}
-
 static cone_status apply(cone_projector *projector, cone_operator operation,
                          const cone_subset *subset, const cone_image *from, const cone_image *to,
                          cone_error *error) {
@@ -128,16 +100,11 @@ static cone_status apply(cone_projector *projector, cone_operator operation,
   const int64_t *sizes[2] = {stack, problem->grid.size};
   const char *names[2] = {"the projections", "the volume"};
   const int in = operation == CONE_OPERATOR_FORWARD;
+  cone_input input = {0};
+  cone_output output = {0};
   CONE_TRY(cone_image_check(from, names[in], sizes[in], error));
   CONE_TRY(cone_volume_check(to, names[!in], sizes[!in], error));
-  if (cone_images_overlap(from, to)) {
-    return cone_error_set(error, CONE_INVALID_ARGUMENT,
-                          "the volume shares memory with the projections");
-  }
-  cone_input input = {.source = cone_image_source(from)};
-  cone_output output = {.sink = cone_image_sink(to)};
-  CONE_TRY(place(projector, from, names[in], &input.image, error));
-  CONE_TRY(place(projector, to, names[!in], &output.image, error));
+  CONE_TRY(cone_place_floats(&part->pipeline, "projector", from, to, &input, &output, error));
   return run(part, input, &output, error);
 }
 

@@ -5,6 +5,7 @@
 #include "hal/base.h"
 #include "hal/os/memory.h"
 #include "hal/rays.h"
+#include "recon/engine/floats.h"
 #include "recon/reference/projector.h"
 
 /* Pixels added to each side of a band, for the rounding of a kernel's float coordinates. */
@@ -177,33 +178,19 @@ static cone_status send_rays(void *self, cone_pipeline *pipeline, cone_error *er
                  error);
 }
 
-/* Index m of the result is index axes[m] of the block. */
-static hal_block permuted(const hal_block *block, const int axes[3]) {
-  hal_block result = {.data = block->data};
-  for (int m = 0; m < 3; ++m) {
-    result.stride[m] = block->stride[axes[m]];
-    result.first[m] = block->first[axes[m]];
-    result.size[m] = block->size[axes[m]];
-  }
-  return result;
-}
-
 /* From the detector's own indices to the HAL's, or back. */
 static hal_block turned(const cone_projector_problem *problem, const hal_block *pixels) {
-  return permuted(pixels, (int[]){problem->turned, !problem->turned, 2});
+  return cone_block_permuted(pixels, (int[]){problem->turned, !problem->turned, 2});
 }
 
 static cone_status load(void *self, cone_pipeline *pipeline, const cone_item *item,
                         const hal_raw *raw, cone_error *error) {
   cone_projector_workload *workload = self;
-  const hal_block input = {(float *)raw->data,
-                           {raw->stride[0], raw->stride[1], raw->stride[2]},
-                           {0, raw->rows.first, item->first_view},
-                           {workload->input.hal.columns, raw->rows.count, item->view_count}};
+  const hal_block input = cone_block_of_batch(&workload->base, item, raw);
   hal_projection *job = &workload->job;
   *job = (hal_projection){.loaded = buffer(pipeline, LOADED)};
   if (is_forward(workload)) {
-    job->voxels = permuted(&input, workload->problem->volume.axes);
+    job->voxels = cone_block_permuted(&input, workload->problem->volume.axes);
   } else {
     job->pixels = input;
     job->rays = (const hal_rays *)buffer(pipeline, DEVICE_RAYS) + item->first_view;
@@ -238,7 +225,7 @@ static cone_status run_reference(const cone_projector_workload *workload,
   for (int m = 0; m < 3; ++m) {
     inverse[problem->volume.axes[m]] = m;
   }
-  const hal_block voxels = permuted(&job->voxels, inverse);
+  const hal_block voxels = cone_block_permuted(&job->voxels, inverse);
   hal_block view = turned(problem, &job->pixels);
   view.size[2] = 1;
   const hal_block *output = is_forward(workload) ? &view : &voxels;
@@ -265,10 +252,7 @@ static cone_status apply(void *self, cone_pipeline *pipeline, const hal_batch *b
   if (workload->backprojector) {
     return backend->backproject->run(workload->backprojector, batch, slab, error);
   }
-  const hal_block output = {slab->data,
-                            {slab->stride[0], slab->stride[1], slab->stride[2]},
-                            {0, 0, slab->slices.first},
-                            {slab->size[0], slab->size[1], slab->slices.count}};
+  const hal_block output = cone_block_of_slab(slab);
   hal_projection *job = &workload->job;
   job->overwrite = slab->overwrite;
   if (is_forward(workload)) {

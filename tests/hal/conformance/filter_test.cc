@@ -392,11 +392,13 @@ TEST_P(Conformance, EachAllocationFailedInTurnGivesAStatusAndLeaksNothing) {
   cone_default_corrections(&corrections);
   corrections.rings = image.data();
   corrections.defects = defects.data();
-  scene.settings.corrections = &corrections;
   scene.settings.axial_hann = 1;
   scene.settings.padding = 0.2;
   scene.settings.device = IsCuda() ? Device()->info.index : CONE_DEVICE_AUTO; // no moving on
-  for (int on_device = 0; on_device <= static_cast<int>(IsCuda()); ++on_device) {
+  for (int variant = 0; variant < (IsCuda() ? 4 : 2); ++variant) {
+    const bool on_device = variant >= 2;
+    scene.settings.transposable = variant % 2;
+    scene.settings.corrections = scene.settings.transposable ? nullptr : &corrections;
     for (int64_t call = 1;; ++call) {
       SCOPED_TRACE(call);
       Lender lender(on_device ? Device() : nullptr);

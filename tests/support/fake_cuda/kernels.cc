@@ -236,6 +236,9 @@ std::function<void()> BindKernel(const std::string &name, const void *parameters
   if (begins("cone_clear_borders")) {
     return Bind(ClearBorders, parameters, context);
   }
+  if (name == "cone_transpose_step") {
+    return BindTransposeKernel(parameters, context);
+  }
   if (begins("cone_filter_peak")) {
     return Bind(FilterPeak, parameters, context);
   }

@@ -166,6 +166,7 @@ std::function<void()> BindKernel(const std::string &name, const void *parameters
                                  CUcontext context);
 std::function<void()> BindProjectorKernel(const std::string &name, const void *parameters,
                                           CUcontext context);
+std::function<void()> BindTransposeKernel(const void *parameters, CUcontext context);
 std::function<void()> BindHierarchicalKernel(const std::string &name, const void *parameters,
                                              CUcontext context);
 std::function<void()> BindVectorKernel(const void *parameters, CUcontext context);

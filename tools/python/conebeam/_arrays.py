@@ -149,3 +149,9 @@ def projections_image(array: Any, views: int, name: str = "projections") -> cone
             )
         place_unit_axis(image, 1)
     return image
+
+
+def check_size(image: cone_image, shape: tuple[int, ...], name: str) -> None:
+    """The library checks this too, but gives its sizes in the other order."""
+    if (given := tuple(image.size)[::-1]) != shape:
+        raise InvalidArgumentError(f"{name} has the shape {given}, not {shape}")

@@ -87,6 +87,15 @@ class FDK(_Reconstructor):
         self._call("update", source, volume)
         return out
 
+    def transpose(self, volume: Any, *, out: Any = None) -> Any:
+        """The exact transpose of `update`, in a filter made with transposable=True.
+
+        It takes the gradient of a loss in the volume to its gradient in the projections.
+        """
+        source, target, out = self._begin_projecting(volume, len(self.geometry), out)
+        self._call("transpose", source, target)
+        return out
+
     def push(
         self,
         view: int,

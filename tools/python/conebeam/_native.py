@@ -133,6 +133,7 @@ class cone_fdk_settings(Structure):
         ("motion", POINTER(cone_motion)),
         ("average_voxels", c_int32),
         ("padding_object", cone_padding_object),
+        ("transposable", c_int32),
     ]
 
 
@@ -279,6 +280,7 @@ _FALLIBLE: dict[str, list[Any]] = {
     "cone_fdk_get_report_sized": [address, POINTER(cone_fdk_report), c_size_t],
     "cone_fdk_push": [address, c_int64, _image, POINTER(cone_frame_info)],
     "cone_fdk_snapshot": [address, _image],
+    "cone_fdk_transpose": [address, _image, _image],
     "cone_fdk_update": [address, _image, _image],
     "cone_geometry_copy": [address, _made],
     "cone_geometry_cylindrical": [address, c_double, _made],

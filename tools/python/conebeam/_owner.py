@@ -11,11 +11,19 @@ from typing import Any, ClassVar, TypeVar, get_args
 from numpy.typing import ArrayLike
 
 from . import _findings, _native
-from ._arrays import empty_array, gpu_of, output_image, place_unit_axis, projections_image
+from ._arrays import (
+    check_size,
+    empty_array,
+    gpu_of,
+    input_image,
+    output_image,
+    place_unit_axis,
+    projections_image,
+)
 from ._errors import InvalidArgumentError, InvalidStateError
 from ._findings import Finding
 from ._geometry import Geometry
-from ._grid_choice import GridChoice, choose_grid, volume_shape
+from ._grid_choice import GridChoice, choose_grid, projections_shape, volume_shape
 from ._grids import Detector
 from ._host import Host, ProgressChoice
 from ._native import call, cone_image, library, text
@@ -157,6 +165,23 @@ class _Owner:
             out = empty_array(self._volume_shape(of_sinogram=of_sinogram), like)
         self._check_gpu(out, "out")
         return out, self._as_volume(output_image(out))
+
+    def _begin_projecting(
+        self, volume: Any, views: int, out: Any
+    ) -> tuple[cone_image, cone_image, Any]:
+        """The images of a volume and of the projections to be made from it, and their array."""
+        self._check_gpu(volume, "volume")
+        source = self._as_volume(input_image(volume, "volume"))
+        check_size(source, self.grid.shape, "volume")
+        if out is None:
+            shape = projections_shape(views, self.detector, of_image=source.dimensions == 2)
+            out = empty_array(shape, volume)
+        self._check_gpu(out, "out")
+        target = output_image(out)
+        if self.detector.size[1] == 1:
+            place_unit_axis(target, 1)
+        check_size(target, (views, *self.detector.shape), "out")
+        return source, target, out
 
     @property
     def findings(self) -> list[Finding]:

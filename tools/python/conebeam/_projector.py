@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 
-from ._arrays import empty_array, input_image, output_image, place_unit_axis, projections_image
+from ._arrays import check_size, projections_image
 from ._errors import InvalidArgumentError, InvalidStateError
 from ._geometry import Geometry
 from ._grid_choice import GridChoice, projections_shape
 from ._grids import Detector
-from ._native import cone_image, library
+from ._native import library
 from ._native_operators import cone_projector_report, cone_projector_settings, cone_subset
 from ._owner import _Owner, report_from
 from ._settings import Hardware, Operator, Precision, RunSettings, choice_index, fill_struct
@@ -46,12 +46,6 @@ class ProjectorReport:
     compute_seconds: float
     write_seconds: float
     total_seconds: float
-
-
-def _check_size(image: cone_image, shape: tuple[int, ...], name: str) -> None:
-    """The library checks this too, but gives its sizes in the other order."""
-    if (given := tuple(image.size)[::-1]) != shape:
-        raise InvalidArgumentError(f"{name} has the shape {given}, not {shape}")
 
 
 def view_indices(geometry: Geometry, views: ArrayLike | slice) -> NDArray[np.int64]:
@@ -140,17 +134,7 @@ class Projector(_Owner):
         A 2D image and a detector of one row give a sinogram[view, column].
         """
         number, (subset, count) = self._number("forward"), self._subset(views)
-        self._check_gpu(volume, "volume")
-        source = self._as_volume(input_image(volume, "volume"))
-        _check_size(source, self.grid.shape, "volume")
-        if out is None:
-            shape = projections_shape(count, self.detector, of_image=source.dimensions == 2)
-            out = empty_array(shape, volume)
-        self._check_gpu(out, "out")
-        target = output_image(out)
-        if self.detector.size[1] == 1:
-            place_unit_axis(target, 1)
-        _check_size(target, (count, *self.detector.shape), "out")
+        source, target, out = self._begin_projecting(volume, count, out)
         self._call("apply", number, subset, source, target)
         return out
 
@@ -158,10 +142,10 @@ class Projector(_Owner):
         number, (subset, count) = self._number(operator), self._subset(views)
         self._check_gpu(projections, "projections")
         source = projections_image(projections, count)
-        _check_size(source, (count, *self.detector.shape), "projections")
+        check_size(source, (count, *self.detector.shape), "projections")
         is_sinogram = source.dimensions == 2 and self.detector.size[1] == 1
         out, target = self._volume(out, projections, of_sinogram=is_sinogram)
-        _check_size(target, self.grid.shape, "out")
+        check_size(target, self.grid.shape, "out")
         self._call("apply", number, subset, source, target)
         return out
 

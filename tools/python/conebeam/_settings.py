@@ -191,6 +191,7 @@ class Settings(RunSettings, total=False):
     motion: Motion | None
     method: Method
     streaming: bool
+    transposable: bool
 
 
 def choice_index(name: str, value: object, choices: tuple[str, ...]) -> int:
