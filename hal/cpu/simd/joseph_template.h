@@ -1,4 +1,4 @@
-/* Joseph's projector and its transpose, for the rays of a sweep and the voxels of a brick:
+/* Joseph's projector and its transpose, for the rays of a packet and the voxels of a brick:
  *
  *   pixel += step * sum over the planes across the main axis of bilinear(side, height)
  *
@@ -60,7 +60,7 @@ INLINE floats sample_window(floats low, floats high, int vectors, ints cell, flo
              : interpolate(pick_of_two(low, high, cell), pick_of_two(low, high, cell + 1), part);
 }
 
-INLINE floats sum_windows_of(const packet *p, const windows *w, int lines, int vectors) {
+INLINE floats sum_over_planes(const packet *p, const windows *w, int lines, int vectors) {
   floats sum = splat(0), plane = splat((float)p->first);
   const int64_t pitch = p->stride[SIDE];
   for (int32_t k = 0; k <= p->last - p->first; ++k, plane += 1) {
@@ -91,17 +91,23 @@ INLINE floats sum_windows_of(const packet *p, const windows *w, int lines, int v
   return sum;
 }
 
-APART floats sum_packet(const packet *p) {
+INLINE int can_sum(const windows *w) {
+  return w->vectors <= 2;
+}
+
+APART floats sum_in_windows(const packet *p, const lower_bound bounds[2], windows *w) {
+  place_windows(p, bounds, w);
+  if (w->lines == 2) {
+    return w->vectors == 1 ? sum_over_planes(p, w, 2, 1) : sum_over_planes(p, w, 2, 2);
+  }
+  return w->vectors == 1 ? sum_over_planes(p, w, 3, 1) : sum_over_planes(p, w, 3, 2);
+}
+
+INLINE floats sum_packet(const packet *p) {
   lower_bound bounds[2];
   windows w;
-  if (!size_windows(p, bounds, &w) || w.vectors > 2) {
-    return sum_anywhere(p);
-  }
-  place_windows(p, bounds, &w);
-  if (w.lines == 2) {
-    return w.vectors == 1 ? sum_windows_of(p, &w, 2, 1) : sum_windows_of(p, &w, 2, 2);
-  }
-  return w.vectors == 1 ? sum_windows_of(p, &w, 3, 1) : sum_windows_of(p, &w, 3, 2);
+  return size_windows(p, bounds, &w) && can_sum(&w) ? sum_in_windows(p, bounds, &w)
+                                                    : sum_anywhere(p);
 }
 
 /* The transpose */
@@ -136,7 +142,16 @@ typedef struct neighbours {
   float reach; /* with the sign of the spacing */
 } neighbours;
 
-/* `taps` is above LANES if the rays cross or crowd. */
+/* From the spacings at a packet's first and last planes, and the most by which a ray is off its
+ * even place. `taps` is above LANES if the rays cross or crowd. */
+INLINE neighbours neighbours_of(const float spacings[2], float uneven) {
+  const float reach = 1 + uneven + WINDOW_MARGIN;
+  const float closest = fabsf(spacings[fabsf(spacings[1]) < fabsf(spacings[0])]);
+  const int is_usable = spacings[0] * spacings[1] > 0 && 2 * reach < closest * LANES;
+  return (neighbours){is_usable ? (int32_t)(2 * reach / closest) + 1 : LANES + 1,
+                      spacings[0] > 0 ? reach : -reach};
+}
+
 INLINE neighbours find_neighbours(const packet *p) {
   float spacings[2];
   floats uneven = splat(0);
@@ -145,11 +160,7 @@ INLINE neighbours find_neighbours(const packet *p) {
     spacings[end] = (at[LANES - 1] - at[0]) / (LANES - 1);
     uneven = greater(absolute(at - at[0] - lane_numbers() * spacings[end]), uneven);
   }
-  const float reach = 1 + greatest_lane(uneven) + WINDOW_MARGIN;
-  const float closest = fabsf(spacings[fabsf(spacings[1]) < fabsf(spacings[0])]);
-  const int is_usable = spacings[0] * spacings[1] > 0 && 2 * reach < closest * LANES;
-  return (neighbours){is_usable ? (int32_t)(2 * reach / closest) + 1 : LANES + 1,
-                      spacings[0] > 0 ? reach : -reach};
+  return neighbours_of(spacings, greatest_lane(uneven));
 }
 
 /* At the k-th plane, the voxel at z starts from lane z * scale[k] + shift[k], rounded down. */
@@ -164,8 +175,8 @@ INLINE void invert_spacing(const packet *p, float reach, float *scale, float *sh
   }
 }
 
-INLINE void spread_windows_of(const packet *given, const windows *w, neighbours near, floats values,
-                              int lines) {
+INLINE void spread_over_planes(const packet *given, const windows *w, neighbours near,
+                               floats values, int lines) {
   const packet p = *given;
   const int32_t vectors = w->vectors, sources = lines == 2 ? 1 : 3;
   float scale[PLANE_ROOM], shift[PLANE_ROOM];
@@ -206,89 +217,30 @@ INLINE void spread_windows_of(const packet *given, const windows *w, neighbours 
   }
 }
 
-APART void spread_packet(const packet *p, floats values) {
+/* More picks than this cost more than adding lane by lane. */
+INLINE int can_spread(const windows *w, neighbours near) {
+  return w->vectors <= MOST_WINDOW_VECTORS && near.taps * w->vectors <= LANES;
+}
+
+APART void spread_in_windows(const packet *p, const lower_bound bounds[2], windows *w,
+                             neighbours near, floats values) {
+  place_windows(p, bounds, w);
+  if (w->lines == 2) {
+    spread_over_planes(p, w, near, values, 2);
+  } else {
+    spread_over_planes(p, w, near, values, 3);
+  }
+}
+
+INLINE void spread_packet(const packet *p, floats values) {
   lower_bound bounds[2];
   windows w;
-  const int has_windows = size_windows(p, bounds, &w) && w.vectors <= MOST_WINDOW_VECTORS;
+  const int has_windows = size_windows(p, bounds, &w);
   const neighbours near = has_windows ? find_neighbours(p) : (neighbours){0, 0};
-  if (!has_windows || near.taps * w.vectors > LANES) {
-    spread_anywhere(p, values);
-    return;
-  }
-  place_windows(p, bounds, &w);
-  if (w.lines == 2) {
-    spread_windows_of(p, &w, near, values, 2);
+  if (has_windows && can_spread(&w, near)) {
+    spread_in_windows(p, bounds, &w, near, values);
   } else {
-    spread_windows_of(p, &w, near, values, 3);
-  }
-}
-
-/* Sweeps */
-
-INLINE void trace_bundle(const bundle *b, const cpu_brick *brick, float *pixels, int64_t stride,
-                         int32_t count, int spreads) {
-  for (int main = 0; main < 3; ++main) {
-    packet p;
-    if (!make_packet(b, brick, main, &p)) {
-      continue;
-    }
-    float values[LANES] = {0};
-    if (spreads) {
-      for (int32_t n = 0; n < count; ++n) {
-        values[n] = pixels[n * stride];
-      }
-      spread_packet(&p, choose(p.live, load(values) * p.step, splat(0)));
-    } else {
-      store(values, choose(p.live, sum_packet(&p) * p.step, splat(0)));
-      for (int32_t n = 0; n < count; ++n) {
-        pixels[n * stride] += values[n];
-      }
-    }
-  }
-}
-
-/* A column's rays meet only a sheet of the brick, which stays in the cache for the next column. */
-APART void trace_sweep(const cpu_sweep *sweep, const cpu_brick *brick, int spreads) {
-  const hal_range *ranges = sweep->ranges;
-  const int axis = sweep->axis;
-  for (int32_t i = 0; i < ranges[0].count; i += axis ? 1 : LANES) {
-    for (int32_t j = 0; j < ranges[1].count; j += axis ? LANES : 1) {
-      const int32_t left = ranges[axis].count - (axis ? j : i);
-      const int32_t count = left < LANES ? left : LANES;
-      bundle b;
-      make_bundle(sweep, brick, ranges[0].first + i, ranges[1].first + j, count, &b);
-      trace_bundle(&b, brick, sweep->pixels + i * sweep->stride[0] + j * sweep->stride[1],
-                   sweep->stride[axis], count, spreads);
-    }
-  }
-}
-
-/* `from` is the first voxel of the brick's row y. */
-INLINE void fill_row(const float *from, const int64_t stride[3], const cpu_brick *brick,
-                     int32_t y) {
-  float *row = brick->data + (int64_t)(y + 1) * brick->stride[1] + brick->stride[0] + 1;
-  const int32_t width = stride[0] == 1 ? brick->size[0] / 4 * 4 : 0;
-  const int32_t depth = brick->size[2] / LANES * LANES;
-  for (int64_t z = 0; z < depth; z += LANES) {
-    for (int64_t x = 0; x < width; x += 4) {
-      floats lines[4];
-      load_transposed(from + x + z * stride[2], stride[2], lines);
-      for (int n = 0; n < 4; ++n) {
-        store(row + (x + n) * brick->stride[0] + z, lines[n]);
-      }
-    }
-  }
-  for (int64_t x = 0; x < brick->size[0]; ++x) {
-    for (int64_t z = x < width ? depth : 0; z < brick->size[2]; ++z) {
-      row[x * brick->stride[0] + z] = from[x * stride[0] + z * stride[2]];
-    }
-  }
-}
-
-/* Copies the voxels into the brick, and leaves its border. `from` is the first of them. */
-APART void fill_brick(const float *from, const int64_t stride[3], const cpu_brick *brick) {
-  for (int32_t y = 0; y < brick->size[1]; ++y) {
-    fill_row(from + y * stride[1], stride, brick, y);
+    spread_anywhere(p, values);
   }
 }
 

@@ -70,7 +70,7 @@ typedef struct cpu_kernels {
                            int32_t count);
   void (*write_block)(const cpu_block *block, const int32_t corner[2], const hal_slab *slab);
 
-  /* The projector; joseph_template.h and voxel_template.h describe these. */
+  /* The projector; sweep_template.h and voxel_template.h describe these. */
   void (*fill_brick)(const float *from, const int64_t stride[3], const cpu_brick *brick);
   void (*trace_sweep)(const cpu_sweep *sweep, const cpu_brick *brick, int spreads);
   void (*sample_views)(const cpu_samples *samples, const int32_t first[3], int32_t count,

@@ -10,11 +10,11 @@
 
 #include "hal/cpu/simd/backproject_template.h"
 #include "hal/cpu/simd/hierarchical_template.h"
-#include "hal/cpu/simd/joseph_template.h"
 #include "hal/cpu/simd/kernels.h"
 #include "hal/cpu/simd/motion_template.h"
 #include "hal/cpu/simd/ramp_template.h"
 #include "hal/cpu/simd/rows_template.h"
+#include "hal/cpu/simd/sweep_template.h"
 #include "hal/cpu/simd/voxel_template.h"
 
 static const cpu_kernels kernels = {.lanes = LANES,

@@ -198,6 +198,11 @@ INLINE lower_bound bound_below(const packet *p, int axis) {
                            2 * WINDOW_MARGIN};
 }
 
+INLINE int32_t vectors_for(const packet *p, float spread) {
+  const float deepest = (float)p->size[HEIGHT] + 1;
+  return (int32_t)((spread < deepest ? spread : deepest) + 2) / LANES + 1;
+}
+
 /* Sets `lines` and `vectors`, or returns 0 if the rays have no windows. */
 INLINE int size_windows(const packet *p, lower_bound bounds[2], windows *w) {
   const floats largest = absolute(p->slope[SIDE]) + absolute(p->slope[HEIGHT]);
@@ -207,15 +212,12 @@ INLINE int size_windows(const packet *p, lower_bound bounds[2], windows *w) {
   if (LANES == 4 || p->stride[HEIGHT] != 1 || any(ends | ~(largest < 4))) {
     return 0;
   }
-  const int is_upright =
+  const int is_one_line =
       !any((p->start[SIDE] != p->start[SIDE][0]) | (p->slope[SIDE] != p->slope[SIDE][0]));
-  bounds[SIDE] = is_upright ? (lower_bound){0, 0, 0} : bound_below(p, SIDE);
+  bounds[SIDE] = is_one_line ? (lower_bound){0, 0, 0} : bound_below(p, SIDE);
   bounds[HEIGHT] = bound_below(p, HEIGHT);
-  const float deepest = (float)p->size[HEIGHT] + 1;
-  w->lines = is_upright ? 2 : 3;
-  w->vectors =
-      (int32_t)((bounds[HEIGHT].spread < deepest ? bounds[HEIGHT].spread : deepest) + 2) / LANES +
-      1;
+  w->lines = is_one_line ? 2 : 3;
+  w->vectors = vectors_for(p, bounds[HEIGHT].spread);
   return bounds[SIDE].spread < 1;
 }
 
