@@ -13,19 +13,67 @@ struct RayTile {
   int32_t first[3], size[3];
 };
 
+constexpr int kNoCommonAxis = 2;
+
 struct alignas(16) RayFrame {
   float point[3], direction[3];    // of the central ray, at the tile
   float across[3], along[3];       // from one pixel to the next
-  float spread;                    // how far `point` moves for a move on the detector
+  float spread, fan;               // how much of such a move `point` and `direction` make
   float centre[2];                 // the central ray's pixel, counted from the shadow's first
   int32_t first[2], columns, rows; // the shadow, in the block of pixels
-  int32_t has_ends;
+  int16_t has_ends;
+  int16_t main;   // x or y, if that is every ray's main axis and the rays need no other care
   float reach[2]; // of the rays, in directions from `point`
   float crowding;
   float tangent[3], normal[3], turn[2]; // of a cylinder; the last is the angle a column and a row
 };
 
 static_assert(sizeof(RayFrame) <= HAL_CUDA_RAY_FRAME_BYTES);
+
+struct TileRay {
+  float point[3], direction[3];
+};
+
+// The ray of the pixel that is (i, j) from the central one.
+RAY_INLINE TileRay RayOf(const RayFrame &frame, bool curved, float i, float j) {
+  float move[3];
+  for (int m = 0; m < 3; ++m) {
+    move[m] = i * frame.across[m] + j * frame.along[m];
+  }
+  if (curved) {
+    const float angle = i * frame.turn[0] + j * frame.turn[1];
+    // Of half the angle. The series is exact in float32 up to a quarter turn, and is shorter than
+    // the library's code for any angle.
+    const float h = angle / 2, s = h * h;
+    const float sine =
+        h + h * s * (-1.0F / 6 + s * (1.0F / 120 + s * (-1.0F / 5040 + s * (1.0F / 362880))));
+    const float cosine = 1 + s * (-0.5F + s * (1.0F / 24 + s * (-1.0F / 720 + s * (1.0F / 40320))));
+    for (int m = 0; m < 3; ++m) {
+      move[m] += (2 * sine * cosine - angle) * frame.tangent[m] + 2 * sine * sine * frame.normal[m];
+    }
+  }
+  TileRay ray;
+  for (int m = 0; m < 3; ++m) {
+    ray.point[m] = frame.point[m] + frame.spread * move[m];
+    ray.direction[m] = frame.direction[m] + frame.fan * move[m];
+  }
+  return ray;
+}
+
+// On a flat detector, the rays that share a main axis and its sign form a convex set.
+RAY_INLINE int CommonAxis(const hal_beam &beam, const RayFrame &frame) {
+  int common = -1;
+  for (int corner = 0; corner < 4; ++corner) {
+    const auto i = static_cast<float>(corner & 1 ? frame.columns - 1 : 0) - frame.centre[0];
+    const auto j = static_cast<float>(corner & 2 ? frame.rows - 1 : 0) - frame.centre[1];
+    const TileRay ray = RayOf(frame, false, i, j);
+    const float *d = ray.direction;
+    const int main = cone_hal_main_axis(&beam, d[0], d[1], d[2]);
+    const int signed_main = 2 * main + ((main ? d[1] : d[0]) < 0);
+    common = corner == 0 || signed_main == common ? signed_main : 2 * kNoCommonAxis;
+  }
+  return beam.curved || frame.has_ends ? kNoCommonAxis : common / 2;
+}
 
 RAY_APART void MakeFrame(const ProjectJob &all, const RayTile &tile, int view, RayFrame &frame) {
   const hal_rays *rays = &all.job.rays[view];
@@ -36,7 +84,7 @@ RAY_APART void MakeFrame(const ProjectJob &all, const RayTile &tile, int view, R
   frame.first[1] = above > 0 ? above : 0;
   frame.rows = (below < pixels.size[1] ? below : pixels.size[1]) - frame.first[1];
   frame.columns = frame.rows > 0 ? shadow.columns.count : 0;
-  frame.has_ends = shadow.has_ends;
+  frame.has_ends = static_cast<int16_t>(shadow.has_ends);
   frame.crowding = frame.columns ? shadow.crowding : 0;
   // The centre does not depend on the band, so neither does a ray's rounding.
   const int32_t column = shadow.columns.count / 2, row = shadow.rows.count / 2;
@@ -51,6 +99,7 @@ RAY_APART void MakeFrame(const ProjectJob &all, const RayTile &tile, int view, R
   }
   const double t = 1 + towards / square;
   frame.spread = all.beam.parallel ? 1 : static_cast<float>(t);
+  frame.fan = all.beam.parallel ? 0 : 1;
   for (int m = 0; m < 3; ++m) {
     frame.point[m] = static_cast<float>(ray.pixel[m] + (t - 1) * ray.direction[m] - tile.first[m]);
     frame.direction[m] = static_cast<float>(ray.direction[m]);
@@ -63,39 +112,7 @@ RAY_APART void MakeFrame(const ProjectJob &all, const RayTile &tile, int view, R
     frame.reach[n] = static_cast<float>(rays->reach[n] - t);
     frame.turn[n] = static_cast<float>(rays->cylinder.angle[1 + n]);
   }
-}
-
-struct TileRay {
-  float point[3], direction[3];
-};
-
-// The ray of a pixel that is `column` and `row` from the shadow's first.
-RAY_INLINE TileRay RayOf(const hal_beam &beam, const RayFrame &frame, int column, int row) {
-  const float i = static_cast<float>(column) - frame.centre[0];
-  const float j = static_cast<float>(row) - frame.centre[1];
-  float move[3];
-  for (int m = 0; m < 3; ++m) {
-    move[m] = i * frame.across[m] + j * frame.along[m];
-  }
-  if (beam.curved) {
-    const float angle = i * frame.turn[0] + j * frame.turn[1];
-    // Of half the angle. The series is exact in float32 up to a quarter turn, and is shorter than
-    // the library's code for any angle.
-    const float h = angle / 2, s = h * h;
-    const float sine =
-        h + h * s * (-1.0F / 6 + s * (1.0F / 120 + s * (-1.0F / 5040 + s * (1.0F / 362880))));
-    const float cosine = 1 + s * (-0.5F + s * (1.0F / 24 + s * (-1.0F / 720 + s * (1.0F / 40320))));
-    for (int m = 0; m < 3; ++m) {
-      move[m] += (2 * sine * cosine - angle) * frame.tangent[m] + 2 * sine * sine * frame.normal[m];
-    }
-  }
-  const float fan = beam.parallel ? 0 : 1;
-  TileRay ray;
-  for (int m = 0; m < 3; ++m) {
-    ray.point[m] = frame.point[m] + frame.spread * move[m];
-    ray.direction[m] = frame.direction[m] + fan * move[m];
-  }
-  return ray;
+  frame.main = static_cast<int16_t>(CommonAxis(all.beam, frame));
 }
 
 } // namespace conebeam::cuda

@@ -25,25 +25,27 @@ struct GatherHalves {
 
   template <class Layout, class Team>
   RAY_INLINE void March(Team team, const Cell *plane, int groups, Course course) {
+    const GroupSteps across(team, course.across_step), up(team, course.up_step);
     // A fraction's byte is read as a subnormal. The factor should be 2^16, which binary16 just
     // lacks; the difference is an eighth of the fraction's last bit.
     const __half2 enlarge = __float2half2_rn(65504);
     constexpr unsigned kBytes = sizeof(Cell);
-    unsigned base = static_cast<unsigned>(__cvta_generic_to_shared(plane));
+    int base = static_cast<int>(__cvta_generic_to_shared(plane));
     const auto load = [](unsigned address) {
       return *static_cast<const Cell *>(__cvta_shared_to_generic(address));
     };
+    constexpr int kGroupBytes = kPlaneGroup * Layout::kPlane * kBytes;
 #pragma unroll 1
-    for (; groups > 0; --groups, base += kPlaneGroup * Layout::kPlane * kBytes) {
+    for (const int end = base + groups * kGroupBytes; base < end; base += kGroupBytes) {
       __half2 lerped[kPlaneGroup], rises = __float2half2_rn(0);
 #pragma unroll
       for (int k = 0; k < kPlaneGroup; ++k) {
-        const unsigned p = team.AddAndClamp(course.across, k * course.across_step,
-                                            Layout::kLastAcross << kFractionBits);
-        const unsigned q =
-            team.AddAndClamp(course.up, k * course.up_step, Layout::kLastUp << kFractionBits);
+        const unsigned p =
+            team.AddAndClamp(course.across, across.of[k], Layout::kLastAcross << kFractionBits);
+        const unsigned q = team.AddAndClamp(course.up, up.of[k], Layout::kLastUp << kFractionBits);
         const unsigned address =
-            __dp4a(q, kBytes << 16, __dp2a_hi(Layout::kAcross * kBytes, p, base)) +
+            __dp4a(q, kBytes << 16,
+                   __dp2a_hi(Layout::kAcross * kBytes, p, static_cast<unsigned>(base))) +
             k * Layout::kPlane * kBytes;
         const __half2 near = load(address), far = load(address + Layout::kAcross * kBytes);
         const __half2 fractions = __hmul2(BitCast<__half2>(__byte_perm(p, q, 0x7531)), enlarge);

@@ -11,7 +11,8 @@
 
 namespace conebeam::cuda {
 
-constexpr int kPlaneGroup = 4; // planes that are taken at once; it divides every side
+// The planes that are taken at once. Their number divides every side.
+constexpr int kPlaneGroupBits = 2, kPlaneGroup = 1 << kPlaneGroupBits;
 
 // The layout of a tile, for rays whose main axis is x (0) or y (1).
 template <int kSide, int kMain> struct TileLayout {
@@ -23,6 +24,17 @@ template <int kSide, int kMain> struct TileLayout {
 // A ray's place in cells, across the plane and along z, in fixed point; and its step a plane.
 struct Course {
   int across, up, across_step, up_step;
+};
+
+// The multiples of a step within a group of planes, kept in registers.
+struct GroupSteps {
+  int of[kPlaneGroup];
+
+  template <class Team> RAY_INLINE GroupSteps(Team team, int step) : of{0, step} {
+    for (int k = 2; k < kPlaneGroup; ++k) {
+      of[k] = team.Keep(k * step);
+    }
+  }
 };
 
 // The places have 23 bits of fraction, which are a float's mantissa.
@@ -43,15 +55,15 @@ struct GatherFloats : FineCourse {
   // Beyond the tile, a ray is held on the border.
   template <class Layout, class Team>
   RAY_INLINE void March(Team team, const Cell *plane, int groups, Course course) {
+    const GroupSteps across(team, course.across_step), up(team, course.up_step);
     const auto fraction = [](int place) {
       return BitCast<float>((place & ((1 << kFractionBits) - 1)) | BitCast<int>(1.0F)) - 1;
     };
     for (; groups > 0; --groups, plane += kPlaneGroup * Layout::kPlane) {
       for (int k = 0; k < kPlaneGroup; ++k) {
-        const int p = team.AddAndClamp(course.across, k * course.across_step,
-                                       Layout::kLastAcross << kFractionBits);
-        const int q =
-            team.AddAndClamp(course.up, k * course.up_step, Layout::kLastUp << kFractionBits);
+        const int p =
+            team.AddAndClamp(course.across, across.of[k], Layout::kLastAcross << kFractionBits);
+        const int q = team.AddAndClamp(course.up, up.of[k], Layout::kLastUp << kFractionBits);
         const Cell *near = plane + k * Layout::kPlane + (p >> kFractionBits) * Layout::kAcross +
                            (q >> kFractionBits);
         const Cell *far = near + Layout::kAcross;

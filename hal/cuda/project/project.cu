@@ -43,6 +43,13 @@ struct Block {
 
   RAY_INLINE int Round(float value) const { return __float2int_rn(value); }
 
+  RAY_INLINE int RoundUp(float value) const { return __float2int_ru(value); }
+
+  RAY_INLINE int RoundDown(float value) const { return __float2int_rd(value); }
+
+  // Keeps the assembler from working the value out again at each use.
+  RAY_INLINE int Keep(int value) const { return __vimax3_s32(value, INT_MIN + 1, INT_MIN + 2); }
+
   RAY_INLINE float Inverse(float value) const {
     asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
     return value;

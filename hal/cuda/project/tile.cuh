@@ -6,9 +6,14 @@
 #ifndef HAL_CUDA_PROJECT_TILE_CUH
 #define HAL_CUDA_PROJECT_TILE_CUH
 
+#include <type_traits>
+
 #include "hal/cuda/project/march.cuh"
 
 namespace conebeam::cuda {
+
+// The most planes that a ray may run for each step across, if its range is to be worked out.
+constexpr float kSteepestRun = 1024;
 
 template <class Cell, int kSide> struct TileMemory {
   struct alignas(16) Column {
@@ -50,95 +55,104 @@ RAY_APART Way Walk(Team team, Way way, typename Way::Cell *cells, int size_x, in
   return way;
 }
 
-// A ray whose main axis is x or y: its place in cells at plane 0, and the planes that it needs.
-struct Crossing {
-  float across, up, across_step, up_step;
-  int first, end;
-};
-
-template <class Team>
-RAY_INLINE Crossing CrossingOf(Team team, const RayTile &tile, const TileRay &ray, bool along_y) {
-  const float *point = ray.point, *d = ray.direction;
-  const float inverse = team.Inverse(along_y ? d[1] : d[0]), plane = along_y ? point[1] : point[0];
-  Crossing c;
-  c.across_step = (along_y ? d[0] : d[1]) * inverse;
-  c.up_step = d[2] * inverse;
-  c.across = (along_y ? point[0] : point[1]) + 1 - plane * c.across_step;
-  c.up = point[2] + 1 - plane * c.up_step;
-  const auto planes = static_cast<float>(along_y ? tile.size[1] : tile.size[0]);
-  float first = 0, last = planes - 1;
-  const auto keep_within = [&](float place, float step, int size) {
-    const float scale = team.Inverse(step);
-    const float a = -place * scale, b = (static_cast<float>(size + 1) - place) * scale;
-    first = fmaxf(first, fminf(a, b));
-    last = fminf(last, fmaxf(a, b));
-  };
-  keep_within(c.across, c.across_step, along_y ? tile.size[0] : tile.size[1]);
-  keep_within(c.up, c.up_step, tile.size[2]);
-  c.first = team.Round(ceilf(fminf(first, planes)));
-  c.end = team.Round(floorf(fmaxf(last, -1))) + 1;
-  return c;
-}
-
-// The whole warp goes through the same planes. The rays that are not `taken` stay outside the tile.
+// The whole warp goes through the same planes, which are all that any of its rays needs. A ray that
+// is not `taken` stays outside the tile. One that misses it meets only the border.
 template <int kSide, int kMain, class Way, class Team>
-RAY_INLINE void MarchTogether(Team team, Way &way, typename Way::Cell *cells, const Crossing &c,
-                              bool taken) {
-  if (!team.Any(taken)) {
-    return;
-  }
+RAY_INLINE void MarchTogether(Team team, Way &way, typename Way::Cell *cells, const RayTile &tile,
+                              const TileRay &ray, bool taken) {
   using Layout = TileLayout<kSide, kMain>;
-  const int first = team.Least(taken ? c.first : kSide), end = team.Greatest(taken ? c.end : 0);
-  const int groups =
-      static_cast<int>(static_cast<unsigned>(end - first + kPlaneGroup - 1) / kPlaneGroup);
-  const int latest = kSide - groups * kPlaneGroup, start = first < latest ? first : latest;
   constexpr auto kOne = static_cast<float>(1 << Way::kFractionBits);
-  const auto planes = static_cast<float>(start);
+  const float *point = ray.point, *d = ray.direction;
+  const float inverse = team.Inverse(d[kMain]) * kOne;
+  const float across_step = d[!kMain] * inverse, up_step = d[2] * inverse;
+  // The planes at which it passes the borders on either side.
+  const float run = d[kMain] * team.Inverse(d[!kMain]);
+  const float a = point[kMain] - (point[!kMain] + 1) * run;
+  const float b = a + static_cast<float>(tile.size[!kMain] + 1) * run;
+  // For a ray that runs along the borders, these are not numbers or have lost all precision.
+  const bool is_slanted = fabsf(run) < kSteepestRun;
+  const int first = team.Least(!taken ? kSide : is_slanted ? team.RoundUp(fminf(a, b)) : 0);
+  const int last = team.Greatest(!taken ? -1 : is_slanted ? team.RoundDown(fmaxf(a, b)) : kSide);
+  const int from = first > 0 ? first : 0,
+            end = last < tile.size[kMain] ? last + 1 : tile.size[kMain];
+  const int groups = (end - from + kPlaneGroup - 1) >> kPlaneGroupBits;
+  const int latest = kSide - groups * kPlaneGroup, start = from < latest ? from : latest;
+  const float planes = static_cast<float>(start) - point[kMain];
+  constexpr float kFirstCell = kOne + Way::kRounding;
   const Course course = {
-      taken ? team.Round((c.across + planes * c.across_step) * kOne + Way::kRounding) : -1,
-      taken ? team.Round((c.up + planes * c.up_step) * kOne + Way::kRounding) : -1,
-      taken ? team.Round(c.across_step * kOne) : 0, taken ? team.Round(c.up_step * kOne) : 0};
+      taken ? team.Round(point[!kMain] * kOne + kFirstCell + planes * across_step) : -1,
+      taken ? team.Round(point[2] * kOne + kFirstCell + planes * up_step) : -1,
+      taken ? team.Round(across_step) : 0, taken ? team.Round(up_step) : 0};
   way.template March<Layout>(team, cells + (start + 1) * Layout::kPlane, groups, course);
 }
 
-// Takes every `parts`-th warpful of one view's rays. `scale` turns a sum or a pixel into an
-// integer.
 template <int kSide, class Way, class Team>
+RAY_INLINE void TraceAnyRay(Team team, Way &way, typename Way::Cell *cells, const hal_beam &beam,
+                            const RayTile &tile, const RayFrame &frame, const TileRay &ray,
+                            bool exists) {
+  const int main = cone_hal_main_axis(&beam, ray.direction[0], ray.direction[1], ray.direction[2]);
+  const bool walks = main == 2 || frame.has_ends;
+  if (exists && walks) {
+    way = Walk<kSide>(team, way, cells, tile.size[0], tile.size[1], tile.size[2], frame.reach[0],
+                      frame.reach[1], ray, main);
+  }
+  if (team.Any(exists && !walks && main == 0)) {
+    MarchTogether<kSide, 0>(team, way, cells, tile, ray, exists && !walks && main == 0);
+  }
+  if (team.Any(exists && !walks && main == 1)) {
+    MarchTogether<kSide, 1>(team, way, cells, tile, ray, exists && !walks && main == 1);
+  }
+}
+
+// Some of one view's rays: every `parts`-th warpful, going down each column of the shadow in turn.
+struct ViewPart {
+  int view, part, parts;
+  float down, scale; // from a pixel to an integer. A sum of cells needs only `scale`
+};
+
+template <int kSide, int kMain, class Way, class Team>
 RAY_INLINE void TraceView(Team team, const ProjectJob &all, const RayTile &tile,
-                          const RayFrame &frame, typename Way::Cell *cells, int view, int part,
-                          int parts, float down, float scale) {
-  const int rows = frame.rows, columns = frame.columns, step = parts * team.Lanes();
-  const int own = part * team.Lanes() + team.Lane();
-  const int column_step = step / rows, row_step = step % rows;
+                          const RayFrame &shared, typename Way::Cell *cells, ViewPart share) {
+  using Frame = std::conditional_t<kMain == kNoCommonAxis, const RayFrame &, const RayFrame>;
+  Frame frame = shared; // the fast path keeps its few values in registers
+  const int rows = frame.rows, step = share.parts * team.Lanes();
+  const int own = share.part * team.Lanes() + team.Lane();
   const int64_t origin =
-      (int64_t{view} * all.beam.columns + frame.first[0]) * all.pitch + frame.first[1];
-  for (int column = own / rows, row = own % rows; team.Any(column < columns);) {
-    const bool exists = column < columns;
-    const int64_t pixel = origin + (column * all.pitch + row);
+      (int64_t{share.view} * all.beam.columns + frame.first[0]) * all.pitch + frame.first[1];
+  int pixel = own / rows * all.pitch + own % rows;
+  const int whole_columns = step / rows, pixel_step = whole_columns * all.pitch + step % rows;
+  const int own_column = own / rows;
+  float i = static_cast<float>(own_column) - frame.centre[0];
+  float j = static_cast<float>(own % rows) - frame.centre[1];
+  const float i_end = static_cast<float>(frame.columns) - frame.centre[0];
+  const float j_end = static_cast<float>(rows) - frame.centre[1];
+  while (team.Any(i < i_end)) {
+    const bool exists = i < i_end;
     Way way;
     if constexpr (Way::kSpreads) {
-      way.value = exists ? team.Round(all.job.loaded[pixel] * down * scale) : 0;
+      way.value =
+          exists ? team.Round((all.job.loaded + origin)[pixel] * share.down * share.scale) : 0;
     }
-    const TileRay ray = RayOf(all.beam, frame, column, row);
-    const int main =
-        cone_hal_main_axis(&all.beam, ray.direction[0], ray.direction[1], ray.direction[2]);
-    const bool walks = main == 2 || frame.has_ends;
-    const Crossing crossing = CrossingOf(team, tile, ray, main == 1);
-    const bool marches = exists && !walks && crossing.first < crossing.end;
-    if (exists && walks) {
-      way = Walk<kSide>(team, way, cells, tile.size[0], tile.size[1], tile.size[2], frame.reach[0],
-                        frame.reach[1], ray, main);
+    if constexpr (kMain == kNoCommonAxis) {
+      TraceAnyRay<kSide>(team, way, cells, all.beam, tile, frame,
+                         RayOf(frame, all.beam.curved, i, j), exists);
+    } else {
+      MarchTogether<kSide, kMain>(team, way, cells, tile,
+                                  RayOf(frame, false, fminf(i, i_end - 1), j), true);
     }
-    MarchTogether<kSide, 0>(team, way, cells, crossing, marches && main == 0);
-    MarchTogether<kSide, 1>(team, way, cells, crossing, marches && main == 1);
     if constexpr (!Way::kSpreads) {
-      if (way.sum != 0) {
-        team.Add(all.sums + pixel, team.Round(way.sum * scale));
+      if (exists && way.sum != 0) {
+        team.Add(all.sums + origin + pixel, team.Round(way.sum * share.scale));
       }
     }
-    row += row_step;
-    column += column_step + (row >= rows);
-    row -= row >= rows ? rows : 0;
+    i += static_cast<float>(whole_columns);
+    j += static_cast<float>(step % rows);
+    pixel += pixel_step;
+    if (j >= j_end) {
+      i += 1;
+      j -= static_cast<float>(rows);
+      pixel += all.pitch - rows;
+    }
   }
 }
 
@@ -214,10 +228,18 @@ RAY_INLINE void TraceTile(Team team, const ProjectJob &all, const int (&index)[3
   // A launch of few views cuts them into parts, so that every warp has some.
   const int parts = (HAL_CUDA_RAY_VIEWS + views - 1) / views;
   for (int item = 0; (item = team.Take(&memory.next_item)) < views * parts;) {
-    const int view = item % views;
-    if (memory.frames[view].columns > 0) {
-      TraceView<kSide, Way>(team, all, tile, memory.frames[view], memory.columns->cell, view,
-                            item / views, parts, peak.down, scale);
+    const ViewPart share = {item % views, item / views, parts, peak.down, scale};
+    const RayFrame &frame = memory.frames[share.view];
+    auto *cells = memory.columns->cell;
+    if (frame.columns == 0) {
+      continue;
+    }
+    if (frame.main == 0) {
+      TraceView<kSide, 0, Way>(team, all, tile, frame, cells, share);
+    } else if (frame.main == 1) {
+      TraceView<kSide, 1, Way>(team, all, tile, frame, cells, share);
+    } else {
+      TraceView<kSide, kNoCommonAxis, Way>(team, all, tile, frame, cells, share);
     }
   }
   if constexpr (Way::kSpreads) {

@@ -39,6 +39,12 @@ struct OneThread {
     return std::isnan(value) ? 0 : static_cast<int>(std::lrint(value));
   }
 
+  static int RoundUp(float value) { return Round(std::ceil(value)); }
+
+  static int RoundDown(float value) { return Round(std::floor(value)); }
+
+  static int Keep(int value) { return value; }
+
   static float Inverse(float value) { return 1 / value; }
 
   static int AddAndClamp(int a, int b, int most) { return std::clamp(a + b, 0, most); }
