@@ -21,7 +21,7 @@ struct alignas(16) RayFrame {
   float spread, fan;               // how much of such a move `point` and `direction` make
   float centre[2];                 // the central ray's pixel, counted from the shadow's first
   int32_t first[2], columns, rows; // the shadow, in the block of pixels
-  int16_t has_ends;
+  int16_t walks;  // nonzero: a ray may end in the tile, or pass it so far away that its place wraps
   int16_t main;   // x or y, if that is every ray's main axis and the rays need no other care
   float reach[2]; // of the rays, in directions from `point`
   float crowding;
@@ -60,19 +60,26 @@ RAY_INLINE TileRay RayOf(const RayFrame &frame, bool curved, float i, float j) {
   return ray;
 }
 
-// On a flat detector, the rays that share a main axis and its sign form a convex set.
-RAY_INLINE int CommonAxis(const hal_beam &beam, const RayFrame &frame) {
+// Sets `walks` and `main` from the shadow's corners. On a flat detector, the rays that share a main
+// axis and its sign form a convex set.
+RAY_INLINE void Classify(const hal_beam &beam, bool has_ends, RayFrame &frame) {
+  constexpr float kNearest = -60, kFurthest = 96;
   int common = -1;
+  bool walks = has_ends;
   for (int corner = 0; corner < 4; ++corner) {
     const auto i = static_cast<float>(corner & 1 ? frame.columns - 1 : 0) - frame.centre[0];
     const auto j = static_cast<float>(corner & 2 ? frame.rows - 1 : 0) - frame.centre[1];
-    const TileRay ray = RayOf(frame, false, i, j);
+    const TileRay ray = RayOf(frame, beam.curved, i, j);
     const float *d = ray.direction;
     const int main = cone_hal_main_axis(&beam, d[0], d[1], d[2]);
     const int signed_main = 2 * main + ((main ? d[1] : d[0]) < 0);
     common = corner == 0 || signed_main == common ? signed_main : 2 * kNoCommonAxis;
+    for (const float place : ray.point) {
+      walks |= !(place > kNearest && place < kFurthest);
+    }
   }
-  return beam.curved || frame.has_ends ? kNoCommonAxis : common / 2;
+  frame.walks = static_cast<int16_t>(walks);
+  frame.main = static_cast<int16_t>(beam.curved || walks ? kNoCommonAxis : common / 2);
 }
 
 RAY_APART void MakeFrame(const ProjectJob &all, const RayTile &tile, int view, RayFrame &frame) {
@@ -84,7 +91,6 @@ RAY_APART void MakeFrame(const ProjectJob &all, const RayTile &tile, int view, R
   frame.first[1] = above > 0 ? above : 0;
   frame.rows = (below < pixels.size[1] ? below : pixels.size[1]) - frame.first[1];
   frame.columns = frame.rows > 0 ? shadow.columns.count : 0;
-  frame.has_ends = static_cast<int16_t>(shadow.has_ends);
   frame.crowding = frame.columns ? shadow.crowding : 0;
   // The centre does not depend on the band, so neither does a ray's rounding.
   const int32_t column = shadow.columns.count / 2, row = shadow.rows.count / 2;
@@ -112,7 +118,7 @@ RAY_APART void MakeFrame(const ProjectJob &all, const RayTile &tile, int view, R
     frame.reach[n] = static_cast<float>(rays->reach[n] - t);
     frame.turn[n] = static_cast<float>(rays->cylinder.angle[1 + n]);
   }
-  frame.main = static_cast<int16_t>(CommonAxis(all.beam, frame));
+  Classify(all.beam, shadow.has_ends, frame);
 }
 
 } // namespace conebeam::cuda

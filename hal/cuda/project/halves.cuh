@@ -9,7 +9,9 @@
 
 namespace conebeam::cuda {
 
-// A place, byte by byte from the highest:   0 | cell | fraction | guard against drift
+// Within a group of planes both places share a word. Byte by byte from the highest, it is
+//
+//   cell along z | its fraction | cell across | its fraction
 struct GatherHalves {
   using Cell = __half2;
   static constexpr bool kSpreads = false;
@@ -23,40 +25,49 @@ struct GatherHalves {
     sum += weight * __low2float(*cell);
   }
 
+  static RAY_INLINE unsigned Both(unsigned across, unsigned up) {
+    return __byte_perm(across, up, 0x6521);
+  }
+
+  template <class Layout> static RAY_INLINE unsigned AddressOf(unsigned places, unsigned base) {
+    constexpr unsigned kUp = sizeof(Cell), kAcross = Layout::kAcross * kUp;
+    if constexpr (kAcross <= UINT8_MAX) {
+      return __dp4a(places, kUp << 24 | kAcross << 8, base);
+    } else {
+      return __dp2a_lo(kUp << 16 | kAcross, __byte_perm(places, 0, 0x31), base);
+    }
+  }
+
   template <class Layout, class Team>
-  RAY_INLINE void March(Team team, const Cell *plane, int groups, Course course) {
-    const GroupSteps across(team, course.across_step), up(team, course.up_step);
+  RAY_INLINE void March(Team /*team*/, const Cell *cells, int first, int groups, Course course) {
+    unsigned steps[kPlaneGroup] = {};
+    for (int k = 1; k < kPlaneGroup; ++k) {
+      steps[k] = Both(k * course.across_step + kRounding, k * course.up_step + kRounding);
+    }
     // A fraction's byte is read as a subnormal. The factor should be 2^16, which binary16 just
     // lacks; the difference is an eighth of the fraction's last bit.
     const __half2 enlarge = __float2half2_rn(65504);
-    constexpr unsigned kBytes = sizeof(Cell);
-    int base = static_cast<int>(__cvta_generic_to_shared(plane));
-    const auto load = [](unsigned address) {
-      return *static_cast<const Cell *>(__cvta_shared_to_generic(address));
-    };
-    constexpr int kGroupBytes = kPlaneGroup * Layout::kPlane * kBytes;
+    constexpr int kPlaneBytes = Layout::kPlane * sizeof(Cell);
+    constexpr unsigned kBorders = Layout::kLastUp << 24 | Layout::kLastAcross << 8;
+    int base = static_cast<int>(__cvta_generic_to_shared(cells)) + (first + 1) * kPlaneBytes;
+    const int end = base + groups * kPlaneGroup * kPlaneBytes;
 #pragma unroll 1
-    for (const int end = base + groups * kGroupBytes; base < end; base += kGroupBytes) {
+    for (; base < end; base += kPlaneGroup * kPlaneBytes, course.NextGroup()) {
+      const unsigned start = Both(course.across, course.up);
       __half2 lerped[kPlaneGroup], rises = __float2half2_rn(0);
 #pragma unroll
       for (int k = 0; k < kPlaneGroup; ++k) {
-        const unsigned p =
-            team.AddAndClamp(course.across, across.of[k], Layout::kLastAcross << kFractionBits);
-        const unsigned q = team.AddAndClamp(course.up, up.of[k], Layout::kLastUp << kFractionBits);
-        const unsigned address =
-            __dp4a(q, kBytes << 16,
-                   __dp2a_hi(Layout::kAcross * kBytes, p, static_cast<unsigned>(base))) +
-            k * Layout::kPlane * kBytes;
-        const __half2 near = load(address), far = load(address + Layout::kAcross * kBytes);
-        const __half2 fractions = __hmul2(BitCast<__half2>(__byte_perm(p, q, 0x7531)), enlarge);
+        const unsigned places = __viaddmin_u16x2(start, steps[k], kBorders);
+        const auto *cell = static_cast<const Cell *>(
+            __cvta_shared_to_generic(AddressOf<Layout>(places, base) + k * kPlaneBytes));
+        const __half2 near = cell[0], far = cell[Layout::kAcross];
+        const __half2 fractions = __hmul2(BitCast<__half2>(places & 0x00ff00ff), enlarge);
         lerped[k] = __hfma2(__hsub2(far, near), __low2half2(fractions), near);
         rises = __hfma2(lerped[k], fractions, rises);
       }
       // Adding in pairs does not round where the volume is uniform.
       const __half2 values = __hadd2(__hadd2(lerped[0], lerped[1]), __hadd2(lerped[2], lerped[3]));
       sum += __half2float(__hadd(__low2half(values), __high2half(rises)));
-      course.across += kPlaneGroup * course.across_step;
-      course.up += kPlaneGroup * course.up_step;
     }
   }
 

@@ -18,28 +18,41 @@ constexpr int kPlaneGroupBits = 2, kPlaneGroup = 1 << kPlaneGroupBits;
 template <int kSide, int kMain> struct TileLayout {
   static constexpr int kX = HAL_CUDA_RAY_COLUMN, kY = (kSide + 1) * kX;
   static constexpr int kPlane = kMain ? kY : kX, kAcross = kMain ? kX : kY;
-  static constexpr int kLastAcross = kSide + 1, kLastUp = HAL_CUDA_RAY_SLICES + 1;
+  static constexpr int kSpare = (kSide + 1) * kY; // where two rows begin that hold no voxel
+  static constexpr unsigned kLastAcross = kSide + 1, kLastUp = HAL_CUDA_RAY_SLICES + 1;
 };
 
 // A ray's place in cells, across the plane and along z, in fixed point; and its step a plane.
+// Places wrap around at 256 cells.
 struct Course {
-  int across, up, across_step, up_step;
+  unsigned across, up, across_step, up_step;
+
+  RAY_INLINE void NextGroup() {
+    across += kPlaneGroup * across_step;
+    up += kPlaneGroup * up_step;
+  }
 };
 
 // The multiples of a step within a group of planes, kept in registers.
 struct GroupSteps {
-  int of[kPlaneGroup];
+  unsigned of[kPlaneGroup];
 
-  template <class Team> RAY_INLINE GroupSteps(Team team, int step) : of{0, step} {
+  template <class Team> RAY_INLINE GroupSteps(Team team, unsigned step) : of{0, step} {
     for (int k = 2; k < kPlaneGroup; ++k) {
       of[k] = team.Keep(k * step);
     }
   }
 };
 
-// The places have 23 bits of fraction, which are a float's mantissa.
+// The top byte of a place is its cell, and the other three are its fraction.
 struct FineCourse {
-  static constexpr int kFractionBits = 23, kRounding = 0;
+  static constexpr int kFractionBits = 24, kRounding = 0;
+  static constexpr float kEnlarge = 0x1p125F;
+
+  // The fraction over kEnlarge. Floats are evenly spaced up to twice the least normal one.
+  static RAY_INLINE float TinyFraction(unsigned place) {
+    return BitCast<float>(place & ((1U << kFractionBits) - 1));
+  }
 };
 
 struct GatherFloats : FineCourse {
@@ -54,25 +67,22 @@ struct GatherFloats : FineCourse {
 
   // Beyond the tile, a ray is held on the border.
   template <class Layout, class Team>
-  RAY_INLINE void March(Team team, const Cell *plane, int groups, Course course) {
+  RAY_INLINE void March(Team team, const Cell *cells, int first, int groups, Course course) {
+    const Cell *plane = cells + (first + 1) * Layout::kPlane;
     const GroupSteps across(team, course.across_step), up(team, course.up_step);
-    const auto fraction = [](int place) {
-      return BitCast<float>((place & ((1 << kFractionBits) - 1)) | BitCast<int>(1.0F)) - 1;
-    };
-    for (; groups > 0; --groups, plane += kPlaneGroup * Layout::kPlane) {
+    for (; groups > 0; --groups, plane += kPlaneGroup * Layout::kPlane, course.NextGroup()) {
       for (int k = 0; k < kPlaneGroup; ++k) {
-        const int p =
-            team.AddAndClamp(course.across, across.of[k], Layout::kLastAcross << kFractionBits);
-        const int q = team.AddAndClamp(course.up, up.of[k], Layout::kLastUp << kFractionBits);
-        const Cell *near = plane + k * Layout::kPlane + (p >> kFractionBits) * Layout::kAcross +
-                           (q >> kFractionBits);
+        const unsigned p =
+            team.AddAndLimit(course.across, across.of[k], Layout::kLastAcross << kFractionBits);
+        const unsigned q = team.AddAndLimit(course.up, up.of[k], Layout::kLastUp << kFractionBits);
+        const Cell *near =
+            team.Step(team.Step(plane, p, Layout::kAcross), q, 1) + k * Layout::kPlane;
         const Cell *far = near + Layout::kAcross;
-        const float lower = near[0] + fraction(p) * (far[0] - near[0]);
-        const float upper = near[1] + fraction(p) * (far[1] - near[1]);
-        sum += lower + fraction(q) * (upper - lower);
+        const float right = TinyFraction(p) * kEnlarge;
+        const float lower = near[0] + right * (far[0] - near[0]);
+        const float upper = near[1] + right * (far[1] - near[1]);
+        sum += lower + TinyFraction(q) * kEnlarge * (upper - lower);
       }
-      course.across += kPlaneGroup * course.across_step;
-      course.up += kPlaneGroup * course.up_step;
     }
   }
 
@@ -83,38 +93,46 @@ struct GatherFloats : FineCourse {
 struct SpreadIntegers : FineCourse {
   using Cell = int32_t;
   static constexpr bool kSpreads = true;
+  static constexpr float kGreatestValue = 0x1p22F;
 
   template <class Team> RAY_INLINE void Visit(Team team, Cell *cell, float weight) const {
-    team.Add(cell, team.Round(weight * static_cast<float>(value)));
+    team.Add(cell, team.Round(weight * value));
   }
 
+  // Multiplying is faster in floats. Added to kMiddle, a share of the value is rounded to a whole
+  // kUnit, and the difference of two such sums' bits is an integer number of those.
   template <class Layout, class Team>
-  RAY_INLINE void March(Team team, Cell *plane, int groups, Course course) const {
-    // value * fraction, for a value below 2^30
-    const auto share = [](int whole, unsigned place) {
-      const auto fraction = static_cast<int>(place << (32 - kFractionBits) >> 1);
-      return static_cast<int>(int64_t{2 * whole} * fraction >> 32);
-    };
-    for (; groups > 0; --groups, plane += kPlaneGroup * Layout::kPlane) {
+  RAY_INLINE void March(Team team, Cell *cells, int first, int groups, Course course) const {
+    Cell *plane = cells + (first + 1) * Layout::kPlane;
+    constexpr float kUnit = 0x1p-24F, kMiddle = 0.75F;
+    const float whole = value * (kUnit * kEnlarge);
+    const auto none = BitCast<int>(kMiddle);
+    const int all = BitCast<int>(value * kUnit + kMiddle) + none;
+    const GroupSteps across(team, course.across_step), up(team, course.up_step);
+    for (; groups > 0; --groups, plane += kPlaneGroup * Layout::kPlane, course.NextGroup()) {
       for (int k = 0; k < kPlaneGroup; ++k) {
-        const auto p = static_cast<unsigned>(course.across), q = static_cast<unsigned>(course.up);
-        if (p < Layout::kLastAcross << kFractionBits && q < Layout::kLastUp << kFractionBits) {
-          Cell *cell = plane + k * Layout::kPlane + (p >> kFractionBits) * Layout::kAcross +
-                       (q >> kFractionBits);
-          const int far = share(value, p), near = value - far;
-          const int near_upper = share(near, q), far_upper = share(far, q);
-          team.Add(cell, near - near_upper);
-          team.Add(cell + 1, near_upper);
-          team.Add(cell + Layout::kAcross, far - far_upper);
-          team.Add(cell + Layout::kAcross + 1, far_upper);
-        }
-        course.across += course.across_step;
-        course.up += course.up_step;
+        const unsigned p =
+            team.AddAndLimit(course.across, across.of[k], Layout::kLastAcross << kFractionBits);
+        const unsigned q = course.up + up.of[k];
+        const float far_sum = fmaf(whole, TinyFraction(p), kMiddle);
+        const float far = fmaf(far_sum, kEnlarge, -kMiddle * kEnlarge);
+        const auto far_upper = BitCast<int>(fmaf(far, TinyFraction(q), kMiddle));
+        const auto near_upper = BitCast<int>(fmaf(whole - far, TinyFraction(q), kMiddle));
+        // Held on the border, the rays above or below the tile would queue for one cell, and a
+        // branch around them costs more than their sums. So they go to the spare rows.
+        Cell *column =
+            team.IfBelow(q, Layout::kLastUp << kFractionBits, team.Step(plane, p, Layout::kAcross),
+                         cells + Layout::kSpare - k * Layout::kPlane);
+        Cell *cell = team.Step(column, q, 1) + k * Layout::kPlane;
+        team.Add(cell, all - BitCast<int>(far_sum) - near_upper);
+        team.Add(cell + 1, near_upper - none);
+        team.Add(cell + Layout::kAcross, BitCast<int>(far_sum) - far_upper);
+        team.Add(cell + Layout::kAcross + 1, far_upper - none);
       }
     }
   }
 
-  int value = 0;
+  float value = 0; // in the integers' unit, and less than kGreatestValue in magnitude
 };
 
 } // namespace conebeam::cuda

@@ -32,7 +32,13 @@ struct Block {
 #endif
   }
 
-  RAY_INLINE int Least(int own) const { return -Greatest(-own); }
+  RAY_INLINE int Least(int own) const {
+#if __CUDA_ARCH__ >= 800
+    return __reduce_min_sync(kWholeWarp, own);
+#else
+    return ~Greatest(~own);
+#endif
+  }
 
   // The counter's next number, for the whole warp.
   RAY_INLINE int Take(int *counter) const {
@@ -48,16 +54,34 @@ struct Block {
   RAY_INLINE int RoundDown(float value) const { return __float2int_rd(value); }
 
   // Keeps the assembler from working the value out again at each use.
-  RAY_INLINE int Keep(int value) const { return __vimax3_s32(value, INT_MIN + 1, INT_MIN + 2); }
+  RAY_INLINE unsigned Keep(unsigned value) const {
+    return __vimax3_s32(value, INT_MIN + 1, INT_MIN + 2);
+  }
 
   RAY_INLINE float Inverse(float value) const {
     asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
     return value;
   }
 
-  // a + b, held between 0 and `most`.
-  RAY_INLINE int AddAndClamp(int a, int b, int most) const {
-    return __viaddmin_s32_relu(a, b, most);
+  // a + b, but no more than `most`. A place before the tile wraps around, and so is held too.
+  RAY_INLINE unsigned AddAndLimit(unsigned a, unsigned b, unsigned most) const {
+    return __viaddmin_u32(a, b, most);
+  }
+
+  // Chooses without a branch.
+  RAY_INLINE int *IfBelow(unsigned value, unsigned limit, int *below, int *otherwise) const {
+    auto chosen = static_cast<unsigned>(__cvta_generic_to_shared(below));
+    asm("{.reg .pred is; setp.lt.u32 is, %1, %2; selp.b32 %0, %0, %3, is;}"
+        : "+r"(chosen)
+        : "r"(value), "r"(limit), "r"(static_cast<unsigned>(__cvta_generic_to_shared(otherwise))));
+    return static_cast<int *>(__cvta_shared_to_generic(chosen));
+  }
+
+  // Moves `stride` cells for each unit of a place's top byte.
+  template <class Cell> RAY_INLINE Cell *Step(Cell *cell, unsigned place, unsigned stride) const {
+    const auto from = static_cast<unsigned>(__cvta_generic_to_shared(cell));
+    return static_cast<Cell *>(
+        __cvta_shared_to_generic(__dp2a_hi(stride * unsigned{sizeof(Cell)} << 16, place, from)));
   }
 };
 

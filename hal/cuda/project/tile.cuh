@@ -12,9 +12,6 @@
 
 namespace conebeam::cuda {
 
-// The most planes that a ray may run for each step across, if its range is to be worked out.
-constexpr float kSteepestRun = 1024;
-
 template <class Cell, int kSide> struct TileMemory {
   struct alignas(16) Column {
     Cell cell[HAL_CUDA_RAY_COLUMN];
@@ -68,22 +65,26 @@ RAY_INLINE void MarchTogether(Team team, Way &way, typename Way::Cell *cells, co
   // The planes at which it passes the borders on either side.
   const float run = d[kMain] * team.Inverse(d[!kMain]);
   const float a = point[kMain] - (point[!kMain] + 1) * run;
-  const float b = a + static_cast<float>(tile.size[!kMain] + 1) * run;
-  // For a ray that runs along the borders, these are not numbers or have lost all precision.
-  const bool is_slanted = fabsf(run) < kSteepestRun;
-  const int first = team.Least(!taken ? kSide : is_slanted ? team.RoundUp(fminf(a, b)) : 0);
-  const int last = team.Greatest(!taken ? -1 : is_slanted ? team.RoundDown(fmaxf(a, b)) : kSide);
+  const float b = point[kMain] + (static_cast<float>(tile.size[!kMain]) - point[!kMain]) * run;
+  const int first = team.Least(taken ? team.RoundUp(fminf(a, b)) : kSide);
+  const int last = team.Greatest(taken ? team.RoundDown(fmaxf(a, b)) : -1);
   const int from = first > 0 ? first : 0,
             end = last < tile.size[kMain] ? last + 1 : tile.size[kMain];
+  if (from >= end) {
+    return;
+  }
   const int groups = (end - from + kPlaneGroup - 1) >> kPlaneGroupBits;
   const int latest = kSide - groups * kPlaneGroup, start = from < latest ? from : latest;
   const float planes = static_cast<float>(start) - point[kMain];
+  constexpr int kOutside = 64 << Way::kFractionBits;
   constexpr float kFirstCell = kOne + Way::kRounding;
-  const Course course = {
-      taken ? team.Round(point[!kMain] * kOne + kFirstCell + planes * across_step) : -1,
-      taken ? team.Round(point[2] * kOne + kFirstCell + planes * up_step) : -1,
-      taken ? team.Round(across_step) : 0, taken ? team.Round(up_step) : 0};
-  way.template March<Layout>(team, cells + (start + 1) * Layout::kPlane, groups, course);
+  const auto fixed = [&](float value, int otherwise) {
+    return static_cast<unsigned>(taken ? team.Round(value) : otherwise);
+  };
+  const Course course = {fixed(point[!kMain] * kOne + kFirstCell + planes * across_step, kOutside),
+                         fixed(point[2] * kOne + kFirstCell + planes * up_step, kOutside),
+                         fixed(across_step, 0), fixed(up_step, 0)};
+  way.template March<Layout>(team, cells, start, groups, course);
 }
 
 template <int kSide, class Way, class Team>
@@ -91,7 +92,7 @@ RAY_INLINE void TraceAnyRay(Team team, Way &way, typename Way::Cell *cells, cons
                             const RayTile &tile, const RayFrame &frame, const TileRay &ray,
                             bool exists) {
   const int main = cone_hal_main_axis(&beam, ray.direction[0], ray.direction[1], ray.direction[2]);
-  const bool walks = main == 2 || frame.has_ends;
+  const bool walks = main == 2 || frame.walks;
   if (exists && walks) {
     way = Walk<kSide>(team, way, cells, tile.size[0], tile.size[1], tile.size[2], frame.reach[0],
                       frame.reach[1], ray, main);
@@ -113,8 +114,9 @@ struct ViewPart {
 template <int kSide, int kMain, class Way, class Team>
 RAY_INLINE void TraceView(Team team, const ProjectJob &all, const RayTile &tile,
                           const RayFrame &shared, typename Way::Cell *cells, ViewPart share) {
-  using Frame = std::conditional_t<kMain == kNoCommonAxis, const RayFrame &, const RayFrame>;
-  Frame frame = shared; // the fast path keeps its few values in registers
+  // A's fast path has registers to spare for the frame.
+  constexpr bool kCopies = kMain != kNoCommonAxis && !Way::kSpreads;
+  std::conditional_t<kCopies, const RayFrame, const RayFrame &> frame = shared;
   const int rows = frame.rows, step = share.parts * team.Lanes();
   const int own = share.part * team.Lanes() + team.Lane();
   const int64_t origin =
@@ -130,8 +132,7 @@ RAY_INLINE void TraceView(Team team, const ProjectJob &all, const RayTile &tile,
     const bool exists = i < i_end;
     Way way;
     if constexpr (Way::kSpreads) {
-      way.value =
-          exists ? team.Round((all.job.loaded + origin)[pixel] * share.down * share.scale) : 0;
+      way.value = exists ? rintf((all.job.loaded + origin)[pixel] * share.down * share.scale) : 0;
     }
     if constexpr (kMain == kNoCommonAxis) {
       TraceAnyRay<kSide>(team, way, cells, all.beam, tile, frame,
@@ -148,11 +149,10 @@ RAY_INLINE void TraceView(Team team, const ProjectJob &all, const RayTile &tile,
     i += static_cast<float>(whole_columns);
     j += static_cast<float>(step % rows);
     pixel += pixel_step;
-    if (j >= j_end) {
-      i += 1;
-      j -= static_cast<float>(rows);
-      pixel += all.pitch - rows;
-    }
+    const bool wraps = j >= j_end;
+    i += wraps ? 1.0F : 0;
+    j -= wraps ? static_cast<float>(rows) : 0;
+    pixel += wraps ? all.pitch - rows : 0;
   }
 }
 
@@ -223,7 +223,7 @@ RAY_INLINE void TraceTile(Team team, const ProjectJob &all, const int (&index)[3
     for (int view = 0; view < views; ++view) {
       rays += memory.frames[view].crowding;
     }
-    scale = ScaleOf(MagnitudeBits(rays)).down * (1 << 27);
+    scale = fminf(ScaleOf(MagnitudeBits(rays)).down * (1 << 27), Way::kGreatestValue / 4);
   }
   // A launch of few views cuts them into parts, so that every warp has some.
   const int parts = (HAL_CUDA_RAY_VIEWS + views - 1) / views;

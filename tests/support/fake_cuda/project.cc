@@ -32,22 +32,35 @@ struct OneThread {
 
   static int Take(int *counter) { return (*counter)++; }
 
-  static void Add(int *sum, int more) { *sum += more; }
+  // Border cells may overflow.
+  static void Add(int *sum, int more) { *sum = static_cast<int>(int64_t{*sum} + more); }
 
-  // A GPU gives 0 for NaN.
+  // A GPU saturates, and gives 0 for NaN.
   static int Round(float value) {
-    return std::isnan(value) ? 0 : static_cast<int>(std::lrint(value));
+    return std::isnan(value)
+               ? 0
+               : static_cast<int>(std::lrint(std::clamp<double>(value, INT32_MIN, INT32_MAX)));
   }
 
   static int RoundUp(float value) { return Round(std::ceil(value)); }
 
   static int RoundDown(float value) { return Round(std::floor(value)); }
 
-  static int Keep(int value) { return value; }
+  static unsigned Keep(unsigned value) { return value; }
 
   static float Inverse(float value) { return 1 / value; }
 
-  static int AddAndClamp(int a, int b, int most) { return std::clamp(a + b, 0, most); }
+  static unsigned AddAndLimit(unsigned a, unsigned b, unsigned most) {
+    return std::min(a + b, most);
+  }
+
+  static int *IfBelow(unsigned value, unsigned limit, int *below, int *otherwise) {
+    return value < limit ? below : otherwise;
+  }
+
+  template <class Cell> static Cell *Step(Cell *cell, unsigned place, unsigned stride) {
+    return cell + size_t{place >> 24} * stride;
+  }
 };
 
 void Follow(CUcontext context, hal_block &block, const char *what) {
