@@ -1,6 +1,7 @@
 """conebeam tv, sart, sirt and cg, and the same through Python."""
 
 import json
+import re
 import shutil
 import warnings
 from pathlib import Path
@@ -50,10 +51,10 @@ def test_rtks_form_has_rtks_defaults_unless_told_otherwise(scene, out):
     def chosen(*flags):
         conebeam("sart", scene.as_rtk, *flags, "-o", out)
         solver = read_report(out)["solver"]
-        return [solver[key] for key in ("niterations", "lambda", "subsets", "positivity", "grow")]
+        return [solver[key] for key in ("niterations", "lambda", "nsubsets", "positivity", "grow")]
 
     assert chosen("-f", "CudaRayCast", "-b", "CudaVoxelBased") == [5, 0.3, VIEWS, False, False]
-    assert chosen("-n", 1, "-l", 0.5, "--subsets", 4, "--pos") == [1, 0.5, 4, True, False]
+    assert chosen("-n", 1, "-l", 0.5, "--nsubsets", 4, "--pos") == [1, 0.5, 4, True, False]
     assert chosen("--defaults", "conebeam") == [10, 1, 1, True, True]
 
 
@@ -85,6 +86,23 @@ def test_weights_follow_the_views_that_are_left_out(scene, tmp_path, out):
     path = write_like(tmp_path / "weights.mha", weights, scene.projections)
     weighted = make(out, "cg", scene.as_rtk, SHORT, "--weights", path, "--skip-views", 2)
     assert distance(weighted, make(out, "cg", scene.as_rtk, SHORT, "--skip-views", "2,9")) < 1e-4
+
+
+def test_divergence_names_the_flag_and_leaves_nothing(scene, out):
+    errors = conebeam("sart", scene.as_rtk, "--lambda", 50, "--save-every", 0, "-o", out, expect=1)
+    assert "lower --lambda" in errors.stderr
+    assert list(out.parent.iterdir()) == []
+
+
+def test_each_phase_is_solved_from_its_own_views(scene, tmp_path, out):
+    np.savetxt(tmp_path / "signal.txt", np.arange(VIEWS) % 2 / 2)
+    conebeam(
+        "cg", scene.as_rtk, SHORT, "--signal", tmp_path / "signal.txt", "--phases", 2, "-o", out
+    )
+    odd = make(
+        out, "cg", scene.as_rtk, SHORT, "--skip-views", ",".join(map(str, range(0, VIEWS, 2)))
+    )
+    assert np.array_equal(read_mha(tmp_path / "out_phase1.mha"), odd)
 
 
 class StoppedError(Exception):
@@ -168,7 +186,7 @@ ORBITS = {
 @pytest.mark.parametrize("orbit", ORBITS)
 def test_a_solver_takes_any_orbit_without_a_warning(tmp_path, out, orbit):
     scan = write_orbit(tmp_path / "scan", ORBITS[orbit])
-    volume = make(out, "sart", scan, "--strict", "--subsets", 10)
+    volume = make(out, "sart", scan, "--strict", "--nsubsets", 10)
     assert read_report(out)["warnings"] == []
     described = conebeam("info", scan, "--method", "sart").stdout
     assert ("FDK does not take" in described) == (orbit != "arc")
@@ -226,3 +244,14 @@ def test_help_lists_only_a_commands_own_flags():
     sart, fdk = (conebeam(name, "--help").stdout for name in ("sart", "fdk"))
     assert "-l, --lambda" in sart and "--window " not in sart and "--gamma" not in sart
     assert "--window " in fdk and "--lambda" not in fdk
+
+
+@pytest.mark.parametrize("command", ["sart", "cg", "project", "batch"])
+def test_no_flag_is_taken_as_short_for_another(command):
+    flags = re.findall(r"^ +(?:-\w, )?--([\w-]+)", conebeam(command, "--help").stdout, re.MULTILINE)
+    prefixes = [flag for flag in flags if any(each.startswith(flag) for each in {*flags} - {flag})]
+    assert "bin" in prefixes
+    for flag in prefixes:
+        assert re.match(
+            rf"conebeam: --{flag}[: ]", conebeam(command, f"--{flag}=", expect=2).stderr
+        )

@@ -31,7 +31,7 @@ static const struct {
     {SOLVERS | BIT(BACKPROJECT), " bp "},
     {SOLVERS, " defaults niterations tolerance start mask weights count_weights no_positivity grow"
               " no_grow save_every "},
-    {SARTS | BIT(TV), " subsets nprojpersubset positivity "},
+    {SARTS | BIT(TV), " nsubsets nprojpersubset positivity "},
     {SARTS, " lambda "},
     {BIT(CG), " tikhonov gamma "},
     {BIT(TV), " strength beta delta "},
@@ -81,7 +81,7 @@ static cone_status check_solver_pairs(const cone_options *o, cone_error *error) 
     const char *first, *second;
   } pairs[] = {{o->positivity.given && o->no_positivity.given, "positivity", "no_positivity"},
                {o->grow.given && o->no_grow.given, "grow", "no_grow"},
-               {o->subsets.given && o->nprojpersubset.given, "subsets", "nprojpersubset"},
+               {o->nsubsets.given && o->nprojpersubset.given, "nsubsets", "nprojpersubset"},
                {o->weights.given && o->count_weights.given, "weights", "count_weights"},
                {o->weights.given && o->phases.given, "weights", "phases"},
                {o->input.given && o->start.given, "input", "start"},

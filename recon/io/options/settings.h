@@ -201,7 +201,7 @@ SETTING(tolerance, ONE(NOT_NEGATIVE), VOLUME, NONE, "X",
         "else 0)")
 SETTING(start, CHOICE, VOLUME, 0, "auto|zero|fdk|sart",
         "what to start from (default auto: for tv FDK if it takes the orbit, for the others zero)")
-SETTING(subsets, ONE(COUNT), VOLUME, NONE, "N",
+SETTING(nsubsets, ONE(COUNT), VOLUME, NONE, "N",
         "the number of subsets of the views (default: a tenth of the views, and at most 10)")
 SETTING(nprojpersubset, ONE(COUNT), VOLUME, NONE, "N", "or the views in each (RTK's default: 1)")
 SETTING(lambda, ONE(POSITIVE), VOLUME, NONE, "X", "the factor on each step (default 1; RTK's: 0.3)")

@@ -65,8 +65,9 @@ static cone_status plan(const cone_runner *runner, cone_fdk_report *report, cone
   cone_solver_request request;
   cone_solver_report own;
   CONE_TRY(cone_solver_request_init(&request, runner, error));
-  CONE_TRY(cone_solver_plan(data->geometry, &data->stack.detector, &request.grid, &request.settings,
-                            &own, error));
+  const cone_status status = cone_solver_plan(data->geometry, &data->stack.detector, &request.grid,
+                                              &request.settings, &own, error);
+  CONE_TRY(cone_solver_request_reword(status, error));
   translate(runner, &own, report);
   return CONE_OK;
 }
@@ -125,8 +126,10 @@ static cone_status create(cone_runner *runner, cone_fdk_report *report, cone_err
                                         size[0] * size[1] * sizeof *self->slice, error))) {
     return CONE_OUT_OF_MEMORY;
   }
-  CONE_TRY(cone_solver_create(scan->data.geometry, &scan->data.stack.detector, &request->grid,
-                              &request->settings, &self->solver, error));
+  const cone_status status =
+      cone_solver_create(scan->data.geometry, &scan->data.stack.detector, &request->grid,
+                         &request->settings, &self->solver, error);
+  CONE_TRY(cone_solver_request_reword(status, error));
   CONE_TRY(cone_solver_get_report(self->solver, &self->report, error));
   translate(runner, &self->report, report);
   return CONE_OK;
@@ -187,7 +190,8 @@ static cone_status run(cone_runner *runner, const cone_sink *sink, cone_fdk_repo
   }
   cone_solver_get_report(self->solver, &self->report, NULL);
   translate(runner, &self->report, report);
-  return status == CONE_OK ? sink->slab_done(sink->user, slab, error) : status;
+  return status == CONE_OK ? sink->slab_done(sink->user, slab, error)
+                           : cone_solver_request_reword(status, error);
 }
 
 static void destroy(void *state) {

@@ -3,6 +3,8 @@
  * scan folder gets those that come from the data. */
 #include "recon/job/methods/solver_request.h"
 
+#include <string.h>
+
 #include "hal/base.h"
 #include "hal/os/memory.h"
 #include "recon/io/options/methods.h"
@@ -45,14 +47,14 @@ static void take_problem(const cone_options *given, cone_solver_settings *settin
   settings->beta = cone_item_or(&given->beta, 0, settings->beta);
   settings->delta = cone_item_or(&given->delta, 0, settings->delta);
   /* Padding widens what the grid is grown to. */
-  settings->grow = choose(&given->grow, &given->no_grow, settings->grow || given->pad.given);
+  settings->grow = choose(&given->grow, &given->no_grow, settings->grow || given->pad.value > 0);
 }
 
 static void take_steps(const cone_options *given, cone_solver_settings *settings) {
   settings->passes = (int64_t)cone_item_or(&given->niterations, 0, (double)settings->passes);
   settings->tolerance = cone_item_or(&given->tolerance, 0, settings->tolerance);
-  if (given->subsets.given || given->nprojpersubset.given) {
-    settings->subsets = (int64_t)given->subsets.value;
+  if (given->nsubsets.given || given->nprojpersubset.given) {
+    settings->subsets = (int64_t)given->nsubsets.value;
     settings->subset_views = (int64_t)given->nprojpersubset.value;
   }
   settings->start = given->input.given
@@ -192,6 +194,22 @@ void cone_solver_request_close(cone_solver_request *request) {
   cone_hal_release(&request->settings.allocator, request->weights.data);
 }
 
+cone_status cone_solver_request_reword(cone_status status, cone_error *error) {
+  static const char *const names[][2] = {
+      {"`passes`", "`niterations`"}, {"`relaxation`", "`lambda`"},
+      {"`subsets`", "`nsubsets`"},   {"`subset_views`", "`nprojpersubset`"},
+      {"`backprojector`", "`bp`"},   {"`mask_field_of_view`", "`fov`"}};
+  for (size_t index = 0; status != CONE_OK && error && index < sizeof names / sizeof *names;
+       index++) {
+    const char *found = strstr(error->message, names[index][0]);
+    if (found) {
+      (void)cone_error_set(error, status, "%.*s%s%s", (int)(found - error->message), error->message,
+                           names[index][1], found + strlen(names[index][0]));
+    }
+  }
+  return status;
+}
+
 static json_t *describe_passes(const cone_solver_report *report) {
   json_t *passes = json_array();
   for (int64_t index = 0; report->history && index < report->passes; index++) {
@@ -213,7 +231,7 @@ static json_t *describe_algorithm(const cone_solver_settings *settings,
                     ? json_pack("{s:o, s:o}", "beta", cone_json_real(report->beta), "delta",
                                 cone_json_real(report->delta))
                     : json_pack("{s:f}", "lambda", settings->relaxation);
-  json_object_update_new(own, json_pack("{s:I, s:s, s:b}", "subsets", (json_int_t)report->subsets,
+  json_object_update_new(own, json_pack("{s:I, s:s, s:b}", "nsubsets", (json_int_t)report->subsets,
                                         "order",
                                         settings->order == CONE_ORDER_RTK ? "rtk" : "interleaved",
                                         "positivity", settings->positivity));

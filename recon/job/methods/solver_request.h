@@ -25,6 +25,10 @@ cone_status cone_solver_request_load(cone_solver_request *request, const cone_sc
 
 void cone_solver_request_close(cone_solver_request *request);
 
+/* Gives the core's settings in a failure's message the names that a job has for them. Returns
+ * `status`. */
+cone_status cone_solver_request_reword(cone_status status, cone_error *error);
+
 /* The object "solver" of the job's report. */
 json_t *cone_solver_request_describe(const cone_solver_request *request, const cone_scan *scan,
                                      const cone_solver_report *report);

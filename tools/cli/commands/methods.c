@@ -70,11 +70,12 @@ static const cli_flag cg_flags[] = {
     {"regweights", 0, "local weights of the penalty", refuse, 0, NULL},
     {0}};
 
-/* RTK's scripts may shorten flags, so those that its programs have are sought first. */
+/* RTK's scripts may shorten flags, so those that its programs have are sought first. --bin is
+ * among them so that it is not taken as short for --binning. */
 #define RTK_FLAGS                                                                                  \
   " airthres binning component dimension direction geometry i0 idark like lowercrop multiplier"    \
   " newdirection neworigin newspacing nolineint nonneg nsort origin output path radius regexp"     \
-  " size spacing spr submatch uppercrop verbose wpc config input fp bp "
+  " size spacing spr submatch uppercrop verbose wpc config input fp bp bin "
 
 #define COMMAND(word)                                                                              \
   .name = "conebeam " word, .method = (word), .arguments = "[SCAN_FOLDER]", .most_words = 1
