@@ -27,6 +27,8 @@
 #define HAL_STEPS(STEP)                                                                            \
   /* x = P(keep x + factor data + offset). x is not read if `keep` is 0. */                        \
   STEP(COMBINE, combine)                                                                           \
+  /* x = max(x, factor g + offset). */                                                             \
+  STEP(RAISE, raise)                                                                               \
   /* With d = g - data: g = W d / divisor. Sums W d^2. */                                          \
   STEP(RESIDUAL, residual)                                                                         \
   /* x += factor g. Sums x^2 / W where W is positive. */                                           \
@@ -137,6 +139,13 @@ HAL_STEP_INLINE hal_terms cone_hal_step_combine(const hal_step *s, hal_place p) 
   const float kept = s->keep != 0 ? s->keep * s->x[p.at] : 0.0F;
   const float added = s->data ? s->factor * s->data[p.data_at] : 0.0F;
   s->x[p.at] = cone_hal_constrain(s, p.at, kept + added + s->offset);
+  return cone_hal_terms(0, 0, 0);
+}
+
+HAL_STEP_INLINE hal_terms cone_hal_step_raise(const hal_step *s, hal_place p) {
+  const float old = s->x[p.at];
+  const float other = s->factor * s->g[p.at] + s->offset;
+  s->x[p.at] = old > other ? old : other;
   return cone_hal_terms(0, 0, 0);
 }
 

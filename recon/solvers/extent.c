@@ -290,6 +290,18 @@ static double width_of(const cone_grid *grid, const int axes[3]) {
               (double)grid->size[axes[1]] * grid->spacing[axes[1]]);
 }
 
+/* The views that see the height of the grid's centre, which on a helix are only some. */
+static double views_of_voxel(const scan *s, const cone_grid *grid) {
+  const double height = cone_dot(cone_minus(centre_of(grid), s->centre), s->axis);
+  const double column = (double)(s->columns - 1) / 2;
+  int64_t count = 0;
+  for (int64_t k = 0; k < s->geometry->view_count; ++k) {
+    count += (approach_of(s, k, column, -0.5).height < height) !=
+             (approach_of(s, k, column, (double)s->rows - 0.5).height < height);
+  }
+  return (double)(count ? count : s->geometry->view_count);
+}
+
 cone_status cone_extent_find(cone_extent *extent, int64_t *views, const cone_geometry *geometry,
                              const cone_detector *detector, const cone_grid *grid,
                              const cone_solver_settings *settings, cone_error *error) {
@@ -306,5 +318,7 @@ cone_status cone_extent_find(cone_extent *extent, int64_t *views, const cone_geo
   }
   extent->width = fmin(width_of(&extent->grid, shape.axes), 2 * radius);
   extent->voxel = sqrt(grid->spacing[shape.axes[0]] * grid->spacing[shape.axes[1]]);
+  extent->rays_in_voxel = views_of_voxel(&s, grid) * extent->voxel / extent->pixel *
+                          (s.rows > 1 ? grid->spacing[shape.axes[2]] / extent->pixel : 1);
   return CONE_OK;
 }

@@ -11,9 +11,10 @@ typedef struct cone_extent {
   int64_t first_pixel[2]; /* of the band */
   int64_t view_count;     /* that are fitted */
 
-  /* Lengths across the rotation axis, which scale TV's defaults. */
+  /* What scales TV's defaults. The lengths run across the rotation axis. */
   double width; /* the narrower of the grid and the field of view */
   double voxel, pixel;
+  double rays_in_voxel; /* of all the views that see one */
 } cone_extent;
 
 /* Lists the views that are fitted in `views`, which has room for all. The arguments are valid. */

@@ -72,14 +72,18 @@ static void weight_half_fan(const cone_solver *solver, int64_t view, float *weig
   }
 }
 
-/* A pixel with no weight is sampled as air, whatever it holds. */
+/* A pixel with no weight is sampled as air, whatever it holds. The few second differences that span
+ * two rows do not move their median. */
 static void take_samples(const cone_solver *solver, int64_t view, const float *values,
                          const float *weights) {
   const int64_t stride = solver->sample_stride;
   const int64_t first = view * pixels_of(solver);
   for (int64_t n = cone_divide_up(first, stride); n * stride < first + pixels_of(solver); ++n) {
-    const float weight = weights ? weights[n * stride - first] : 1;
-    solver->samples[n] = (cone_sample){weight > 0 ? values[n * stride - first] : 0, weight};
+    const int64_t at = n * stride - first;
+    const float weight = weights ? weights[at] : 1;
+    const float *middle = values + cone_min(cone_max(at, 1), pixels_of(solver) - 2);
+    const float bend = pixels_of(solver) > 2 ? middle[-1] - 2 * middle[0] + middle[1] : 0;
+    solver->samples[n] = (cone_sample){weight > 0 ? values[at] : 0, weight, weight * fabsf(bend)};
   }
 }
 

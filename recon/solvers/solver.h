@@ -72,6 +72,7 @@ typedef struct cone_view_sums {
 
 typedef struct cone_sample {
   float line_integral, weight;
+  float roughness; /* the weight times the magnitude of the second difference along the row */
 } cone_sample;
 
 /* The numbers that one pass leaves for the next. */
@@ -233,6 +234,11 @@ cone_status cone_solver_deliver(cone_solver *solver, const cone_image *volume,
 cone_status cone_solver_load(cone_solver *solver, const cone_image *projections,
                              const cone_source *source, const cone_image *weights,
                              cone_error *error);
+
+/* penalty.c */
+
+/* Sets the report's beta and delta. */
+void cone_choose_penalty(cone_solver *solver);
 
 /* state.c */
 

@@ -4,82 +4,24 @@
  *   n = P(y - [S B_s W (A_s y - p) + beta G'(G y / max(delta, |G y|))] / D)
  *   y = n + (theta - 1) / theta' (n - x),   x = n,   theta' = (1 + sqrt(1 + 4 theta^2)) / 2
  *
- * S is all the views over those of the subset. D = B W A M + 4 d beta / delta bounds the curvature
- * on a grid of d dimensions.
+ * S is all the views over those of the subset. D is the greatest S B_s W A_s M of any subset, plus
+ * 4 d beta / delta on a grid of d dimensions. That bounds the curvature in every step, also where
+ * only some of the subsets see a voxel, as at the ends of a cone or a helix.
  */
 #include <float.h>
-#include <string.h>
 
 #include "hal/base.h"
 #include "recon/solvers/solver.h"
 
-/* The defaults follow mbirjax's scheme. They were tuned on the Helsinki disc and on the measured
- * cylinder, and are checked on phantoms by tests/solvers. */
-#define PERCENTILE 0.99      /* of the line integrals, which stands for their peak */
-#define SHADOW_LEVEL 0.1     /* the share of that peak above which a pixel sees the object */
-#define NOISE_POWER 1e-3     /* as a share of the signal's: 30 dB */
-#define PRIOR_SCALE 0.8      /* the usual step between voxels, in mean attenuations */
-#define HUBER_THRESHOLD 0.05 /* in mean attenuations */
+/* Theta grows by about a half in each step. Below this, the momentum is still building up. */
+#define LEAST_RESTARTED_THETA 20
 
-static int64_t count_from(const cone_solver *solver, float level) {
-  int64_t count = 0;
-  for (int64_t k = 0; k < solver->sample_count; ++k) {
-    count += solver->samples[k].line_integral >= level;
-  }
-  return count;
-}
-
-/* The highest level, from 0 up, that `count` samples reach. Such floats are in the order of their
- * bits, so the bits are settled one by one. */
-static float level_of(const cone_solver *solver, int64_t count) {
-  uint32_t bits = 0;
-  float level = 0;
-  for (uint32_t bit = 1U << 30; bit; bit >>= 1) {
-    float higher = 0;
-    memcpy(&higher, &(uint32_t){bits | bit}, sizeof higher);
-    if (count_from(solver, higher) >= count) {
-      bits |= bit;
-      level = higher;
-    }
-  }
-  return level;
-}
-
-/* The means of p and of W p^2 in the object's shadow. Returns 0 if there is none. */
-static int measure_shadow(const cone_solver *solver, double *mean, double *power) {
-  const double above = (1 - PERCENTILE) * (double)solver->sample_count;
-  const double level = SHADOW_LEVEL * level_of(solver, (int64_t)above + 1);
-  double count = 0;
-  *mean = *power = 0;
-  for (int64_t k = 0; k < solver->sample_count; ++k) {
-    const double p = solver->samples[k].line_integral;
-    if (p > level) {
-      ++count;
-      *mean += p;
-      *power += solver->samples[k].weight * p * p;
-    }
-  }
-  *mean /= fmax(count, 1);
-  *power /= fmax(count, 1);
-  return *mean > 0;
-}
-
-static void choose_penalty(cone_solver *solver) {
-  const cone_solver_settings *settings = &solver->settings;
-  const cone_extent *extent = &solver->extent;
-  double mean = 0;
-  double power = 0;
-  const double attenuation = (measure_shadow(solver, &mean, &power) ? mean : 1) / extent->width;
-  const double variance = NOISE_POWER * power * extent->voxel / extent->pixel;
-  solver->report.beta = settings->beta > 0
-                            ? settings->beta
-                            : settings->strength * variance / (PRIOR_SCALE * attenuation);
-  solver->report.delta =
-      settings->delta > 0 ? settings->delta : fmax(HUBER_THRESHOLD * attenuation, FLT_MIN);
+static float views_over_those_of(const cone_solver *solver, int64_t subset) {
+  return (float)solver->subsets.view_count / (float)cone_subset_size(&solver->subsets, subset);
 }
 
 static cone_status prepare(cone_solver *solver, cone_error *error) {
-  choose_penalty(solver);
+  cone_choose_penalty(solver);
   float *const *arrays = solver->space.arrays;
   const int64_t *size = solver->extent.grid.size;
   const int dimensions = (size[0] > 1) + (size[1] > 1) + (size[2] > 1);
@@ -91,13 +33,14 @@ static cone_status prepare(cone_solver *solver, cone_error *error) {
   }
   CONE_TRY(cone_solver_set_volume(solver, arrays[CONE_ARRAY_DIVISORS], (float)bound, NULL, error));
   CONE_TRY(cone_solver_set_volume(solver, arrays[CONE_ARRAY_Y], 1, arrays[CONE_ARRAY_MASK], error));
-  hal_step add = cone_volume_step(solver, HAL_STEP_COMBINE);
-  add.x = arrays[CONE_ARRAY_DIVISORS];
-  add.data = arrays[CONE_ARRAY_G];
-  add.keep = add.factor = 1;
+  hal_step step = cone_volume_step(solver, HAL_STEP_RAISE);
+  step.x = arrays[CONE_ARRAY_DIVISORS];
+  step.g = arrays[CONE_ARRAY_G];
+  step.offset = (float)bound;
   for (int64_t subset = 0; subset < solver->subsets.count; ++subset) {
     CONE_TRY(cone_solver_normal(solver, subset, arrays[CONE_ARRAY_Y], error));
-    CONE_TRY(cone_solver_step(solver, &add, NULL, error));
+    step.factor = views_over_those_of(solver, subset);
+    CONE_TRY(cone_solver_step(solver, &step, NULL, error));
   }
   return CONE_OK;
 }
@@ -120,8 +63,7 @@ static cone_status take_step(cone_solver *solver, int64_t subset, hal_terms *ter
   step.g = arrays[CONE_ARRAY_G];
   step.divisor = arrays[CONE_ARRAY_DIVISORS];
   step.floor = FLT_MIN;
-  step.factor =
-      (float)solver->subsets.view_count / (float)cone_subset_size(&solver->subsets, subset);
+  step.factor = views_over_those_of(solver, subset);
   step.beta = (float)solver->report.beta;
   step.inverse_delta = (float)(1 / solver->report.delta);
   step.momentum = (float)((theta - 1) / solver->carried.theta);
@@ -132,7 +74,19 @@ static cone_status take_step(cone_solver *solver, int64_t subset, hal_terms *ter
   return CONE_OK;
 }
 
+/* Momentum gathers the differences between subsets until they grow by themselves. The sign of that
+ * is a pass whose residual and change both rose. */
+static int needs_restart(const cone_solver *solver) {
+  const int64_t count = solver->report.passes;
+  if (count < 2 || solver->carried.theta < LEAST_RESTARTED_THETA) {
+    return 0;
+  }
+  const cone_pass *last = &solver->history[count - 1];
+  return last->residual > last[-1].residual && last->change > last[-1].change;
+}
+
 static cone_status pass(cone_solver *solver, cone_pass_sums *sums, cone_error *error) {
+  CONE_TRY(needs_restart(solver) ? begin(solver, error) : CONE_OK);
   hal_terms terms = {0, 0, 0};
   for (int64_t subset = 0; subset < solver->subsets.count; ++subset) {
     CONE_TRY(cone_solver_gradient(solver, subset, solver->space.arrays[CONE_ARRAY_Y], NULL,

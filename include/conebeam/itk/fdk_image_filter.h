@@ -17,7 +17,8 @@
 namespace conebeam {
 
 template <typename TVolume = itk::Image<float, 3>, typename TProjections = TVolume>
-class FDKImageFilter : public ProjectionsToVolumeFilter<FDKImageFilter<TVolume, TProjections>, TVolume, TProjections, cone_fdk_settings> {
+class FDKImageFilter : public ProjectionsToVolumeFilter<FDKImageFilter<TVolume, TProjections>,
+                                                        TVolume, TProjections, cone_fdk_settings> {
   using Base = ImageFilterBase<FDKImageFilter, TVolume, TProjections, cone_fdk_settings>;
   friend Base;
 
@@ -97,11 +98,12 @@ protected:
     const std::unique_ptr<cone_fdk, decltype(&cone_fdk_destroy)> filter(made, cone_fdk_destroy);
     const bool checks = created == CONE_OK && m_CheckScan && !m_IsChecked;
     this->Verify(checks ? Check(*job.geometry, job.detector, settings, &error) : created, error);
-    this->Produce(false, [&](const cone_source *source, const cone_sink *sink, cone_error *failure) {
-      const cone_status status = cone_fdk_run(made, source, sink, failure);
-      cone_fdk_get_report(made, &m_Report, nullptr);
-      return status;
-    });
+    this->Produce(false,
+                  [&](const cone_source *source, const cone_sink *sink, cone_error *failure) {
+                    const cone_status status = cone_fdk_run(made, source, sink, failure);
+                    cone_fdk_get_report(made, &m_Report, nullptr);
+                    return status;
+                  });
   }
 
 private:
@@ -111,10 +113,11 @@ private:
   cone_status Check(const cone_geometry &geometry, const cone_detector &detector,
                     cone_fdk_settings settings, cone_error *error) {
     settings.progress = {this, [](void *user, double) -> int {
-      return static_cast<Self *>(user)->GetAbortGenerateData();
-    }};
+                           return static_cast<Self *>(user)->GetAbortGenerateData();
+                         }};
     const cone_source source = this->MakeSource();
-    const cone_status status = cone_check_scan(&geometry, &detector, &source, &settings, nullptr, error);
+    const cone_status status =
+        cone_check_scan(&geometry, &detector, &source, &settings, nullptr, error);
     m_IsChecked = status == CONE_OK;
     return status;
   }

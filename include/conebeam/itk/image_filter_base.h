@@ -1,9 +1,9 @@
 /* What conebeam's ITK filters have in common. C++17, header-only.
  *
  * Input 0 gives the output its place and its first values. As in RTK, a filter runs in place by
- * default, so its output takes over the memory of input 0. Input 1 is read whole. One thread may use
- * a filter at a time, and events fire on that thread. A failure is an itk::ExceptionObject, and an
- * abort is an itk::ProcessAborted.
+ * default, so its output takes over the memory of input 0. Input 1 is read whole. One thread may
+ * use a filter at a time, and events fire on that thread. A failure is an itk::ExceptionObject, and
+ * an abort is an itk::ProcessAborted.
  */
 #ifndef CONEBEAM_ITK_IMAGE_FILTER_BASE_H
 #define CONEBEAM_ITK_IMAGE_FILTER_BASE_H

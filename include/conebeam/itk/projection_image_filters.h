@@ -1,8 +1,8 @@
 /* The projector as two ITK filters, used as RTK's forward and back projection filters are. C++17,
  * header-only.
  *
- * Each adds its result to input 0. Lengths are in millimetres. image_filter_base.h has the calls and
- * the rules that all of conebeam's filters share; of the settings, `operators` is ignored too.
+ * Each adds its result to input 0. Lengths are in millimetres. image_filter_base.h has the calls
+ * and the rules that all of conebeam's filters share; of the settings, `operators` is ignored too.
  */
 #ifndef CONEBEAM_ITK_PROJECTION_IMAGE_FILTERS_H
 #define CONEBEAM_ITK_PROJECTION_IMAGE_FILTERS_H
@@ -96,13 +96,15 @@ protected:
 
     OneOperator forward(CONE_OPERATOR_FORWARD);
     cone_error error;
-    this->Verify(forward.Create(geometry.get(), this->template Describe<cone_detector>(*stack, whole),
+    this->Verify(forward.Create(geometry.get(),
+                                this->template Describe<cone_detector>(*stack, whole),
                                 this->template Describe<cone_grid>(*GetVolume()),
                                 this->MakeSettings(), &error),
                  error);
-    this->Produce(false, [&](const cone_source *source, const cone_sink *sink, cone_error *failure) {
-      return forward.Run(&subset, source, sink, &m_Report, failure);
-    });
+    this->Produce(false,
+                  [&](const cone_source *source, const cone_sink *sink, cone_error *failure) {
+                    return forward.Run(&subset, source, sink, &m_Report, failure);
+                  });
   }
 
 private:
@@ -154,17 +156,20 @@ protected:
     cone_projector_settings settings = this->MakeSettings();
     settings.operators = CONE_OPERATOR_BIT(m_Operator);
     const TVolume *volume = this->GetOutput();
-    const auto whole = this->template Describe<cone_grid>(*volume, volume->GetLargestPossibleRegion());
+    const auto whole =
+        this->template Describe<cone_grid>(*volume, volume->GetLargestPossibleRegion());
     OneOperator back(m_Operator);
     cone_error error;
     const cone_status status =
         back.Create(job.geometry.get(), job.detector, job.grid, settings, &error);
     const bool is_unseen = status == CONE_INVALID_ARGUMENT &&
-                           cone_projector_plan(job.geometry.get(), &job.detector, &whole, &settings, m_Operator, &m_Report, nullptr) == CONE_OK;
+                           cone_projector_plan(job.geometry.get(), &job.detector, &whole, &settings,
+                                               m_Operator, &m_Report, nullptr) == CONE_OK;
     this->Verify(is_unseen ? CONE_OK : status, error);
-    this->Produce(false, [&](const cone_source *source, const cone_sink *sink, cone_error *failure) {
-      return is_unseen ? CONE_OK : back.Run(nullptr, source, sink, &m_Report, failure);
-    });
+    this->Produce(
+        false, [&](const cone_source *source, const cone_sink *sink, cone_error *failure) {
+          return is_unseen ? CONE_OK : back.Run(nullptr, source, sink, &m_Report, failure);
+        });
   }
 
 private:

@@ -2,9 +2,10 @@
  * header-only.
  *
  * Input 0 is a volume in 1/mm, which the reconstruction replaces. Unless it is all zeros, it is the
- * start. Input 1 is the stack of projections. The filter always computes the whole volume, and fires
- * an itk::IterationEvent after each pass. image_filter_base.h has the calls and the rules that all
- * of conebeam's filters share; of the settings, `algorithm`, `masked` and `observer` are ignored too.
+ * start. Input 1 is the stack of projections. The filter always computes the whole volume, and
+ * fires an itk::IterationEvent after each pass. image_filter_base.h has the calls and the rules
+ * that all of conebeam's filters share; of the settings, `algorithm`, `masked` and `observer` are
+ * ignored too.
  */
 #ifndef CONEBEAM_ITK_SOLVER_IMAGE_FILTER_H
 #define CONEBEAM_ITK_SOLVER_IMAGE_FILTER_H
@@ -94,7 +95,8 @@ protected:
     const auto job = this->DescribeJob();
     const std::optional<cone_image> weights = OptionalView(GetInputWeights(), "the weights");
     const std::optional<cone_image> mask = OptionalView(GetSupportMask(), "the mask");
-    const std::optional<cone_image> start = OptionalView(HasStart() ? this->GetInput() : nullptr, "input 0");
+    const std::optional<cone_image> start =
+        OptionalView(HasStart() ? this->GetInput() : nullptr, "input 0");
     cone_solver_inputs inputs{};
     inputs.struct_size = sizeof inputs;
     inputs.weights = weights ? &*weights : nullptr;
