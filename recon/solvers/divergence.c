@@ -9,24 +9,47 @@
 #define MOST_GROWTH 2.0
 /* From this relaxation on, SART overshoots by more than it corrects, so no growth is sound. */
 #define LEAST_UNSTABLE_RELAXATION 2.0
+#define POOR_RESIDUAL 0.5
+#define SLOW_FALL 0.9
 /* A run whose residual or change is under this wavers by rounding or by its subsets. */
 #define LEAST_TELLING 0.02
 
+/* Without penalties, CG's residual can only fall while its backprojector acts as the transpose. */
+#define MOST_CG_GROWTH 1.5
+#define LEAST_TELLING_IN_CG 1e-4
+
 enum { RISING_PASSES = 3 };
 
-static int keeps_growing(const cone_pass *history, int64_t count, double *least_residual) {
-  const cone_pass *last = &history[count - 1];
-  double least_change = INFINITY;
-  int64_t rising = 0;
-  *least_residual = INFINITY;
-  for (int64_t k = 0; k < count; ++k) {
-    *least_residual = fmin(*least_residual, history[k].residual);
-    least_change = fmin(least_change, history[k].change);
-    rising = k && history[k].residual > history[k - 1].residual ? rising + 1 : 0;
+/* The least residual and the least change of any pass. */
+static cone_pass best_of(const cone_pass *history, int64_t count) {
+  cone_pass best = history[0];
+  for (int64_t k = 1; k < count; ++k) {
+    best.residual = fmin(best.residual, history[k].residual);
+    best.change = fmin(best.change, history[k].change);
   }
-  return rising >= RISING_PASSES &&
-         last->residual > fmax(MOST_GROWTH * *least_residual, LEAST_TELLING) &&
-         last->change > fmax(MOST_GROWTH * least_change, LEAST_TELLING);
+  return best;
+}
+
+static int keeps_growing(const cone_pass *history, int64_t count, const cone_pass *best) {
+  const cone_pass *last = &history[count - 1];
+  for (int k = 0; k < RISING_PASSES; ++k) {
+    if (count < k + 2 || last[-k].residual <= last[-k - 1].residual) {
+      return 0;
+    }
+  }
+  return last->residual > fmax(MOST_GROWTH * best->residual, LEAST_TELLING) &&
+         last->change > fmax(MOST_GROWTH * best->change, LEAST_TELLING);
+}
+
+/* Positivity can hold an overshooting run in a cycle, whose residual is poor but does not grow. */
+static int swings(const cone_pass *last) {
+  const double before = last[-1].residual;
+  return last->residual >
+         (before > POOR_RESIDUAL ? SLOW_FALL * before : fmax(before, LEAST_TELLING));
+}
+
+static cone_status rose(double from, double to, cone_error *error) {
+  return cone_error_set(error, CONE_DIVERGED, "the residual rose from %.3g to %.3g", from, to);
 }
 
 cone_status cone_check_divergence(const cone_pass *history, int64_t count, double start_residual,
@@ -35,16 +58,19 @@ cone_status cone_check_divergence(const cone_pass *history, int64_t count, doubl
   if (!isfinite(last->residual) || !isfinite(last->change)) {
     return cone_error_set(error, CONE_DIVERGED, "the volume is no longer finite");
   }
-  const int overshoots = settings->relaxation >= LEAST_UNSTABLE_RELAXATION;
-  double from = fmax(start_residual, 1);
-  int grew = last->residual > MOST_GROWTH * from;
-  if (!grew && overshoots && count > 1) {
-    from = history[count - 2].residual;
-    grew = last->residual > fmax(from, LEAST_TELLING);
+  if (last->residual > MOST_GROWTH * fmax(start_residual, 1)) {
+    return rose(start_residual, last->residual, error);
   }
-  if (grew || (last->change > LEAST_TELLING && keeps_growing(history, count, &from))) {
-    return cone_error_set(error, CONE_DIVERGED, "the residual rose from %.3g to %.3g", from,
-                          last->residual);
+  if (settings->relaxation >= LEAST_UNSTABLE_RELAXATION && count > 1 && swings(last)) {
+    return cone_error_set(error, CONE_DIVERGED, "the residual went from %.3g to %.3g",
+                          last[-1].residual, last->residual);
+  }
+  const cone_pass best = best_of(history, count);
+  const int must_fall =
+      settings->algorithm == CONE_ALGORITHM_CG && settings->tikhonov == 0 && settings->gamma == 0;
+  if ((must_fall && last->residual > fmax(MOST_CG_GROWTH * best.residual, LEAST_TELLING_IN_CG)) ||
+      keeps_growing(history, count, &best)) {
+    return rose(best.residual, last->residual, error);
   }
   return CONE_OK;
 }

@@ -156,6 +156,23 @@ cone_status cone_workspace_open(cone_solver *solver, const cone_geometry *geomet
                                 cone_error *error);
 void cone_workspace_close(cone_solver *solver);
 
+/* operators.c */
+
+/* One try at a workspace. */
+typedef struct cone_placement {
+  const cone_geometry *geometry;
+  int allocate;
+  int resident; /* the arrays are on the GPU */
+  hal_needs budgets, used;
+} cone_placement;
+
+/* Sets the report's start. No GPU may be open yet. */
+cone_status cone_choose_start(cone_solver *solver, const cone_geometry *geometry,
+                              cone_error *error);
+
+/* Adds their memory to what is used. */
+cone_status cone_set_up_operators(cone_solver *solver, cone_placement *place, cone_error *error);
+
 /* steps.c */
 
 /* A step on arrays like the solved grid, or on those of one subset's views. */

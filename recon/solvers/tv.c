@@ -51,12 +51,19 @@ static cone_status begin(cone_solver *solver, cone_error *error) {
   return cone_solver_set_volume(solver, arrays[CONE_ARRAY_Y], 1, arrays[CONE_ARRAY_X], error);
 }
 
+/* Subsets of few views differ too much to bear much momentum, and those of one view bear none.
+ * The bound was tuned on a fan beam of 120 views, in subsets of 1 to 12. */
+static double greatest_theta(const cone_solver *solver) {
+  const double views = (double)solver->subsets.most_views;
+  return solver->subsets.count > 1 ? fmax(views * views / 2, 1) : INFINITY;
+}
+
 /* The step leaves the new x in G and the new y in X, so the three arrays then change names. */
 static cone_status take_step(cone_solver *solver, int64_t subset, hal_terms *terms,
                              cone_error *error) {
   float **arrays = solver->space.arrays;
   const double theta = solver->carried.theta;
-  solver->carried.theta = (1 + sqrt(1 + 4 * theta * theta)) / 2;
+  solver->carried.theta = fmin((1 + sqrt(1 + 4 * theta * theta)) / 2, greatest_theta(solver));
   hal_step step = cone_constrained_step(solver, HAL_STEP_SMOOTH);
   step.x = arrays[CONE_ARRAY_X];
   step.y = arrays[CONE_ARRAY_Y];

@@ -1,14 +1,13 @@
 /* Decides where a job runs, and allocates it there. It tries, in this order: the arrays on the GPU;
  * the arrays on the host, with the projector streaming through the GPU; and, under auto, all on the
  * CPU. In each place it sizes the staging buffers, keeps SART's divisors if there is ample room,
- * and shares what is left of the budgets between the projector and the FDK that makes the start.
+ * and leaves the rest of the budgets to the operators.
  */
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "hal/base.h"
 #include "hal/os/memory.h"
-#include "recon/base/log.h"
 #include "recon/engine/plan.h"
 #include "recon/fdk/settings.h"
 #include "recon/solvers/solver.h"
@@ -18,8 +17,6 @@
  * and the most for arrays with all of SART's divisors, which only save time. */
 #define ARRAYS_SHARE 0.875
 #define DIVISORS_SHARE 0.5
-/* The projector's share of the rest, if FDK needs some too. */
-#define PROJECTOR_SHARE 0.75
 
 enum {
   MOST_KEPT_DIVISORS = 32,
@@ -27,13 +24,6 @@ enum {
   STAGED_FLOATS = 2 << 20, /* that make a copy to a GPU as fast as a longer one */
   BUFFERS_IN_BUDGET = 64   /* so many staging buffers would fill the host's budget */
 };
-
-typedef struct placement {
-  const cone_geometry *geometry;
-  int allocate;
-  int resident; /* the arrays are on the GPU */
-  hal_needs budgets, used;
-} placement;
 
 static int has_weights(const cone_solver *solver) {
   return solver->settings.weighting != CONE_WEIGHTING_NONE || solver->report.displaced_detector;
@@ -71,7 +61,7 @@ static int64_t array_bytes(const cone_solver *solver) {
 }
 
 /* Sizes the buffers that data come and go through, and counts them with the vector stages. */
-static hal_needs plan_buffers(cone_solver *solver, const placement *place) {
+static hal_needs plan_buffers(cone_solver *solver, const cone_placement *place) {
   cone_workspace *space = &solver->space;
   const int64_t view = solver->detector.size[0] * solver->detector.size[1];
   const int64_t plane = solver->extent.grid.size[0] * solver->extent.grid.size[1];
@@ -110,7 +100,7 @@ static cone_status does_not_fit(const cone_solver *solver, int on_device, int64_
                         on_device ? "device" : "host", (double)budget / MEBIBYTE);
 }
 
-static cone_status plan_arrays(cone_solver *solver, placement *place, cone_error *error) {
+static cone_status plan_arrays(cone_solver *solver, cone_placement *place, cone_error *error) {
   cone_workspace *space = &solver->space;
   const hal_needs *budgets = &place->budgets;
   const double budget = (double)(place->resident ? budgets->device : budgets->host);
@@ -183,107 +173,6 @@ static cone_status allocate_arrays(cone_solver *solver, cone_error *error) {
   return device->backend->drain(device, error);
 }
 
-/* A share of what is left of the budgets. 0 would select a default. */
-static hal_needs share_of(const placement *place, double share) {
-  const int has_gpu = place->budgets.device < INT64_MAX;
-  const double device = has_gpu ? (double)(place->budgets.device - place->used.device) : 0;
-  return (hal_needs){
-      cone_max((int64_t)(share * (double)(place->budgets.host - place->used.host)), 1),
-      cone_max((int64_t)(share * device), 1)};
-}
-
-/* The hardware and the device that the operators are given, which leave them no choice. */
-static cone_hardware hardware_of(const cone_solver *solver, int32_t *device) {
-  const hal_device *gpu = solver->space.gpu.device;
-  *device = gpu ? gpu->info.index : CONE_DEVICE_AUTO;
-  if (solver->settings.hardware == CONE_HARDWARE_REFERENCE) {
-    return CONE_HARDWARE_REFERENCE;
-  }
-  return gpu ? CONE_HARDWARE_CUDA : CONE_HARDWARE_CPU;
-}
-
-static cone_projector_settings projector_settings(cone_solver *solver, const placement *place) {
-  const cone_solver_settings *given = &solver->settings;
-  const hal_needs budgets =
-      share_of(place, solver->report.start == CONE_START_FDK ? PROJECTOR_SHARE : 1);
-  cone_projector_settings s;
-  cone_projector_default_settings(&s);
-  s.operators = CONE_OPERATOR_BIT(CONE_OPERATOR_FORWARD) | CONE_OPERATOR_BIT(given->backprojector);
-  s.hardware = hardware_of(solver, &s.device);
-  s.precision = given->precision;
-  s.kernel = given->kernel;
-  s.slab_slices = given->slab_slices;
-  s.batch_views = given->batch_views;
-  s.threads = given->threads;
-  s.host_memory = budgets.host;
-  s.device_memory = budgets.device;
-  s.allocator = given->allocator;
-  s.device_allocator = given->device_allocator;
-  s.logger = given->logger;
-  s.progress = (cone_progress){solver, cone_solver_hear_progress};
-  s.cache = given->cache;
-  return s;
-}
-
-static cone_status set_up_projector(cone_solver *solver, placement *place, cone_error *error) {
-  const cone_projector_settings settings = projector_settings(solver, place);
-  const cone_extent *extent = &solver->extent;
-  cone_projector **projector = &solver->space.projector;
-  if (place->allocate) {
-    CONE_TRY(cone_projector_create(place->geometry, &extent->detector, &extent->grid, &settings,
-                                   projector, error));
-  }
-  const cone_operator operations[2] = {CONE_OPERATOR_FORWARD, solver->settings.backprojector};
-  cone_projector_report parts[2];
-  for (int k = 0; k < 2; ++k) {
-    CONE_TRY(*projector ? cone_projector_get_report(*projector, operations[k], &parts[k], error)
-                        : cone_projector_plan(place->geometry, &extent->detector, &extent->grid,
-                                              &settings, operations[k], &parts[k], error));
-  }
-  place->used.host += parts->host_memory;
-  place->used.device += parts->device_memory;
-
-  cone_solver_report *report = &solver->report;
-  report->hardware = parts->hardware;
-  report->precision =
-      parts[0].precision == CONE_PRECISION_SINGLE ? parts[1].precision : CONE_PRECISION_MIXED;
-  report->device = parts->device;
-  report->threads = parts->threads;
-  (void)snprintf(report->device_name, sizeof report->device_name, "%s", parts->device_name);
-  (void)snprintf(report->forward_kernel, sizeof report->forward_kernel, "%s", parts[0].kernel);
-  (void)snprintf(report->back_kernel, sizeof report->back_kernel, "%s", parts[1].kernel);
-  return CONE_OK;
-}
-
-/* The start is in 1/mm. Mirrored rows keep a wide object's rim out of it. */
-static cone_fdk_settings fdk_settings(cone_solver *solver) {
-  cone_fdk_settings settings = solver->common;
-  settings.water = 0;
-  settings.hardware = hardware_of(solver, &settings.device);
-  settings.progress = (cone_progress){solver, cone_solver_hear_progress};
-  return settings;
-}
-
-static cone_status set_up_fdk(cone_solver *solver, placement *place, cone_error *error) {
-  cone_fdk_settings settings = fdk_settings(solver);
-  const hal_needs budgets = share_of(place, 1);
-  settings.host_memory = budgets.host;
-  settings.device_memory = budgets.device;
-  const cone_extent *extent = &solver->extent;
-  cone_fdk **fdk = &solver->space.fdk;
-  cone_fdk_report report;
-  if (place->allocate) {
-    CONE_TRY(
-        cone_fdk_create(place->geometry, &extent->detector, &extent->grid, &settings, fdk, error));
-  }
-  CONE_TRY(*fdk ? cone_fdk_get_report(*fdk, &report, error)
-                : cone_fdk_plan(place->geometry, &extent->detector, &extent->grid, &settings,
-                                &report, error));
-  place->used.host += report.host_memory;
-  place->used.device += report.device_memory;
-  return CONE_OK;
-}
-
 /* Frees all but the devices. */
 static void empty(cone_solver *solver) {
   cone_workspace *space = &solver->space;
@@ -305,7 +194,7 @@ static void empty(cone_solver *solver) {
   *space = (cone_workspace){.cpu.device = space->cpu.device, .gpu.device = space->gpu.device};
 }
 
-static cone_status fill(cone_solver *solver, placement place, cone_error *error) {
+static cone_status fill(cone_solver *solver, cone_placement place, cone_error *error) {
   cone_workspace *space = &solver->space;
   space->home = place.resident ? &space->gpu : &space->cpu;
   const cone_limits limits = {.host_memory = solver->settings.host_memory,
@@ -317,15 +206,14 @@ static cone_status fill(cone_solver *solver, placement place, cone_error *error)
     CONE_TRY(allocate_buffers(solver, error));
     CONE_TRY(allocate_arrays(solver, error));
   }
-  CONE_TRY(set_up_projector(solver, &place, error));
-  CONE_TRY(solver->report.start == CONE_START_FDK ? set_up_fdk(solver, &place, error) : CONE_OK);
+  CONE_TRY(cone_set_up_operators(solver, &place, error));
   solver->report.memory = space->home->device->backend->memory;
   solver->report.host_memory = place.used.host;
   solver->report.device_memory = place.used.device;
   return CONE_OK;
 }
 
-static cone_status try_place(cone_solver *solver, placement place, int resident,
+static cone_status try_place(cone_solver *solver, cone_placement place, int resident,
                              cone_error *error) {
   place.resident = resident;
   const cone_status status = fill(solver, place, error);
@@ -354,13 +242,14 @@ static void close_device(cone_processor *processor) {
   }
 }
 
-static cone_status try_gpu(cone_solver *solver, placement place, int32_t index, cone_error *error) {
+static cone_status try_gpu(cone_solver *solver, cone_placement place, int32_t index,
+                           cone_error *error) {
   CONE_TRY(open_device(solver, CONE_HARDWARE_CUDA, index, &solver->space.gpu, error));
   const cone_status status = try_place(solver, place, 1, error);
   return status == CONE_OUT_OF_DEVICE_MEMORY ? try_place(solver, place, 0, error) : status;
 }
 
-static cone_status place_job(cone_solver *solver, placement place, cone_error *error) {
+static cone_status place_job(cone_solver *solver, cone_placement place, cone_error *error) {
   const cone_solver_settings *settings = &solver->settings;
   if (settings->hardware == CONE_HARDWARE_CPU || settings->hardware == CONE_HARDWARE_REFERENCE) {
     return try_place(solver, place, 0, error);
@@ -385,39 +274,11 @@ static cone_status place_job(cone_solver *solver, placement place, cone_error *e
   return CONE_OK;
 }
 
-/* FDK is asked on the CPU and with ample memory, so that only the geometry can make it refuse. */
-static cone_status choose_start(cone_solver *solver, const cone_geometry *geometry,
-                                cone_error *error) {
-  const cone_solver_settings *settings = &solver->settings;
-  const int is_auto = settings->start == CONE_START_AUTO;
-  const int tv = settings->algorithm == CONE_ALGORITHM_TV;
-  solver->report.start = !is_auto ? settings->start : tv ? CONE_START_FDK : CONE_START_ZERO;
-  if (solver->report.start != CONE_START_FDK) {
-    return CONE_OK;
-  }
-  cone_fdk_settings asked = fdk_settings(solver);
-  asked.threads = 1;
-  asked.host_memory = INT64_MAX;
-  cone_fdk_report report;
-  cone_error cause;
-  const cone_status status = cone_fdk_plan(geometry, &solver->extent.detector, &solver->extent.grid,
-                                           &asked, &report, &cause);
-  if (status != CONE_OK && (!is_auto || status == CONE_OUT_OF_MEMORY)) {
-    return cone_error_set(error, status, "`start` is FDK: %s", cause.message);
-  }
-  if (status != CONE_OK) {
-    solver->report.start = CONE_START_SART;
-    cone_log(&settings->logger, CONE_LOG_INFO, "TV starts from SART, and not from FDK: %s",
-             cause.message);
-  }
-  return CONE_OK;
-}
-
 cone_status cone_workspace_open(cone_solver *solver, const cone_geometry *geometry, int allocate,
                                 cone_error *error) {
-  CONE_TRY(choose_start(solver, geometry, error));
+  CONE_TRY(cone_choose_start(solver, geometry, error));
   CONE_TRY(open_device(solver, CONE_HARDWARE_CPU, 0, &solver->space.cpu, error));
-  return place_job(solver, (placement){.geometry = geometry, .allocate = allocate}, error);
+  return place_job(solver, (cone_placement){.geometry = geometry, .allocate = allocate}, error);
 }
 
 void cone_workspace_close(cone_solver *solver) {
