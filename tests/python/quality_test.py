@@ -15,7 +15,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::conebeam.ReconstructionWarning"
 
 
 def read(file):
-    with conebeam.open_scan(path=file.parent, regexp=f"^{file.name}$") as image:
+    """Any image file, as if it were a scan."""
+    with conebeam.open_scan(file, sid=1000, sdd=2000, pixel=1) as image:
         return image.views[:]
 
 
@@ -34,7 +35,7 @@ def test_tv_segments_the_helsinki_disc(data, views, least, hardware):
         readings, few = some_views(scan, views)
         grid = Grid((512, 1, 512), 0.1483223)
         volume = conebeam.solve(readings, few, grid, detector=scan.detector, hardware=hardware)
-    truth = read(case / "segmentation.png")[0] > 0
+    truth = read(case / "segmentation.png").squeeze() > 0
     found = (volume[:, 0] > 0.018) & (np.hypot(*np.indices(truth.shape) - 255.5) <= 39 / 0.1483223)
     matthews = np.corrcoef(found.ravel(), truth.ravel())[0, 1]
     print(f"Matthews score {matthews:.4f}")
