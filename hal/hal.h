@@ -18,8 +18,10 @@
 #include "conebeam/export.h"
 #include "conebeam/host.h"
 #include "conebeam/status.h"
+#include "hal/helix.h"
 #include "hal/hierarchy.h"
 #include "hal/project.h"
+#include "hal/resample.h"
 #include "hal/vector.h"
 #include "hal/work.h"
 
@@ -34,6 +36,8 @@ typedef struct hal_projector hal_projector;
 typedef struct hal_vector hal_vector;
 typedef struct hal_transposer hal_transposer;
 struct hal_transposition;
+typedef struct hal_resampler hal_resampler;
+typedef struct hal_helical hal_helical;
 
 typedef struct hal_options {
   int32_t index;            /* of a CUDA device, or CONE_DEVICE_AUTO for the best one that works */
@@ -144,6 +148,35 @@ typedef struct hal_transpose_stage {
   cone_status (*run)(hal_transposer *stage, const struct hal_transposition *job, cone_error *error);
 } hal_transpose_stage;
 
+/* Corrects views and resamples them, as resample.h describes. `needs` is a pure host function. */
+typedef struct hal_resample_stage {
+  hal_needs (*needs)(const hal_device *device, const hal_resampler_setup *setup);
+  cone_status (*create)(hal_device *device, const hal_resampler_setup *setup,
+                        hal_resampler **resampler, cone_error *error);
+  void (*destroy)(hal_resampler *resampler); /* accepts NULL */
+  /* Sets *resampled to its own buffer: packed float32, indexed (column, row of work->rows, view).
+   */
+  cone_status (*run)(hal_resampler *resampler, const hal_batch *batch, const hal_raw *raw,
+                     const hal_resampling *work, const float **resampled, cone_error *error);
+} hal_resample_stage;
+
+/* Backprojects by the weights of helix.h. `advise` and `needs` are pure host functions. */
+typedef struct hal_helical_stage {
+  /* Fails with CONE_UNSUPPORTED if a forced kernel is unknown or cannot do the job. */
+  cone_status (*advise)(const hal_device *device, const hal_helical_setup *setup,
+                        hal_advice *advice, cone_error *error);
+  hal_needs (*needs)(const hal_device *device, const hal_helical_setup *setup,
+                     const hal_advice *advice);
+  cone_status (*create)(hal_device *device, const hal_helical_setup *setup,
+                        const hal_advice *advice, hal_helical **stage, cone_error *error);
+  void (*destroy)(hal_helical *stage); /* accepts NULL */
+  /* Takes a batch, which is in the device's memory. */
+  cone_status (*load)(hal_helical *stage, const hal_helical_batch *batch, cone_error *error);
+  /* Adds the batch that it holds to the slab. A batch may be added to several slabs in turn. */
+  cone_status (*run)(hal_helical *stage, const hal_batch *batch, const hal_slab *slab,
+                     cone_error *error);
+} hal_helical_stage;
+
 /* Lists a back end's devices without opening one, as the functions of conebeam/device.h do. */
 typedef struct hal_device_list {
   cone_status (*count)(int32_t *count, cone_error *error);
@@ -195,6 +228,8 @@ struct hal_backend {
   const hal_project_stage *project;
   const hal_vector_stage *vector;
   const hal_transpose_stage *transpose;
+  const hal_resample_stage *resample;
+  const hal_helical_stage *helical;
 };
 
 extern const hal_backend cone_hal_cpu;

@@ -18,7 +18,7 @@ enum { TILES_A_THREAD = 8 };
 
 /* The tiles that a slab meets are numbered along x, then y, then z, so that those in work at one
  * time share a few rows of the views. */
-static int64_t count_tiles(const hal_slab *slab) {
+int64_t cone_hal_cpu_count_tiles(const hal_slab *slab) {
   const int64_t layers = cone_divide_up(slab->slices.first + slab->slices.count, CPU_TILE_Z) -
                          slab->slices.first / CPU_TILE_Z;
   return cone_divide_up(slab->size[0], CPU_TILE_X) * cone_divide_up(slab->size[1], CPU_TILE_Y) *
@@ -31,7 +31,8 @@ static cone_status advise(const hal_device *device, const hal_backprojector_setu
   CONE_TRY(cone_hal_cpu_find_variant(setup->kernel, &variant, error));
   const hal_slab volume = {.size = {setup->size[0], setup->size[1]}, .slices = {0, setup->size[2]}};
   const int32_t threads = device->options.threads;
-  const int64_t shares = count_tiles(&volume) / (threads > 1 ? TILES_A_THREAD * threads : 1);
+  const int64_t shares =
+      cone_hal_cpu_count_tiles(&volume) / (threads > 1 ? TILES_A_THREAD * threads : 1);
   *advice = (hal_advice){.kernel = variant->name,
                          .shares = (int32_t)cone_min(shares, BATCH_VIEWS),
                          .precision = CONE_PRECISION_SINGLE,
@@ -116,9 +117,8 @@ typedef struct slab_job {
   int64_t first_tile;
 } slab_job;
 
-static cpu_tile find_tile(const slab_job *job, int64_t index, int32_t worker) {
-  const cpu_backprojector *self = job->backprojector;
-  const hal_slab *slab = job->slab;
+cpu_tile cone_hal_cpu_find_tile(const cpu_backprojector *self, const hal_slab *slab, int64_t index,
+                                int32_t worker) {
   const int64_t across = cone_divide_up(slab->size[0], CPU_TILE_X);
   const int64_t down = cone_divide_up(slab->size[1], CPU_TILE_Y);
   const int64_t x = index % across * CPU_TILE_X;
@@ -157,7 +157,8 @@ static cone_status backproject_tile(void *user, int64_t index, int32_t worker, c
   const cpu_store *store = &self->store;
   const int32_t view_count = job->batch->view_count;
   CONE_TRY(cone_hal_cpu_poll(self->device, error));
-  const cpu_tile tile = find_tile(job, job->first_tile + index, worker);
+  const cpu_tile tile =
+      cone_hal_cpu_find_tile(job->backprojector, job->slab, job->first_tile + index, worker);
   memset(tile.sums, 0, CPU_TILE_VOXELS * sizeof *tile.sums);
   if (self->lines) {
     CONE_TRY(cone_hal_cpu_add_moving(self, job->batch, &tile, &self->lines[worker], error));
@@ -183,8 +184,8 @@ static cone_status backproject_batch(hal_backprojector *backprojector, const hal
                                      const hal_slab *slab, cone_error *error) {
   const cpu_backprojector *self = (cpu_backprojector *)backprojector;
   const int64_t shares = cone_max(batch->shares, 1);
-  slab_job job = {self, slab, batch, NULL, count_tiles(slab) * batch->share / shares};
-  const int64_t end = count_tiles(slab) * (batch->share + 1) / shares;
+  slab_job job = {self, slab, batch, NULL, cone_hal_cpu_count_tiles(slab) * batch->share / shares};
+  const int64_t end = cone_hal_cpu_count_tiles(slab) * (batch->share + 1) / shares;
   return cone_hal_pool_run(self->device->pool, end - job.first_tile, backproject_tile, &job, error);
 }
 
@@ -192,7 +193,7 @@ static cone_status mask_tile(void *user, int64_t index, int32_t worker, cone_err
   const slab_job *job = user;
   const hal_slab *slab = job->slab;
   CONE_TRY(cone_hal_cpu_poll(job->backprojector->device, error));
-  const cpu_tile tile = find_tile(job, index, worker);
+  const cpu_tile tile = cone_hal_cpu_find_tile(job->backprojector, job->slab, index, worker);
   const int32_t first = tile.first[2] + tile.slices.first;
   for (int32_t z = first; z < first + tile.slices.count; ++z) {
     float *const slice = slab->data + (z - slab->slices.first) * slab->stride[2];
@@ -211,7 +212,8 @@ static cone_status mask_slab(hal_backprojector *backprojector, const hal_field *
                              const hal_slab *slab, cone_error *error) {
   const cpu_backprojector *self = (cpu_backprojector *)backprojector;
   slab_job job = {self, slab, NULL, field, 0};
-  return cone_hal_pool_run(self->device->pool, count_tiles(slab), mask_tile, &job, error);
+  return cone_hal_pool_run(self->device->pool, cone_hal_cpu_count_tiles(slab), mask_tile, &job,
+                           error);
 }
 
 const hal_backproject_stage cone_hal_cpu_backproject = {.advise = advise,

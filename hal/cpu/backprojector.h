@@ -19,4 +19,9 @@ typedef struct cpu_backprojector {
   cpu_moving_line *lines; /* one for each worker, or NULL if nothing moves */
 } cpu_backprojector;
 
+/* The tiles that a slab meets, and one of them with the sums of a worker. */
+int64_t cone_hal_cpu_count_tiles(const hal_slab *slab);
+cpu_tile cone_hal_cpu_find_tile(const cpu_backprojector *self, const hal_slab *slab, int64_t index,
+                                int32_t worker);
+
 #endif

@@ -137,4 +137,6 @@ const hal_backend cone_hal_cpu = {
     .project = &cone_hal_cpu_project,
     .transpose = &cone_hal_cpu_transpose,
     .vector = &cone_hal_cpu_vector,
+    .resample = &cone_hal_cpu_resample,
+    .helical = &cone_hal_cpu_helical,
 };

@@ -21,5 +21,7 @@ extern const hal_hierarchical_stage cone_hal_cpu_hierarchical;
 extern const hal_project_stage cone_hal_cpu_project;
 extern const hal_vector_stage cone_hal_cpu_vector;
 extern const hal_transpose_stage cone_hal_cpu_transpose;
+extern const hal_resample_stage cone_hal_cpu_resample;
+extern const hal_helical_stage cone_hal_cpu_helical;
 
 #endif

@@ -5,6 +5,7 @@
 #include "hal/cuda/driver/devices.h"
 #include "hal/cuda/filter/filter.h"
 #include "hal/cuda/hierarchical/stage.h"
+#include "hal/cuda/orbits/stages.h"
 #include "hal/cuda/project/stage.h"
 #include "hal/cuda/transpose/stage.h"
 #include "hal/cuda/vector/stage.h"
@@ -104,4 +105,6 @@ const hal_backend cone_hal_cuda = {
     .project = &cone_hal_cuda_project,
     .transpose = &cone_hal_cuda_transpose,
     .vector = &cone_hal_cuda_vector,
+    .resample = &cone_hal_cuda_resample,
+    .helical = &cone_hal_cuda_helical,
 };

@@ -247,6 +247,13 @@ void cone_corrector_describe(const cone_corrector *corrector, int64_t index, dou
   }
 }
 
+hal_range cone_rows_near(hal_range rows, int32_t offset, int32_t extra, int32_t count) {
+  const int64_t low = cone_min(cone_max(rows.first - offset, 0), count - 1);
+  const int64_t high = cone_min(cone_max(rows.first + rows.count - 1 - offset, 0), count - 1);
+  const int64_t first = cone_max(low - extra, 0), last = cone_min(high + extra, count - 1);
+  return (hal_range){(int32_t)first, (int32_t)(last - first + 1)};
+}
+
 hal_range cone_corrector_widen(const cone_corrector *corrector, hal_range rows, int32_t extra) {
   const int64_t first = cone_max(rows.first - extra, 0);
   const int64_t end = cone_min(rows.first + rows.count + extra, corrector->hal.rows);

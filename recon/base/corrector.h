@@ -38,6 +38,10 @@ void cone_corrector_close(cone_corrector *corrector);
 void cone_corrector_describe(const cone_corrector *corrector, int64_t index, double measured,
                              hal_view *view);
 
+/* The rows, of a detector that has `count`, within `extra` of those that `rows` become when they
+ * are moved down by `offset` and held on the detector. */
+hal_range cone_rows_near(hal_range rows, int32_t offset, int32_t extra, int32_t count);
+
 /* Rows here are the corrector's, so they are stored columns if it is turned. */
 
 /* `rows` and `extra` more on each side, within the detector. */

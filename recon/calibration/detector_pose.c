@@ -20,7 +20,8 @@ cone_status cone_detector_pose_find(const cone_geometry *geometry, const cone_de
                                   .detector = *detector,
                                   .isocentre = acquisition.frame.centre,
                                   .frame = {axes->z, axes->x, axes->y},
-                                  .across = acquisition.turned};
+                                  .across = acquisition.turned,
+                                  .is_helical = cone_is_helical(&acquisition)};
   }
   cone_acquisition_close(&acquisition);
   return status;
@@ -82,6 +83,32 @@ double cone_detector_pose_angle(const cone_detector_pose *setup, int64_t view) {
   return atan2(source.y, source.x);
 }
 
+cone_pose cone_detector_pose_lifted(const cone_detector_pose *setup, cone_pose pose,
+                                    double height) {
+  pose.source = cone_step(pose.source, height, setup->frame.z);
+  pose.origin = cone_step(pose.origin, height, setup->frame.z);
+  return pose;
+}
+
+double cone_detector_pose_turns_to(const cone_detector_pose *setup, int64_t view) {
+  const double step = cone_detector_pose_angle(setup, view) -
+                      cone_detector_pose_angle(setup, cone_max(view - 1, 0));
+  return fabs(remainder(step / (2 * CONE_PI), 1));
+}
+
+void cone_detector_pose_add_feed(const cone_detector_pose *setup, double feed,
+                                 cone_geometry *geometry) {
+  double turns = 0;
+  for (int64_t k = 0; k < geometry->view_count; ++k) {
+    turns -= cone_detector_pose_turns_to(setup, k) / 2;
+  }
+  for (int64_t k = 0; k < geometry->view_count; ++k) {
+    turns += cone_detector_pose_turns_to(setup, k);
+    geometry->views[k].pose =
+        cone_detector_pose_lifted(setup, geometry->views[k].pose, feed * turns);
+  }
+}
+
 /* Turns the source and the detector together about the rotation axis. */
 static cone_pose turn_gantry(const cone_detector_pose *setup, cone_pose pose, double angle) {
   const cone_vector pivot =
@@ -115,8 +142,8 @@ cone_status cone_detector_pose_scale_arc(const cone_detector_pose *setup, double
   return cone_geometry_end(CONE_OK, scaled, error);
 }
 
-static cone_pose changed_pose(const cone_detector_pose *setup, int64_t view,
-                              cone_pose_change change) {
+cone_pose cone_detector_pose_changed(const cone_detector_pose *setup, int64_t view,
+                                     cone_pose_change change) {
   cone_pose pose = cone_detector_pose_in_view(setup, view, change);
   if (change.reversed) {
     pose = turn_gantry(setup, pose, -2 * cone_detector_pose_angle(setup, view));
@@ -183,7 +210,7 @@ cone_status cone_calibration_apply(const cone_calibration *calibration,
       view->parameters = changed_parameters(&setup, k, change);
       view->pose = cone_pose_from_parameters(&view->parameters);
     } else {
-      view->pose = changed_pose(&setup, k, change);
+      view->pose = cone_detector_pose_changed(&setup, k, change);
     }
   }
   return cone_geometry_end(CONE_OK, corrected, error);

@@ -12,6 +12,7 @@ typedef struct cone_detector_pose {
   cone_vector isocentre;
   cone_basis frame; /* x points at gantry angle 0, y at a quarter turn, and z along the axis */
   int across;       /* the pixel index that runs across the axis */
+  int is_helical;
 } cone_detector_pose;
 
 /* The fields of cone_calibration that change a geometry. */
@@ -31,6 +32,21 @@ cone_vector cone_detector_pose_source(const cone_detector_pose *setup, int64_t v
 /* A view in pixel indices, with the detector moved and turned. The direction stays as given. */
 cone_pose cone_detector_pose_in_view(const cone_detector_pose *setup, int64_t view,
                                      cone_pose_change change);
+
+/* A view in millimetres, with the whole change. */
+cone_pose cone_detector_pose_changed(const cone_detector_pose *setup, int64_t view,
+                                     cone_pose_change change);
+
+/* A pose in a cone beam that is moved along the axis. */
+cone_pose cone_detector_pose_lifted(const cone_detector_pose *setup, cone_pose pose, double height);
+
+/* The share of a turn, never negative, between a view and the one before. It is 0 for view 0. */
+double cone_detector_pose_turns_to(const cone_detector_pose *setup, int64_t view);
+
+/* Lifts each view by `feed` for each turn since the middle of the scan. `geometry` is the setup's
+ * own, and has no parameters. */
+void cone_detector_pose_add_feed(const cone_detector_pose *setup, double feed,
+                                 cone_geometry *geometry);
 
 /* The column and the row at which a pose, in pixel indices, sees a point of the world. */
 void cone_detector_pose_project(const cone_detector_pose *setup, const cone_pose *pose,

@@ -7,10 +7,13 @@
  */
 #include "recon/calibration/geometry_check.h"
 
+#include "recon/base/log.h"
 #include "recon/calibration/arc_search.h"
 #include "recon/calibration/axis_search.h"
 #include "recon/calibration/geometry_findings.h"
+#include "recon/calibration/shared_rays.h"
 #include "recon/calibration/view_order.h"
+#include "recon/geometry/geometry.h"
 
 /* An axis that is off by less than this many pixels does no harm, on a detector of up to this many
  * columns. On a wider one the limit grows with the root of the width. */
@@ -87,6 +90,22 @@ static cone_status measure_pass(cone_view_pass *pass, const settings_type *setti
   return fit_axis_and_arc(&search, &sequence, settings->arc != CONE_TRUST, m, error);
 }
 
+/* The tests above take a flat detector on a circle. For a helix or a cylinder, an axis that is not
+ * known is sought from the rays that views share, and all else stays untold. */
+static cone_status measure_shared_rays(cone_view_pass *pass, const settings_type *settings,
+                                       measurements *m, cone_error *error) {
+  const int seeks = cone_is_sought(settings->offset) || cone_is_sought(settings->direction);
+  const int is_helical = pass->setup.is_helical;
+  *m = (measurements){.width = (double)pass->columns};
+  cone_notice(&settings->logger, "partly-checked", "%s, the views do not test %s%s",
+              is_helical ? "in a helical scan" : "with a cylindrical detector",
+              seeks ? "the arc, the order or the tilt" : "the geometry",
+              is_helical ? ", and faulty views are not found" : "");
+  return seeks ? cone_match_shared_rays(pass, settings->direction != CONE_TRUST, &m->axis, NULL,
+                                        error)
+               : CONE_OK;
+}
+
 static cone_status measure(const cone_geometry *geometry, const cone_detector *detector,
                            const cone_source *source, const settings_type *settings,
                            measurements *m, cone_error *error) {
@@ -94,7 +113,9 @@ static cone_status measure(const cone_geometry *geometry, const cone_detector *d
   cone_status status =
       cone_view_pass_open(&pass, geometry, detector, source, &settings->pass, error);
   if (status == CONE_OK) {
-    status = measure_pass(&pass, settings, m, error);
+    status = pass.setup.is_helical || geometry->radius != 0
+                 ? measure_shared_rays(&pass, settings, m, error)
+                 : measure_pass(&pass, settings, m, error);
   }
   cone_view_pass_close(&pass);
   return status;

@@ -197,6 +197,13 @@ cone_status cone_view_check_finish(cone_view_check *check, const cone_geometry *
   for (int64_t place = 0; place < content.count; ++place) {
     check->margins[place] = check->margins[check->views[place]];
   }
+  /* Along a helix the object comes and goes, so no view can be judged by the others. */
+  if (check->pass.setup.is_helical) {
+    if (check->pass.columns >= LEAST_COLUMNS) {
+      cone_check_margins(&content, logger);
+    }
+    return CONE_OK;
+  }
   cone_find_faulty_views(&content);
   if (check->pass.columns >= LEAST_COLUMNS) {
     cone_check_steps(&content, logger);

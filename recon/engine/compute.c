@@ -15,7 +15,7 @@ hal_slab cone_compute_slab(const cone_pipeline *pipeline, const cone_item *item)
   hal_slab slab = {.data = image->data,
                    .size = {workload->volume.size[0], workload->volume.size[1]},
                    .slices = item->slices,
-                   .overwrite = item->first_view == 0,
+                   .overwrite = item->first_view == item->opening_view,
                    .background = workload->background};
   for (int k = 0; k < 3; ++k) {
     slab.stride[k] = image->stride[workload->volume.axes[k]] / (int64_t)sizeof(float);
@@ -31,7 +31,7 @@ static hal_raw raw_of(const cone_pipeline *pipeline, const cone_item *item) {
   const hal_range rows = cone_raw_band(workload, item->band);
   hal_raw raw = cone_corrector_packed(
       workload->corrector, cone_pipeline_part(pipeline, CONE_RAW, item->half), item->type, rows);
-  raw.counted = item->counted;
+  raw.counted = (hal_range){item->counted.first - workload->prepared_offset, item->counted.count};
   const cone_image *image = pipeline->input.image;
   if (image) {
     const int turned = workload->corrector->turned;

@@ -50,14 +50,17 @@ int64_t cone_host_budget(int64_t host_memory) {
 hal_range cone_plan_band(const cone_plan *plan, const cone_workload *workload, int64_t slab) {
   if (workload->limits.streaming) {
     /* A frame's measured geometry may need any row. */
-    return (hal_range){0, workload->corrector->hal.rows};
+    const int32_t rows = workload->prepared_rows;
+    return (hal_range){0, rows ? rows : workload->corrector->hal.rows};
   }
   return workload->calls->band(workload->self,
                                cone_slab_slices(&workload->volume, plan->slab_slices, slab));
 }
 
 hal_range cone_raw_band(const cone_workload *workload, hal_range band) {
-  return cone_corrector_widen(workload->corrector, band, workload->halo);
+  return workload->prepared_rows ? cone_rows_near(band, workload->prepared_offset, workload->halo,
+                                                  workload->corrector->hal.rows)
+                                 : cone_corrector_widen(workload->corrector, band, workload->halo);
 }
 
 static int64_t slice_voxels(const cone_workload *workload) {
@@ -293,6 +296,7 @@ static int64_t first_slices(cone_plan *plan, const cone_workload *workload, hal_
   const int remote = cone_is_remote(plan->devices[CONE_VOLUME_STAGE]);
   int64_t slices = remote && !limits->whole_views ? slices_for_overlap(plan, workload)
                                                   : workload->volume.size[2];
+  slices = workload->most_slab_slices ? cone_min(slices, workload->most_slab_slices) : slices;
   /* Finding bands takes a pass over the views for each slab, so skip what cannot fit anyway. */
   while (slices > 1 && slab_bytes(workload, slices) > bytes_in(budgets, remote)) {
     slices = thinner(plan, slices);

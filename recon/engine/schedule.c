@@ -29,9 +29,43 @@ static void enter_slab(const cone_pipeline *pipeline, cone_item *item) {
   item->first_view = 0;
 }
 
+/* The band of the batch from view `first` on, for a workload whose batches have their own. */
+static hal_range batch_band(const cone_pipeline *pipeline, int64_t slab, int64_t first) {
+  const cone_workload *workload = pipeline->workload;
+  const int64_t count = cone_min(pipeline->plan.batch_views, workload->view_count - first);
+  return workload->batch_band(workload->self,
+                              cone_slab_slices(&workload->volume, pipeline->plan.slab_slices, slab),
+                              (hal_range){(int32_t)first, (int32_t)count});
+}
+
+/* The first view of the first batch from `view` on that the slab needs, or the number of views. */
+static int32_t find_batch(const cone_pipeline *pipeline, int64_t slab, int64_t view) {
+  const cone_workload *workload = pipeline->workload;
+  while (workload->batch_band && view < workload->view_count &&
+         !batch_band(pipeline, slab, view).count) {
+    view += pipeline->plan.batch_views;
+  }
+  return (int32_t)cone_min(view, workload->view_count);
+}
+
+static void enter_batch(const cone_pipeline *pipeline, cone_item *item) {
+  const cone_workload *workload = pipeline->workload;
+  const int64_t left = workload->view_count - item->first_view;
+  if (workload->batch_band && left) {
+    item->counted = item->band = batch_band(pipeline, item->slab, item->first_view);
+    if (item->slab) {
+      item->counted = without(item->band, batch_band(pipeline, item->slab - 1, item->first_view));
+    }
+  }
+  item->view_count = item->band.count ? (int32_t)cone_min(pipeline->plan.batch_views, left) : 0;
+  item->next_view = item->view_count
+                        ? find_batch(pipeline, item->slab, item->first_view + item->view_count)
+                        : (int32_t)workload->view_count;
+}
+
 /* Whether this is a slab's last item. A slab that misses the detector has one, with no views. */
 static int ends_slab(const cone_pipeline *pipeline, const cone_item *item) {
-  return !item->view_count || item->first_view + item->view_count == pipeline->workload->view_count;
+  return !item->view_count || item->next_view == pipeline->workload->view_count;
 }
 
 /* Moves on to the next item, and starts to read it. */
@@ -44,11 +78,10 @@ static cone_status advance(cone_pipeline *pipeline, cone_item *item, cone_error 
       return CONE_OK;
     }
     enter_slab(pipeline, item);
-  } else {
-    item->first_view += item->view_count;
+    item->next_view = item->opening_view = find_batch(pipeline, item->slab, 0);
   }
-  const int64_t left = pipeline->workload->view_count - item->first_view;
-  item->view_count = item->band.count ? (int32_t)cone_min(pipeline->plan.batch_views, left) : 0;
+  item->first_view = item->next_view;
+  enter_batch(pipeline, item);
   return item->view_count ? cone_transfer_load(pipeline, item, error) : CONE_OK;
 }
 
@@ -99,8 +132,8 @@ static cone_status loop(cone_pipeline *pipeline, cone_error *error) {
     if (ends_slab(pipeline, &item)) {
       CONE_TRY(close_slab(pipeline, &item, error));
     }
-    done += (double)item.slices.count *
-            (double)(item.view_count ? item.view_count : workload->view_count);
+    const int32_t passed = item.first_view == item.opening_view ? 0 : item.first_view;
+    done += (double)item.slices.count * (item.next_view - passed);
   }
   CONE_TRY(finish_writing(pipeline, error));
   return cone_report_progress(&workload->progress, done / all, error);

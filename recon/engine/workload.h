@@ -35,6 +35,8 @@ typedef struct cone_item {
   hal_range band;
   hal_range counted; /* the band's rows that the slab before it does not have */
   int32_t first_view, view_count;
+  int32_t opening_view; /* the first view of the slab's first item */
+  int32_t next_view;    /* that of its next item, or the number of all views */
   cone_pixel_type type;
   int half; /* of the double buffers for batches */
 } cone_item;
@@ -87,6 +89,9 @@ typedef struct cone_limits {
 typedef struct cone_workload {
   const cone_workload_calls *calls;
   void *self;
+  /* NULL, or the part of a slab's band that some of the views need. A batch that needs no rows is
+   * not read. For the same views, bands must move one way from slab to slab. */
+  hal_range (*batch_band)(const void *self, hal_range slices, hal_range views);
 
   const hal_view *views; /* as planned, or NULL if the stages need none */
   int64_t view_count;
@@ -94,8 +99,13 @@ typedef struct cone_workload {
   int32_t halo;                    /* rows that `prepare` reads on each side of a band */
   int32_t prepared_columns;        /* of a prepared view, for the estimate of its cost */
 
+  /* If the prepared rows are not the detector's own: their number, and the one that is made from
+   * about the detector's first. Bands count prepared rows, and the halo covers the difference. */
+  int32_t prepared_rows, prepared_offset;
+
   cone_volume_shape volume;
-  float background; /* a voxel's value before any view is added */
+  int32_t most_slab_slices; /* 0, or a bound on the slabs that the plan chooses by itself */
+  float background;         /* a voxel's value before any view is added */
 
   cone_limits limits;
   cone_allocator allocator;

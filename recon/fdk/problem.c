@@ -96,6 +96,9 @@ static cone_status describe_view(const cone_problem *problem, const cone_aligned
 }
 
 static cone_status open_hierarchy(cone_problem *problem, cone_error *error) {
+  if (cone_is_helical(&problem->acquisition)) {
+    return cone_error_set(error, CONE_UNSUPPORTED, "it takes no helical scan");
+  }
   if (problem->settings.streaming) {
     return cone_error_set(error, CONE_UNSUPPORTED, "it takes no pushed frames");
   }
@@ -148,9 +151,6 @@ cone_status cone_problem_open(cone_problem *problem, const cone_geometry *geomet
   *problem = (cone_problem){.settings = *settings};
   CONE_TRY(cone_grid_check(grid, error));
   problem->grid = *grid;
-  if (cone_geometry_detector_radius(geometry) != 0) {
-    return cone_error_set(error, CONE_UNSUPPORTED, "FDK does not support cylindrical detectors");
-  }
   cone_acquisition *acquisition = &problem->acquisition;
   CONE_TRY(cone_acquisition_open(acquisition, geometry, detector, settings, error));
   problem->volume = cone_volume_shape_about(grid, acquisition->frame.axes.y);
@@ -169,6 +169,7 @@ cone_status cone_problem_open(cone_problem *problem, const cone_geometry *geomet
   CONE_TRY(cone_deformation_open(&problem->motion, settings, grid, problem->volume.axes,
                                  acquisition->view_count, error));
 
+  CONE_TRY(cone_resampling_open(problem, geometry, error));
   problem->views = cone_hal_allocate(&settings->allocator,
                                      (size_t)acquisition->view_count * sizeof(hal_view), error);
   if (!problem->views) {
@@ -187,6 +188,7 @@ void cone_problem_close(cone_problem *problem) {
   problem->hierarchy = NULL;
   cone_deformation_close(&problem->motion, &problem->settings.allocator);
   cone_ramp_close(&problem->ramp);
+  cone_resampling_close(problem);
   cone_corrector_close(&problem->corrector);
   cone_acquisition_close(&problem->acquisition);
 }
@@ -200,7 +202,7 @@ int64_t cone_problem_bytes(const cone_problem *problem) {
       problem->hierarchy ? cone_hierarchy_bytes(problem->hierarchy->job.view_count) : 0;
   return problem->acquisition.view_count * per_view + hierarchy + problem->corrector.bytes +
          (problem->columns + continued + problem->acquisition.rows) * per_pixel +
-         problem->motion.field_bytes;
+         problem->motion.field_bytes + cone_resampling_bytes(problem);
 }
 
 static cone_status check_info(const cone_problem *problem, const cone_frame_info *info,
@@ -213,6 +215,11 @@ static cone_status check_info(const cone_problem *problem, const cone_frame_info
                           "the frame's open-beam level is %g; it must be above the dark level, and "
                           "the filter must take logarithms",
                           info->open_beam);
+  }
+  if (info->geometry && (problem->acquisition.is_resampled || info->geometry->radius != 0)) {
+    return cone_error_set(error, CONE_UNSUPPORTED,
+                          "a frame of a helical scan or a cylindrical detector cannot have a "
+                          "geometry of its own");
   }
   if (info->geometry && info->geometry->beam != problem->acquisition.beam) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT,

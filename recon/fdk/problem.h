@@ -8,6 +8,7 @@
 #include "recon/engine/slabs.h"
 #include "recon/fdk/motion.h"
 #include "recon/fdk/ramp.h"
+#include "recon/fdk/resampling.h"
 #include "recon/geometry/acquisition.h"
 #include "recon/hierarchical/hierarchy.h"
 
@@ -16,6 +17,7 @@ typedef struct cone_problem {
   cone_grid grid;
   cone_acquisition acquisition;
   cone_corrector corrector;
+  cone_resampling resampling;
   cone_ramp ramp;
   cone_deformation motion;
 

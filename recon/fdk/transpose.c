@@ -233,6 +233,9 @@ static const cone_workload_calls calls = {.advise = advise,
                                           .accumulate = add_planes};
 
 static const char *obstacle(const cone_problem *problem) {
+  if (problem->acquisition.is_resampled) {
+    return "a helical scan or a cylindrical detector";
+  }
   const cone_fdk_settings *settings = &problem->settings;
   const hal_corrections *c = &problem->corrector.hal;
   if (c->logarithm || c->repairs || c->rings || c->outlier_threshold > 0 || c->polynomial_terms) {

@@ -28,6 +28,15 @@ static const cone_problem *problem_of(const void *self) {
   return ((const cone_fdk_workload *)self)->problem;
 }
 
+static const cone_orbit_stages *orbit_of(const void *self) {
+  return &((const cone_fdk_workload *)self)->orbit;
+}
+
+/* Whether another stage than the backprojector takes the filtered views, as plain float32. */
+static int only_masks(const cone_problem *problem) {
+  return problem->hierarchy || cone_is_helical(&problem->acquisition);
+}
+
 static const hal_filter_stage *filter_stage(const cone_plan *plan) {
   return plan->devices[CONE_VIEW_STAGE]->backend->filter;
 }
@@ -69,17 +78,17 @@ static hal_backprojector_setup backprojector_setup(const cone_plan *plan,
       .max_views = plan->batch_views,
       .max_rows = plan->band_rows,
       .motion = problem->motion.hal};
-  if (problem->hierarchy) {
+  if (only_masks(problem)) {
     setup.kernel = NULL;
     setup.view_count = setup.max_views = setup.max_rows = 1;
   }
   return setup;
 }
 
-/* The plan's own advice is the hierarchical stage's, if there is one. */
+/* The plan's own advice is the hierarchical or the helical stage's, if there is one. */
 static hal_advice backprojector_advice(const cone_plan *plan, const cone_problem *problem) {
   hal_advice advice = plan->advice;
-  if (problem->hierarchy) {
+  if (only_masks(problem)) {
     const hal_backprojector_setup setup = backprojector_setup(plan, problem);
     (void)backproject_stage(plan)->advise(plan->devices[CONE_VOLUME_STAGE], &setup, &advice, NULL);
   }
@@ -112,6 +121,9 @@ static cone_status advise(const void *self, const cone_plan *plan, hal_advice *a
                           cone_error *error) {
   const cone_problem *problem = problem_of(self);
   const hal_device *device = plan->devices[CONE_VOLUME_STAGE];
+  if (cone_is_helical(&problem->acquisition)) {
+    return cone_orbit_stages_advise(orbit_of(self), plan, advice, error);
+  }
   if (problem->hierarchy) {
     const hal_hierarchical_setup setup = hierarchical_setup(plan, problem);
     return hierarchical_stage(plan)->advise(device, &setup, advice, error);
@@ -125,7 +137,16 @@ static hal_range band(const void *self, hal_range slices) {
   if (problem->hierarchy) {
     return cone_hierarchy_band(problem->hierarchy, slices);
   }
-  return cone_problem_reach(problem, problem->views, problem->acquisition.view_count, slices, 1);
+  return cone_is_helical(&problem->acquisition)
+             ? (hal_range){0, problem->acquisition.rows}
+             : cone_problem_reach(problem, problem->views, problem->acquisition.view_count, slices,
+                                  1);
+}
+
+/* A slab of a helix is seen by only some of the views, each in other rows. */
+static hal_range batch_band(const void *self, hal_range slices, hal_range views) {
+  const cone_problem *problem = problem_of(self);
+  return cone_problem_reach(problem, problem->views + views.first, views.count, slices, 1);
 }
 
 static void list_buffers(const void *self, const cone_plan *plan,
@@ -137,14 +158,15 @@ static void list_buffers(const void *self, const cone_plan *plan,
   const cone_stage gpu = cone_plan_gpu_stage(plan);
   const int64_t word = sizeof(float);
   const int64_t image = filters_remotely ? word * c->columns * c->rows : 0;
-  const int64_t plain = word * plan->batch_views * plan->band_rows * problem->columns;
+  const int64_t plain =
+      word * cone_orbit_most_layers(orbit_of(self), plan) * plan->band_rows * problem->columns;
   b[PLAIN_HOST] = (cone_buffer){gpu, HAL_STAGING, mixed, plain};
-  b[PLAIN_DEVICE] = (cone_buffer){gpu, HAL_DEVICE, mixed || problem->hierarchy, plain};
+  b[PLAIN_DEVICE] = (cone_buffer){gpu, HAL_DEVICE, mixed || only_masks(problem), plain};
   b[COUNTS] = (cone_buffer){CONE_VIEW_STAGE, HAL_DEVICE, 1, sizeof(hal_counts)};
   b[HOST_COUNTS] = (cone_buffer){CONE_VIEW_STAGE, HAL_STAGING, 1, sizeof(hal_counts)};
   b[REDUNDANCY] =
       (cone_buffer){CONE_VIEW_STAGE, HAL_DEVICE, cone_has_redundancy(&problem->acquisition),
-                    word * c->columns * problem->acquisition.view_count};
+                    word * problem->acquisition.columns * problem->acquisition.view_count};
   b[DARK] = (cone_buffer){CONE_VIEW_STAGE, HAL_DEVICE, image && c->dark, image};
   b[FLATS] = (cone_buffer){CONE_VIEW_STAGE, HAL_DEVICE, image && c->flats, image * c->flat_count};
   b[REPAIRS] = (cone_buffer){CONE_VIEW_STAGE, HAL_DEVICE, image && c->repairs, image};
@@ -156,7 +178,8 @@ static void list_buffers(const void *self, const cone_plan *plan,
 
 static hal_needs needs(const void *self, const cone_plan *plan) {
   const cone_problem *problem = problem_of(self);
-  const hal_filter_setup filter = filter_setup(plan, problem);
+  hal_filter_setup filter = filter_setup(plan, problem);
+  const hal_needs orbit = cone_orbit_stages_needs(orbit_of(self), plan, &filter);
   const hal_backprojector_setup backprojector = backprojector_setup(plan, problem);
   const hal_needs first = filter_stage(plan)->needs(plan->devices[CONE_VIEW_STAGE], &filter);
   const hal_device *device = plan->devices[CONE_VOLUME_STAGE];
@@ -167,8 +190,9 @@ static hal_needs needs(const void *self, const cone_plan *plan) {
     const hal_hierarchical_setup setup = hierarchical_setup(plan, problem);
     third = hierarchical_stage(plan)->needs(device, &setup);
   }
-  return (hal_needs){cone_problem_bytes(problem) + first.host + second.host + third.host,
-                     first.device + second.device + third.device};
+  return (hal_needs){cone_problem_bytes(problem) + first.host + second.host + third.host +
+                         orbit.host,
+                     first.device + second.device + third.device + orbit.device};
 }
 
 /* Computes one view's row of the redundancy table, and sends it through a reader's upload slot. */
@@ -221,6 +245,7 @@ static cone_status create_filter(cone_fdk_workload *fdk, cone_pipeline *pipeline
   if (cone_stage_is_remote(pipeline, CONE_VIEW_STAGE)) {
     CONE_TRY(upload_corrections(pipeline, &setup.corrections, error));
   }
+  CONE_TRY(cone_orbit_open_view_stages(&fdk->orbit, pipeline, &setup, error));
   CONE_TRY(CONE_ON(pipeline, CONE_VIEW_STAGE, filter->create, &setup, &fdk->filter, error));
   return CONE_ON(pipeline, CONE_VIEW_STAGE, drain, error);
 }
@@ -246,6 +271,7 @@ static cone_status open_stages(void *self, cone_pipeline *pipeline, cone_stage *
     CONE_TRY(CONE_ON(pipeline, CONE_VOLUME_STAGE, hierarchical->create, &hierarchical,
                      &fdk->hierarchical, error));
   }
+  CONE_TRY(cone_orbit_open_volume_stage(&fdk->orbit, pipeline, error));
   return CONE_ON(pipeline, CONE_VOLUME_STAGE, drain, error);
 }
 
@@ -254,6 +280,7 @@ static void close_stages(void *self, cone_pipeline *pipeline) {
   filter_stage(&pipeline->plan)->destroy(fdk->filter);
   backproject_stage(&pipeline->plan)->destroy(fdk->backprojector);
   hierarchical_stage(&pipeline->plan)->destroy(fdk->hierarchical);
+  cone_orbit_stages_close(&fdk->orbit, &pipeline->plan);
   fdk->hierarchical = NULL;
   fdk->filter = NULL;
   fdk->backprojector = NULL;
@@ -278,6 +305,15 @@ hal_counts cone_fdk_workload_counts(const cone_pipeline *pipeline) {
   return *(const hal_counts *)buffer(pipeline, HOST_COUNTS);
 }
 
+/* Filters a batch into the backprojector, or if that is NULL into `plain`. */
+static cone_status run_filter(cone_fdk_workload *fdk, const cone_plan *plan, const hal_batch *batch,
+                              hal_raw raw, hal_backprojector *backprojector, float *plain,
+                              cone_error *error) {
+  CONE_TRY(cone_orbit_resample(&fdk->orbit, plan, batch, &raw, error));
+  CONE_TRY(filter_stage(plan)->run(fdk->filter, batch, &raw, backprojector, plain, error));
+  return cone_orbit_add_layers(&fdk->orbit, plan, batch, &raw, plain, error);
+}
+
 static cone_status filter(void *self, cone_pipeline *pipeline, const cone_item *item,
                           const hal_raw *raw, cone_error *error) {
   cone_fdk_workload *fdk = self;
@@ -292,21 +328,22 @@ static cone_status filter(void *self, cone_pipeline *pipeline, const cone_item *
                                          cone_hierarchy_rectified_rows(hierarchy, item->slices)};
   }
   if (plan->devices[CONE_VIEW_STAGE] == plan->devices[CONE_VOLUME_STAGE]) {
-    return filter_stage(plan)->run(fdk->filter, &batch, raw, hierarchy ? NULL : fdk->backprojector,
-                                   plain, error);
+    return run_filter(fdk, plan, &batch, *raw, only_masks(fdk->problem) ? NULL : fdk->backprojector,
+                      plain, error);
   }
   /* Stages on different back ends exchange plain float32, one batch at a time. */
   const int downloads = cone_stage_is_remote(pipeline, CONE_VIEW_STAGE);
   float *from = buffer(pipeline, downloads ? PLAIN_DEVICE : PLAIN_HOST);
   float *to = buffer(pipeline, downloads ? PLAIN_HOST : PLAIN_DEVICE);
-  const int64_t pixels = (int64_t)item->view_count * item->band.count * fdk->problem->columns;
-  CONE_TRY(filter_stage(plan)->run(fdk->filter, &batch, raw, NULL, from, error));
+  CONE_TRY(run_filter(fdk, plan, &batch, *raw, NULL, from, error));
+  const int64_t pixels =
+      (int64_t)fdk->orbit.filtered.layer_count * item->band.count * fdk->problem->columns;
   CONE_TRY(CONE_ON(pipeline, pipeline->gpu, copy, HAL_COMPUTE,
                    downloads ? HAL_TO_HOST : HAL_TO_DEVICE, to, from,
                    (size_t)pixels * sizeof(float), error));
   CONE_TRY(CONE_ON(pipeline, pipeline->gpu, drain, error));
-  if (hierarchy) {
-    fdk->filtered.plain = to;
+  if (only_masks(fdk->problem)) {
+    fdk->filtered.plain = fdk->orbit.filtered.plain = to;
     return CONE_OK;
   }
   const hal_batch filtered = cone_compute_views(pipeline, item, CONE_VOLUME_STAGE);
@@ -316,6 +353,9 @@ static cone_status filter(void *self, cone_pipeline *pipeline, const cone_item *
 static cone_status backproject(void *self, cone_pipeline *pipeline, const hal_batch *batch,
                                const hal_slab *slab, cone_error *error) {
   cone_fdk_workload *fdk = self;
+  if (fdk->orbit.helical) {
+    return cone_orbit_backproject(&fdk->orbit, &pipeline->plan, batch, slab, error);
+  }
   if (!fdk->hierarchical) {
     return backproject_stage(&pipeline->plan)->run(fdk->backprojector, batch, slab, error);
   }
@@ -356,6 +396,7 @@ void cone_fdk_workload_init(cone_fdk_workload *workload, const cone_problem *pro
   workload->base = (cone_workload){
       .calls = &calls,
       .self = workload,
+      .batch_band = cone_is_helical(&problem->acquisition) ? batch_band : NULL,
       .views = problem->views,
       .view_count = problem->acquisition.view_count,
       .corrector = &problem->corrector,
@@ -373,4 +414,5 @@ void cone_fdk_workload_init(cone_fdk_workload *workload, const cone_problem *pro
                  .device_memory = settings->device_memory},
       .allocator = settings->allocator,
       .progress = settings->progress};
+  cone_orbit_stages_init(&workload->orbit, problem, &workload->base);
 }

@@ -3,15 +3,17 @@
 #define RECON_FDK_WORKLOAD_H
 
 #include "recon/engine/engine.h"
+#include "recon/fdk/orbit_stages.h"
 #include "recon/fdk/problem.h"
 
 typedef struct cone_fdk_workload {
   cone_workload base;
   const cone_problem *problem;
   hal_filter *filter;
-  hal_backprojector *backprojector; /* with the hierarchical method, it only masks */
+  hal_backprojector *backprojector; /* with the hierarchical method or a helix, it only masks */
   hal_hierarchical *hierarchical;
   hal_filtered_batch filtered; /* waits for that stage, unless `plain` is NULL */
+  cone_orbit_stages orbit;
 } cone_fdk_workload;
 
 /* Allocates nothing. The workload must not move afterwards, and the problem must outlive it. */

@@ -6,10 +6,7 @@
 #include "hal/os/memory.h"
 #include "recon/base/image.h"
 #include "recon/geometry/orbit_checks.h"
-
-/* A source that travels further along the axis than both of these is on a helix. */
-#define HELIX_SHARE_OF_HEIGHT 0.25
-#define HELIX_SHARE_OF_RADIUS 0.01
+#include "recon/geometry/virtual_detector.h"
 
 /* Rows that rise by less than this sine, of 3 degrees, are filtered as they are. That changes a
  * long object by 0.14 %, and spares it an interpolation. */
@@ -66,7 +63,8 @@ static void choose_levelling(const cone_acquisition *acquisition, const cone_pos
                              cone_aligned_view *view) {
   const double rise = cone_unit(pose->across).y;
   view->level_slope = view->level_column = 0;
-  if (acquisition->rtk_weights || acquisition->rows < 2 || fabs(rise) < LEAST_LEVELLED_SINE ||
+  if (acquisition->rtk_weights || cone_is_helical(acquisition) || acquisition->rows < 2 ||
+      fabs(rise) < LEAST_LEVELLED_SINE ||
       fabs(rise) > STEEPEST_LEVELLED * fabs(cone_unit(pose->along).y)) {
     return;
   }
@@ -79,17 +77,19 @@ static void choose_levelling(const cone_acquisition *acquisition, const cone_pos
   view->level_column = (float)fmin(fmax(column, 0), acquisition->columns - 1);
 }
 
+cone_pose cone_stored_pose(const cone_acquisition *acquisition, const cone_geometry *geometry,
+                           int64_t index) {
+  const cone_pose pose = cone_pose_in_pixels(&geometry->views[index].pose, &acquisition->detector);
+  return acquisition->turned ? (cone_pose){pose.source, pose.origin, pose.along, pose.across}
+                             : pose;
+}
+
 cone_status cone_acquisition_align(const cone_acquisition *acquisition,
                                    const cone_geometry *geometry, int64_t index,
                                    cone_aligned_view *view, cone_error *error) {
   const int cone = acquisition->beam == CONE_BEAM_CONE;
-  const cone_pose stored =
-      cone_pose_in_pixels(&geometry->views[index].pose, &acquisition->detector);
-  view->pose = stored;
-  if (acquisition->turned) {
-    view->pose.across = stored.along;
-    view->pose.along = stored.across;
-  }
+  view->pose = acquisition->is_resampled ? cone_virtual_pose(acquisition, geometry, index)
+                                         : cone_stored_pose(acquisition, geometry, index);
   const cone_pose pose = cone_orbit_pose(acquisition, &view->pose);
   view->source = pose.source;
   choose_levelling(acquisition, &pose, view);
@@ -123,20 +123,6 @@ cone_status cone_acquisition_align(const cone_acquisition *acquisition,
   return CONE_OK;
 }
 
-static cone_status refuse_helix(const cone_acquisition *acquisition, const cone_geometry *geometry,
-                                cone_error *error) {
-  const cone_aligned_view *view = acquisition->views;
-  const double height = fabs(view->y[2]) * acquisition->rows * cone_shrink(acquisition, view);
-  const double travel = cone_orbit_travel(geometry, &acquisition->frame);
-  if (travel > fmax(HELIX_SHARE_OF_HEIGHT * height, HELIX_SHARE_OF_RADIUS * view->sid)) {
-    return cone_error_set(error, CONE_UNSUPPORTED,
-                          "helical orbits are not supported: the source travels %.4g mm along the "
-                          "rotation axis",
-                          travel);
-  }
-  return CONE_OK;
-}
-
 /* In laminography the object is not in the plane of the sources, but where the central rays cross
  * the axis. This moves the centre of a fitted frame there. */
 static void centre_on_central_rays(cone_acquisition *acquisition, const cone_geometry *geometry) {
@@ -159,6 +145,20 @@ static void centre_on_central_rays(cone_acquisition *acquisition, const cone_geo
   }
 }
 
+/* RTK has no weights for a helix, so there `rtk_weights` changes nothing. */
+static cone_status find_frame(cone_acquisition *acquisition, const cone_geometry *geometry,
+                              cone_error *error) {
+  if (cone_is_helix(geometry, &acquisition->detector, &acquisition->frame)) {
+    acquisition->rtk_weights = 0;
+    return cone_helix_trace(acquisition, geometry, error);
+  }
+  CONE_TRY(cone_orbit_frame_find(geometry, acquisition->rtk_weights, &acquisition->frame, error));
+  if (acquisition->frame.fitted && !acquisition->rtk_weights) {
+    centre_on_central_rays(acquisition, geometry);
+  }
+  return CONE_OK;
+}
+
 cone_status cone_acquisition_open(cone_acquisition *acquisition, const cone_geometry *geometry,
                                   const cone_detector *detector, const cone_fdk_settings *settings,
                                   cone_error *error) {
@@ -169,13 +169,14 @@ cone_status cone_acquisition_open(cone_acquisition *acquisition, const cone_geom
   acquisition->beam = geometry->beam;
   acquisition->detector = *detector;
   acquisition->view_count = geometry->view_count;
-  CONE_TRY(cone_orbit_frame_find(geometry, acquisition->rtk_weights, &acquisition->frame, error));
-  if (acquisition->frame.fitted && !acquisition->rtk_weights) {
-    centre_on_central_rays(acquisition, geometry);
-  }
+  CONE_TRY(find_frame(acquisition, geometry, error));
   acquisition->turned = is_turned(acquisition, geometry);
   acquisition->columns = (int32_t)detector->size[acquisition->turned ? 1 : 0];
   acquisition->rows = (int32_t)detector->size[acquisition->turned ? 0 : 1];
+  acquisition->is_resampled = cone_is_helical(acquisition) || geometry->radius != 0;
+  if (acquisition->is_resampled) {
+    CONE_TRY(cone_virtual_detector_choose(acquisition, geometry, error));
+  }
 
   acquisition->views = cone_hal_allocate(
       &acquisition->allocator, (size_t)geometry->view_count * sizeof *acquisition->views, error);
@@ -185,7 +186,9 @@ cone_status cone_acquisition_open(cone_acquisition *acquisition, const cone_geom
   for (int64_t k = 0; k < geometry->view_count; ++k) {
     CONE_TRY(cone_acquisition_align(acquisition, geometry, k, &acquisition->views[k], error));
   }
-  CONE_TRY(refuse_helix(acquisition, geometry, error));
+  if (cone_is_helical(acquisition)) {
+    return cone_helix_find_field(acquisition, settings, error);
+  }
   CONE_TRY(cone_acquisition_find_gaps(acquisition, settings, error));
   CONE_TRY(cone_acquisition_find_field(acquisition, geometry, settings, error));
   CONE_TRY(cone_acquisition_share_angles(acquisition, error));
@@ -196,6 +199,18 @@ cone_status cone_acquisition_open(cone_acquisition *acquisition, const cone_geom
 void cone_acquisition_close(cone_acquisition *acquisition) {
   cone_hal_release(&acquisition->allocator, acquisition->views);
   acquisition->views = NULL;
+  cone_helix_close(&acquisition->helix, &acquisition->allocator);
+}
+
+/* The stored pitch across the axis, scaled to the isocentre. */
+static double pixel_size_of(const cone_acquisition *acquisition, const cone_geometry *geometry) {
+  if (cone_is_helical(acquisition)) {
+    return acquisition->helix.step[0] * acquisition->helix.radius;
+  }
+  const cone_aligned_view *view = acquisition->views;
+  const double coarser = cone_length(cone_stored_pose(acquisition, geometry, 0).across) /
+                         cone_length(view->pose.across);
+  return fabs(view->x[1]) * cone_shrink(acquisition, view) * coarser;
 }
 
 cone_status cone_geometry_get_orbit(const cone_geometry *geometry, const cone_detector *detector,
@@ -212,8 +227,7 @@ cone_status cone_geometry_get_orbit(const cone_geometry *geometry, const cone_de
     const cone_orbit_frame *frame = &acquisition.frame;
     const cone_vector field = {acquisition.field.x, 0, acquisition.field.z};
     *orbit = (cone_orbit){.arc = acquisition.arc,
-                          .pixel_size = fabs(acquisition.views->x[1]) *
-                                        cone_shrink(&acquisition, acquisition.views),
+                          .pixel_size = pixel_size_of(&acquisition, geometry),
                           .field_radius = acquisition.field.radius,
                           .field_bottom = acquisition.bottom,
                           .field_top = acquisition.top};

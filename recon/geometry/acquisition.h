@@ -6,6 +6,7 @@
 #include "conebeam/settings.h"
 #include "hal/base.h"
 #include "hal/work.h"
+#include "recon/geometry/helix.h"
 #include "recon/geometry/inscribed_disc.h"
 #include "recon/geometry/orbit.h"
 
@@ -47,6 +48,10 @@ typedef struct cone_acquisition {
   cone_orbit_frame frame;
   int turned;            /* the stored columns run across the axis, and are the rows here */
   int32_t columns, rows; /* after that turn */
+  /* Nonzero for a cylinder or a helix. The columns, rows and views are then those of the virtual
+   * detector, as virtual_detector.h describes it. */
+  int is_resampled;
+  cone_helix helix;
   int64_t view_count;
   cone_aligned_view *views;
 
@@ -83,6 +88,17 @@ void cone_acquisition_close(cone_acquisition *acquisition);
 cone_status cone_acquisition_align(const cone_acquisition *acquisition,
                                    const cone_geometry *geometry, int64_t index,
                                    cone_aligned_view *view, cone_error *error);
+
+static inline int cone_is_helical(const cone_acquisition *acquisition) {
+  return acquisition->helix.radius > 0;
+}
+
+/* A view's pose in its stored pixels, turned if the acquisition is. */
+cone_pose cone_stored_pose(const cone_acquisition *acquisition, const cone_geometry *geometry,
+                           int64_t index);
+
+/* The error for an axis that is only so many pixels inside the detector. */
+cone_status cone_refuse_axis_off_detector(double pixels, cone_error *error);
 
 /* The factor that carries a length on the detector to the isocentre. */
 static inline double cone_shrink(const cone_acquisition *acquisition,

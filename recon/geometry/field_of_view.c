@@ -78,7 +78,7 @@ static double asymmetry(double lower, double upper) {
   return 2 * fabs(lower - upper) / (lower + upper);
 }
 
-static cone_status axis_off_detector(double pixels, cone_error *error) {
+cone_status cone_refuse_axis_off_detector(double pixels, cone_error *error) {
   return cone_error_set(error, CONE_INVALID_ARGUMENT,
                         "the rotation axis is at the edge of the detector or off it (%.1f pixels "
                         "inside); TIFF and PNG images have their origin at 0, so --neworigin or "
@@ -94,7 +94,7 @@ static cone_status choose_field(cone_acquisition *acquisition, const edges *foun
   const double *mean = found->mean_distance;
   const double narrow = fmin(mean[LOWER], mean[UPPER]);
   if (!(narrow >= EDGE_PIXELS * pixel)) {
-    return axis_off_detector(narrow / pixel, error);
+    return cone_refuse_axis_off_detector(narrow / pixel, error);
   }
   /* Under half a turn, the rays enclose no disc about the axis. */
   const double bound = FAR_AWAY * pixel * acquisition->columns;
@@ -123,7 +123,7 @@ static cone_status choose_field(cone_acquisition *acquisition, const edges *foun
     return CONE_OK;
   }
   if (!(acquisition->overlap.radius > 0)) {
-    return axis_off_detector(acquisition->overlap.radius / pixel, error);
+    return cone_refuse_axis_off_detector(acquisition->overlap.radius / pixel, error);
   }
   const cone_disc lower = cone_largest_disc(found->planes, found->per_side, bound);
   const cone_disc upper =

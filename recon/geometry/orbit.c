@@ -163,10 +163,46 @@ cone_status cone_orbit_frame_find(const cone_geometry *geometry, int rtk_weights
   }
   if (geometry->beam == CONE_BEAM_CONE && is_warped(geometry, frame, GREATEST_WARP)) {
     return cone_error_set(error, CONE_UNSUPPORTED,
-                          "the sources do not lie in a plane; helical and other non-circular "
-                          "orbits are not supported");
+                          "the sources lie neither in a plane nor on a helix; for any other orbit "
+                          "use `method` sart, cg or tv");
   }
   return CONE_OK;
+}
+
+/* The axes of a view's detector, made orthonormal. */
+static cone_basis detector_axes(const cone_pose *pose) {
+  return axes_about(cone_unit(pose->along), cone_cross(pose->across, pose->along));
+}
+
+int cone_orbit_frame_of_screw(const cone_geometry *geometry, cone_orbit_frame *frame) {
+  /* For two bases that differ by a turn, these products add up to 2 sin(angle) times its axis. */
+  const cone_pose *first = &geometry->views[0].pose;
+  cone_basis before = detector_axes(first);
+  cone_vector sum = {0, 0, 0};
+  for (int64_t k = 1; k < geometry->view_count; ++k) {
+    const cone_basis after = detector_axes(&geometry->views[k].pose);
+    cone_vector turn = cone_step(cone_cross(before.x, after.x), 1, cone_cross(before.y, after.y));
+    turn = cone_step(turn, 1, cone_cross(before.z, after.z));
+    sum = cone_step(sum, cone_dot(turn, sum) < 0 ? -1 : 1, turn);
+    before = after;
+  }
+  if (!(cone_length(sum) > 1)) {
+    return 0;
+  }
+  const cone_vector axis = oriented(cone_unit(sum), first);
+  if (geometry->has_parameters && fabs(axis.y) > COSINE_3) {
+    *frame = (cone_orbit_frame){.axes = {{1, 0, 0}, {0, 1, 0}, {0, 0, 1}}};
+    return 1;
+  }
+  /* The centre is the point of the axis that is nearest to the world's origin. */
+  const cone_vector mean = mean_source(geometry);
+  *frame = (cone_orbit_frame){cone_step(mean, -cone_dot(mean, axis), axis),
+                              axes_about(axis, cone_cross(first->across, first->along)), 1};
+  if (!fit_centre(geometry, frame)) {
+    return 0;
+  }
+  frame->axes = axes_about(axis, cone_minus(first->source, frame->centre));
+  return isfinite(frame->axes.z.z);
 }
 
 double cone_orbit_travel(const cone_geometry *geometry, const cone_orbit_frame *frame) {

@@ -16,6 +16,10 @@ typedef struct cone_orbit_frame {
 cone_status cone_orbit_frame_find(const cone_geometry *geometry, int rtk_weights,
                                   cone_orbit_frame *frame, cone_error *error);
 
+/* The frame about the axis that the detector turns about, wherever the source goes along it. That
+ * is the world's own for RTK's parameters about y. Returns 0 if the views do not settle one. */
+int cone_orbit_frame_of_screw(const cone_geometry *geometry, cone_orbit_frame *frame);
+
 static inline cone_vector cone_orbit_point(const cone_orbit_frame *frame, cone_vector point) {
   return cone_into(&frame->axes, cone_minus(point, frame->centre));
 }

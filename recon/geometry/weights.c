@@ -18,6 +18,17 @@ static cone_cosine_weight rtk_weight(const cone_acquisition *acquisition,
       .along = {(view->y[0] - view->source_y) / sdd, view->y[1] / sdd, view->y[2] / sdd}};
 }
 
+/* The same for all views: the gap is part of the backprojection's weight, which is also what shares
+ * a line among its views. Half-fan weights add up to 2. */
+static cone_cosine_weight helical_weight(const cone_acquisition *acquisition) {
+  const cone_helix *helix = &acquisition->helix;
+  const double *first = helix->first, *step = helix->step;
+  return (cone_cosine_weight){
+      .scale = (acquisition->wide_side ? 0.5 : 1) / (step[0] * helix->radius),
+      .across = {first[0], step[0], 0},
+      .along = {first[1] + helix->rise * first[0], helix->rise * step[0], step[1]}};
+}
+
 static double horizontal_dot(cone_vector a, cone_vector b) {
   return a.x * b.x + a.z * b.z;
 }
@@ -31,6 +42,9 @@ static double horizontal_dot(cone_vector a, cone_vector b) {
  * vector and S is -d. The quotient of the two products is taken on the middle row. */
 cone_cosine_weight cone_cosine_weight_of(const cone_acquisition *acquisition,
                                          const cone_aligned_view *view) {
+  if (cone_is_helical(acquisition)) {
+    return helical_weight(acquisition);
+  }
   if (acquisition->rtk_weights) {
     return rtk_weight(acquisition, view);
   }

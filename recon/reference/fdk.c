@@ -9,6 +9,7 @@
 #include "recon/geometry/weights.h"
 #include "recon/reference/hierarchical.h"
 #include "recon/reference/motion.h"
+#include "recon/reference/orbits.h"
 #include "recon/reference/pixel.h"
 
 struct cone_reference {
@@ -21,6 +22,8 @@ struct cone_reference {
   double *ramped;     /* a view after the ramp */
   double *filtered;   /* and after the smoothing */
   double *scratch;    /* for the hierarchical method */
+  double *corrected;  /* a stored view that is to be resampled */
+  double *resampled;  /* and the result, or NULL if there is no resampling */
   float *readings;    /* a view as it was read */
   float *plane;       /* what a sink is handed */
 };
@@ -31,6 +34,14 @@ static int64_t voxels_of(const cone_problem *problem) {
 
 static int64_t pixels_of(const cone_problem *problem) {
   return (int64_t)problem->columns * problem->acquisition.rows;
+}
+
+static int64_t stored_pixels_of(const cone_problem *problem) {
+  return problem->acquisition.detector.size[0] * problem->acquisition.detector.size[1];
+}
+
+static int64_t resampling_of(const cone_problem *problem) {
+  return problem->resampling.maps ? stored_pixels_of(problem) + pixels_of(problem) : 0;
 }
 
 static int64_t scratch_of(const cone_problem *problem) {
@@ -44,8 +55,8 @@ static int64_t margin_of(const cone_problem *problem) {
 
 int64_t cone_reference_bytes(const cone_problem *problem) {
   const int64_t doubles = voxels_of(problem) + 2 * (problem->columns + margin_of(problem)) +
-                          2 * pixels_of(problem) + scratch_of(problem);
-  const int64_t floats = pixels_of(problem) + problem->grid.size[0] * problem->grid.size[1];
+                          2 * pixels_of(problem) + scratch_of(problem) + resampling_of(problem);
+  const int64_t floats = stored_pixels_of(problem) + problem->grid.size[0] * problem->grid.size[1];
   return (int64_t)sizeof(cone_reference) + doubles * (int64_t)sizeof(double) +
          floats * (int64_t)sizeof(float);
 }
@@ -65,8 +76,10 @@ cone_status cone_reference_create(const cone_problem *problem, const int *cancel
   made->ramped = made->redundancy + problem->columns;
   made->filtered = made->ramped + pixels_of(problem);
   made->scratch = made->filtered + pixels_of(problem);
-  made->readings = (float *)(made->scratch + scratch_of(problem));
-  made->plane = made->readings + pixels_of(problem);
+  made->corrected = made->scratch + scratch_of(problem);
+  made->resampled = problem->resampling.maps ? made->corrected + stored_pixels_of(problem) : NULL;
+  made->readings = (float *)(made->corrected + resampling_of(problem));
+  made->plane = made->readings + stored_pixels_of(problem);
   return CONE_OK;
 }
 
@@ -92,8 +105,9 @@ static cone_status check_cancelled(const cone_reference *reference, cone_error *
 }
 
 /* Pixel (i, j) of the levelled view, as hal_view describes it. */
-static double levelled_pixel(const hal_frame *frame, int32_t i, int32_t j, hal_counts *counts) {
-  const hal_corrections *c = frame->corrections;
+static double levelled_pixel(const cone_reference *reference, const hal_frame *frame, int32_t i,
+                             int32_t j, hal_counts *counts) {
+  const cone_acquisition *c = &reference->problem->acquisition;
   const hal_view *view = frame->view;
   const double wanted = j + view->level_slope * (i - (double)view->level_column);
   const double row = fmin(fmax(wanted, 0), c->rows - 1);
@@ -104,7 +118,9 @@ static double levelled_pixel(const hal_frame *frame, int32_t i, int32_t j, hal_c
     const int32_t b = (int32_t)row + corner / 2;
     const double share = (1 - fabs(column - a)) * (1 - fabs(row - b));
     hal_counts uncounted = {0, 0};
-    if (share > 0) {
+    if (share > 0 && reference->resampled) {
+      sum += share * reference->resampled[(int64_t)b * c->columns + a];
+    } else if (share > 0) {
       sum += share *
              cone_reference_pixel(frame, a, b, corner == 0 && row == wanted ? counts : &uncounted);
     }
@@ -143,8 +159,9 @@ static const double *weighted_row(cone_reference *reference, const cone_exposure
   for (int32_t i = 0; i < acquisition->columns; ++i) {
     const double a = w.across[0] + w.across[1] * i + w.across[2] * j;
     const double b = w.along[0] + w.along[1] * i + w.along[2] * j;
-    x[problem->shift + i] = levelled_pixel(frame, i, j, counts) * (w.scale - w.slope * a) /
-                            sqrt(1 + a * a + b * b) * redundancy_at(reference, map, i, j);
+    x[problem->shift + i] = levelled_pixel(reference, frame, i, j, counts) *
+                            (w.scale - w.slope * a) / sqrt(1 + a * a + b * b) *
+                            redundancy_at(reference, map, i, j);
   }
   const int32_t last = problem->columns - 1;
   for (int32_t d = 1; d <= problem->ramp.padding; ++d) {
@@ -160,12 +177,13 @@ static const double *weighted_row(cone_reference *reference, const cone_exposure
   return x;
 }
 
-static void ramp_row(const cone_problem *problem, const double *x, hal_range columns, double *y) {
+static void convolve_row(const cone_problem *problem, const double *taps, const double *x,
+                         hal_range columns, double *y) {
   const cone_ramp *ramp = &problem->ramp;
   for (int32_t i = columns.first; i < columns.first + columns.count; ++i) {
     double sum = 0;
     for (int32_t m = -ramp->padding; m < problem->columns + ramp->padding; ++m) {
-      sum += ramp->taps[i > m ? i - m : m - i] * x[m];
+      sum += taps[i > m ? i - m : m - i] * x[m];
     }
     y[i] = sum;
   }
@@ -175,8 +193,8 @@ static void smooth(cone_reference *reference, hal_range columns, hal_range rows)
   const cone_problem *problem = reference->problem;
   const int64_t width = problem->columns;
   for (int32_t j = rows.first; j < rows.first + rows.count; ++j) {
-    const hal_range near = cone_corrector_widen(&problem->corrector, (hal_range){j, 1},
-                                                problem->ramp.smoothing_radius);
+    const hal_range near = cone_rows_near((hal_range){j, 1}, 0, problem->ramp.smoothing_radius,
+                                          problem->acquisition.rows);
     for (int32_t i = columns.first; i < columns.first + columns.count; ++i) {
       double sum = 0;
       for (int32_t m = near.first; m < near.first + near.count; ++m) {
@@ -206,7 +224,8 @@ static double sample(const cone_reference *reference, double i, double j) {
   return sum;
 }
 
-static void backproject_slice(cone_reference *reference, const cone_exposure *exposure, int32_t z) {
+static void backproject_slice(cone_reference *reference, const cone_exposure *exposure,
+                              const hal_helix_layer *layer, int32_t z) {
   const cone_deformation *motion = &reference->problem->motion;
   const double *m = exposure->view.matrix;
   const int32_t *size = reference->problem->volume.size;
@@ -221,7 +240,10 @@ static void backproject_slice(cone_reference *reference, const cone_exposure *ex
       if (w != 0) {
         const double i = (m[0] * p[0] + m[1] * p[1] + m[2] * p[2] + m[3]) / w;
         const double j = (m[4] * p[0] + m[5] * p[1] + m[6] * p[2] + m[7]) / w;
-        *voxel += sample(reference, i, j) / (w * w);
+        const double value = sample(reference, i, j) / (w * w);
+        *voxel += layer && value != 0
+                      ? value * cone_reference_helix_weight(reference->problem, layer, p)
+                      : value;
       }
     }
   }
@@ -238,6 +260,51 @@ static cone_status backproject_blocks(cone_reference *reference, int64_t view, h
   return CONE_OK;
 }
 
+/* Filters these pixels of a view with `taps`, into reference->filtered. */
+static cone_status filter_view(cone_reference *reference, const cone_exposure *exposure,
+                               const hal_frame *frame, const double *taps, hal_range columns,
+                               hal_range rows, cone_error *error) {
+  const cone_problem *problem = reference->problem;
+  const hal_range ramped =
+      cone_rows_near(rows, 0, problem->ramp.smoothing_radius, problem->acquisition.rows);
+  for (int32_t j = ramped.first; j < ramped.first + ramped.count; ++j) {
+    CONE_TRY(check_cancelled(reference, error));
+    hal_counts uncounted = {0, 0};
+    hal_counts *counts =
+        j >= rows.first && j < rows.first + rows.count ? &reference->counts : &uncounted;
+    convolve_row(problem, taps, weighted_row(reference, exposure, frame, j, counts), columns,
+                 reference->ramped + (int64_t)j * problem->columns);
+  }
+  smooth(reference, columns, rows);
+  return CONE_OK;
+}
+
+/* Adds the filtered view. For a helix, `layer` gives its weights; otherwise it is NULL. */
+static cone_status backproject(cone_reference *reference, const cone_exposure *exposure,
+                               const hal_helix_layer *layer, cone_error *error) {
+  for (int32_t z = 0; z < reference->problem->volume.size[2]; ++z) {
+    CONE_TRY(check_cancelled(reference, error));
+    backproject_slice(reference, exposure, layer, z);
+  }
+  return CONE_OK;
+}
+
+/* Adds a helix's filtered view, and then its Hilbert layer if it has one. */
+static cone_status backproject_layers(cone_reference *reference, const cone_exposure *exposure,
+                                      const hal_frame *frame, hal_range rows, cone_error *error) {
+  const cone_problem *problem = reference->problem;
+  hal_helix_layer layer = cone_ramp_layer(problem, exposure->index);
+  CONE_TRY(backproject(reference, exposure, &layer, error));
+  if (!cone_hilbert_layer(problem, exposure->index, &layer)) {
+    return CONE_OK;
+  }
+  CONE_TRY(filter_view(reference, exposure, frame, problem->resampling.logarithm,
+                       (hal_range){0, problem->columns}, rows, error));
+  cone_reference_differentiate(reference->filtered + (int64_t)rows.first * problem->columns,
+                               problem->columns, rows.count);
+  return backproject(reference, exposure, &layer, error);
+}
+
 cone_status cone_reference_add(cone_reference *reference, const cone_exposure *exposure,
                                const cone_source *source, int64_t source_view, cone_error *error) {
   const cone_problem *problem = reference->problem;
@@ -252,36 +319,30 @@ cone_status cone_reference_add(cone_reference *reference, const cone_exposure *e
   if (!rows.count) {
     return CONE_OK;
   }
-  const hal_range ramped = cone_corrector_widen(corrector, rows, problem->ramp.smoothing_radius);
-  const hal_range read =
-      cone_corrector_widen(corrector, ramped, cone_problem_halo(problem, &exposure->view, 1));
+  const int32_t halo =
+      problem->ramp.smoothing_radius + cone_problem_halo(problem, &exposure->view, 1);
+  const hal_range read = reference->resampled ? (hal_range){0, corrector->hal.rows}
+                                              : cone_corrector_widen(corrector, rows, halo);
   const cone_region region = cone_corrector_region(corrector, source_view, read);
   CONE_TRY(source->read(source->user, &region, reference->readings, error));
   const hal_raw raw = cone_corrector_packed(corrector, reference->readings, source->type, read);
   const hal_frame frame = {&corrector->hal, &raw, &exposure->view, 0};
+  if (reference->resampled) {
+    cone_reference_resample(problem, exposure->index, &frame, &reference->counts,
+                            reference->corrected, reference->resampled);
+  }
   const cone_acquisition *acquisition = &problem->acquisition;
   for (int32_t i = 0; i < acquisition->columns; ++i) {
     reference->redundancy[i] =
         cone_redundancy_weight(acquisition, &acquisition->views[exposure->index], i);
   }
 
-  for (int32_t j = ramped.first; j < ramped.first + ramped.count; ++j) {
-    CONE_TRY(check_cancelled(reference, error));
-    hal_counts uncounted = {0, 0};
-    hal_counts *counts =
-        j >= rows.first && j < rows.first + rows.count ? &reference->counts : &uncounted;
-    ramp_row(problem, weighted_row(reference, exposure, &frame, j, counts), columns,
-             reference->ramped + (int64_t)j * problem->columns);
-  }
-  smooth(reference, columns, rows);
+  CONE_TRY(filter_view(reference, exposure, &frame, problem->ramp.taps, columns, rows, error));
   if (problem->hierarchy) {
     return backproject_blocks(reference, exposure->index, rows, error);
   }
-  for (int32_t z = 0; z < problem->volume.size[2]; ++z) {
-    CONE_TRY(check_cancelled(reference, error));
-    backproject_slice(reference, exposure, z);
-  }
-  return CONE_OK;
+  return cone_is_helical(acquisition) ? backproject_layers(reference, exposure, &frame, rows, error)
+                                      : backproject(reference, exposure, NULL, error);
 }
 
 static float voxel_at(const cone_reference *reference, const int64_t index[3]) {

@@ -130,7 +130,7 @@ def axis_that_leans_into_the_beam(scene):
     scene.lean = size(scene, 2, 40)
 
 
-@mistake("not-circular", "refused")
+@mistake("not-circular", "high-pitch", "refused")
 def helix(scene):
     scene.sid, scene.pixel = 4 * scene.columns, 2
     scene.set_arc(360)

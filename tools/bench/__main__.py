@@ -127,7 +127,7 @@ def compare_real(name: str, arguments: argparse.Namespace) -> dict[str, float]:
         kernels[who] = run.report.kernel
     ours, single = volumes.values()
     difference = float(cupy.linalg.norm(ours - single) / cupy.linalg.norm(single))
-    if not arguments.no_peers:
+    if not arguments.no_peers and workload.is_flat_circle:
         if texture := peers.texture_baseline(workload, repeats, checked=False):
             rates["texture"] = texture.rate / GIGA
         if theirs := peers.astra_rate(workload, repeats):

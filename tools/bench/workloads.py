@@ -1,4 +1,4 @@
-"""The scans that the benchmark reconstructs: circular orbits of white noise."""
+"""The scans that the benchmark reconstructs: white noise, on circles and helices."""
 
 import math
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +14,7 @@ import conebeam
 OPEN_BEAM = 60000  # of 16-bit views
 BREATH_VIEWS = 23.7  # in a cycle of a moving object
 BREATH_DEPTH = 10  # its largest displacement, in mm
+SAMPLED_VOXELS = 2000
 VOXELS_A_POINT = 4  # of its field, along each index
 
 
@@ -36,10 +37,30 @@ class Workload:
     wobble: float = 0  # the most by which a view's source and detector are offset
     counts: bool = False  # 16-bit readings, not float32 line integrals
     frames: int = 0  # of a field of displacements, if the object breathes
+    radius: float = 0  # of a cylindrical detector
+    feed: float = 0  # of a helix, in each turn
 
     @property
+    def is_flat_circle(self) -> bool:
+        return not (self.radius or self.feed)
+
+    @cached_property
     def updates(self) -> int:
-        return math.prod(self.size) * self.views
+        """For a cylinder or a helix, only those whose rays meet the detector count."""
+        share = 1 if self.is_flat_circle else self.share_that_meets()
+        return round(math.prod(self.size) * self.views * share)
+
+    def share_that_meets(self) -> float:
+        """From a sample of the voxels. A cylinder is taken to be upright and about the source."""
+        voxels = np.random.default_rng(3).random((SAMPLED_VOXELS, 3)) * np.subtract(self.size, 1)
+        across, along, depth = np.einsum(
+            "vij,nj->ivn", self.matrices(), np.c_[voxels, [1] * len(voxels)]
+        )
+        u, v = across / depth - (self.columns - 1) / 2, along / depth - (self.rows - 1) / 2
+        if self.radius:
+            angle = np.arctan(u * self.pixel / self.radius)
+            u, v = angle * self.radius / self.pixel, v * np.cos(angle)
+        return float(np.mean((abs(u) < self.columns / 2) & (abs(v) < self.rows / 2)))
 
     @property
     def detector(self) -> conebeam.Detector:
@@ -56,6 +77,8 @@ class Workload:
     @cached_property
     def geometry(self) -> conebeam.Geometry:
         offsets = self.wobble * np.random.default_rng(1).uniform(-1, 1, (2, self.views, 2))
+        turns = self.arc / 360 * (np.arange(self.views) / self.views - 0.5)
+        offsets[:, :, 1] += self.feed * turns
         return conebeam.Geometry.circular(
             self.views,
             arc=math.radians(self.arc),
@@ -65,7 +88,7 @@ class Workload:
             out_of_plane_angle=np.radians(self.out_of_plane_angle),
             source_offset=offsets[0],
             projection_offset=offsets[1] + (self.offset, 0),
-        )
+        ).cylindrical(self.radius)
 
     @cached_property
     def motion(self) -> conebeam.Motion | None:
@@ -157,5 +180,10 @@ REAL = {
     "slanted": Workload((800,) * 3, 0.034, 800, 800, 800, 0.5, 76.7, 1127, 0.3, 10),
     "laminography": Workload((1000, 200, 1000), 0.027, 800, 1000, 1000, 0.4, 76.7, 1127, 0.3, 30),
     "motion": replace(WORKLOADS["S"], frames=10),
+    "cylinder": replace(_L, radius=1500),
+    "helix": replace(WORKLOADS["T"], views=2048, arc=720, feed=266.7),
+    "helix-64": Workload(
+        (512, 384, 512), 0.6, 8064, 736, 64, 1.1, 595, 1086, arc=2520, radius=1086, feed=38.6
+    ),
     "one-slice": Workload((2000, 1, 2000), 0.0136, 3142, 2000, 16, 0.2, 76.7, 1127),
 }

@@ -13,7 +13,7 @@ static cone_status check_pairs(const cone_options *o, cone_error *error) {
       o->sid.given || o->sdd.given || o->parallel.given || o->pixel.given || o->axis.given ||
       o->axis_offset.given || o->axis_tilt.given || o->arc.given || o->first_angle.given ||
       o->angles.given || o->clockwise.given || o->counterclockwise.given || o->vectors.given ||
-      o->ignore.given || o->dataset.given || o->sinograms.given;
+      o->helix.given || o->ignore.given || o->dataset.given || o->sinograms.given;
 
   const struct {
     int applies;

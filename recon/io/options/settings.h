@@ -66,6 +66,10 @@ SETTING(angles, PATH, SCAN, NONE, "FILE", "a list of each view's angle, or one i
 SETTING(clockwise, SWITCH, SCAN, NONE, NULL, "the object turns clockwise, seen from above")
 SETTING(counterclockwise, SWITCH, SCAN, NONE, NULL,
         "it turns the other way (the default without metadata)")
+SETTING(helix, ONE(FINITE), SCAN, NONE, "MM|auto",
+        "a helical scan: how far the object rises in each turn, negative if it sinks; auto measures it")
+SETTING(detector_radius, ONE(NOT_NEGATIVE), SCAN, NONE, "MM",
+        "the detector is bent to a cylinder, often of the radius `sdd`; `pixel` is along its arc")
 SETTING(vectors, PATH, SCAN, NONE, "FILE",
         "ASTRA's 12 numbers for each view, in place of all of these")
 SETTING(mirror, SWITCH, SCAN, NONE, NULL, "the volume would be a mirror image; reflect it in x")

@@ -41,6 +41,7 @@ typedef struct cone_io_scan {
   double energy;                    /* of the photons in keV, or 0 if it is not stated */
   double propagation; /* mm behind the object, as in a parallel beam; 0 if it is not stated */
   int is_mirrored;    /* nonzero once the geometry follows the setting `mirror` */
+  int is_helical;     /* nonzero if the metadata say so, but give no feed */
   cone_logger logger;
   int is_inverted;          /* nonzero if its TIFF files store the brightest reading as 0 */
   int64_t cache_bytes;      /* that the stack keeps for itself, at most */

@@ -30,6 +30,7 @@ static cone_status take_steps(cone_scan *scan, int is_preparing, cone_error *err
     CONE_TRY(cone_scan_load_motion(scan, error));
     CONE_TRY(cone_scan_skip_views(scan, error));
     CONE_TRY(cone_scan_cache_views(scan, error));
+    CONE_TRY(cone_scan_shape_orbit(scan, error));
     CONE_TRY(cone_scan_note_source_levels(scan, error));
     CONE_TRY(cone_scan_open_parts(scan, error));
     CONE_TRY(cone_scan_stamp_inputs(scan, error));

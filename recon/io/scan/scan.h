@@ -115,6 +115,9 @@ cone_scan_step cone_scan_bin;
 /* mirror.c */
 cone_scan_step cone_scan_mirror;
 
+/* orbit.c */
+cone_scan_step cone_scan_shape_orbit;
+
 /* grid.c */
 cone_scan_step cone_scan_cover_field;
 cone_scan_step cone_scan_follow_field;

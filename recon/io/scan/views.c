@@ -26,6 +26,7 @@ static cone_io_folder_options get_folder_options(const cone_scan *scan) {
       .clockwise = given->clockwise.given,
       .counterclockwise = given->counterclockwise.given,
       .mirror = given->mirror.given,
+      .is_helical = given->helix.is_auto || given->helix.value != 0,
       .arc = optional(&given->arc),
       .first_angle = optional(&given->first_angle),
       .axis_offset = optional(&given->axis_offset),

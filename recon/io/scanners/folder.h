@@ -24,7 +24,8 @@ typedef struct cone_io_folder_options {
   int parallel;
   int horizontal_axis;
   int clockwise, counterclockwise; /* how the object turns, seen from above */
-  int mirror; /* nonzero: reflect the geometry, and so the volume, in the plane x = 0 */
+  int mirror;     /* nonzero: reflect the geometry, and so the volume, in the plane x = 0 */
+  int is_helical; /* nonzero: the caller makes the orbit a helix */
   cone_io_optional arc, first_angle;
   cone_io_optional axis_offset; /* pixels from the middle of the image */
   cone_io_optional axis_tilt;

@@ -178,7 +178,16 @@ cone_status cone_io_description_settle_signs(cone_io_description *description, c
   const cone_io_stack *stack = &description->scan->stack;
   const int has_offset = description->unsigned_offset != 0 && !description->options->growing &&
                          !description->options->axis_offset.given;
-  const int drifts = has_drift(description);
+  int drifts = has_drift(description);
+  if (drifts && (description->scan->is_helical || description->options->is_helical)) {
+    cone_warn(
+        description->logger, "metadata-ignored",
+        "%s: ignoring the table of drifts, whose signs the views of a helical scan do not tell",
+        description->path);
+    free(description->view_shifts);
+    description->view_shifts = NULL;
+    drifts = 0;
+  }
   if (!has_offset && !drifts) {
     return CONE_OK;
   }

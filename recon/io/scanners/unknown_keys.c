@@ -15,10 +15,14 @@
 
 enum { MOST_WARNINGS = 8 };
 
-static int names_another_orbit(const char *text) {
+/* The first stems name a helix, which is no other orbit if the scan is read as one. */
+static int names_another_orbit(const cone_io_description *description, const char *text) {
+  enum { HELICAL_STEMS = 3 };
+
   static const char *const stems[] = {"helix", "helic", "spiral", "lamino", "planarct", "tomosyn"};
+  const int is_helical = description->scan->is_helical || description->options->is_helical;
   int found = 0;
-  for (size_t k = 0; k < sizeof stems / sizeof *stems; ++k) {
+  for (size_t k = is_helical ? HELICAL_STEMS : 0; k < sizeof stems / sizeof *stems; ++k) {
     found |= cone_io_span_contains(cone_io_span_of(text), stems[k]);
   }
   return found;
@@ -55,10 +59,10 @@ cone_status cone_io_description_check_unknown_keys(const cone_io_description *de
     char what[CONE_MESSAGE_SIZE / 2];
     (void)snprintf(what, sizeof what, "%.80s=%.40s in [%.80s]", entry->key, entry->value,
                    entry->section);
-    if ((names_another_orbit(name) && is_set(entry->value)) ||
-        (names_a_mode && names_another_orbit(entry->value))) {
+    if ((names_another_orbit(description, name) && is_set(entry->value)) ||
+        (names_a_mode && names_another_orbit(description, entry->value))) {
       (void)snprintf(what + strlen(what), sizeof what - strlen(what),
-                     ", a helical or other orbit,");
+                     ", a helical orbit with no `helix` or another orbit,");
       CONE_TRY(cone_io_description_refuse(description, name, what, error));
     } else if (is_set(entry->value) && warnings < MOST_WARNINGS &&
                (cone_io_has_word(cone_io_span_of(name), GEOMETRY_WORDS) ||

@@ -193,7 +193,7 @@ TEST(Geometry, BadCountsVectorsAndMatricesAreRefused) {
   EXPECT_EQ(made, nullptr);
 }
 
-TEST(Geometry, AHelixIsRefusedButATiltedCircleIsNot) {
+TEST(Geometry, AHelixHasALongerFieldButATiltedCircleHasNot) {
   for (const double turns : {1, 3}) {
     Scan scan;
     scan.views = 60;
@@ -204,14 +204,22 @@ TEST(Geometry, AHelixIsRefusedButATiltedCircleIsNot) {
       view.source_offset[1] = view.projection_offset[1] = 30 * std::sin(view.gantry_angle);
     }
     SetViews(scene, views);
-    EXPECT_EQ(Refusal(scene), "success: ");
+    const auto length = [&] {
+      cone_orbit orbit{};
+      EXPECT_EQ(
+          cone_geometry_get_orbit(scene.geometry.get(), &scene.scan.detector, &orbit, nullptr),
+          CONE_OK);
+      return orbit.field_top - orbit.field_bottom;
+    };
+    const double tilted = length();
     for (cone_view_parameters &view : views) {
       view.source_offset[1] = view.projection_offset[1] = 5 * view.gantry_angle;
     }
     SetViews(scene, views);
-    EXPECT_THAT(Refusal(scene), HasSubstr("unsupported: helical"));
+    EXPECT_GT(length(), tilted + 10);
+    const double helical = length();
     SetVectors(scene, VectorsOf(scene));
-    EXPECT_THAT(Refusal(scene), HasSubstr("helical"));
+    EXPECT_NEAR(length(), helical, 1);
   }
 }
 

@@ -7,6 +7,7 @@
 #include "hal/correct.h"
 #include "hal/cuda/backproject/kernels.h"
 #include "hal/cuda/filter/rows.cuh"
+#include "tests/support/fake_cuda/readings.h"
 #include "tests/support/fake_cuda/state.h"
 
 namespace fake_cuda {
@@ -157,27 +158,15 @@ struct OneThread {
   static void Add(unsigned long long *count, int more) { *count += more; }
 };
 
-// Checks a pointer that may be NULL, and makes it one that the host can follow.
-template <class T> void Follow(CUcontext context, T *&pointer, int64_t count, const char *what) {
-  pointer = pointer && count ? Array(context, pointer, count, what) : nullptr;
-}
-
 hal_cuda_ramp_parameters OnHost(CUcontext context, hal_cuda_ramp_parameters job) {
-  hal_corrections &c = job.corrections;
-  const int64_t pixels = int64_t{c.columns} * c.rows;
   const int views = job.filtered.view_count;
-  Follow(context, c.dark, pixels, "the dark image");
-  Follow(context, c.flats, pixels * c.flat_count, "the flats");
-  Follow(context, c.repairs, pixels, "the repairs");
-  Follow(context, c.rings, pixels, "the ring map");
-  job.raw.data = Strided(context, job.raw.data, {c.columns, job.raw.rows.count, views},
-                         job.raw.stride, job.raw.type == CONE_UINT16 ? 2 : 4, "the readings");
+  FollowReadings(context, job.corrections, job.raw, views);
   Follow(context, job.views, views, "the views");
   int64_t rows = 0;
   for (int view = 0; view < views; ++view) {
     rows = std::max<int64_t>(rows, job.views[view].redundancy_row + 1);
   }
-  Follow(context, job.redundancy, rows * c.columns, "the redundancy weights");
+  Follow(context, job.redundancy, rows * job.corrections.columns, "the redundancy weights");
   Follow(context, job.counts, 1, "the counts");
   Follow(context, job.taper, job.padding, "the taper");
   Follow(context, job.transform.twiddles, 2 * int64_t{job.transform.length}, "the twiddles");

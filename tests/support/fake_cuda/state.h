@@ -2,6 +2,7 @@
 #ifndef TESTS_SUPPORT_FAKE_CUDA_STATE_H
 #define TESTS_SUPPORT_FAKE_CUDA_STATE_H
 
+#include <array>
 #include <deque>
 #include <functional>
 #include <map>
@@ -172,6 +173,9 @@ std::function<void()> BindHierarchicalKernel(const std::string &name, const void
 std::function<void()> BindVectorKernel(const void *parameters, CUcontext context);
 std::function<void()> BindMotionKernel(const std::string &name, const void *parameters,
                                        CUcontext context);
+// Empty for any kernel but those of hal/cuda/orbits.
+std::function<void()> BindOrbitKernel(const std::string &name, const void *parameters,
+                                      CUcontext context, std::array<int, 3> grid);
 
 } // namespace fake_cuda
 

@@ -370,8 +370,12 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     return call.Violate("in the host's default stream", CUDA_ERROR_INVALID_VALUE);
   }
   ++call.device->counts.launches;
+  const auto work = fake_cuda::BindOrbitKernel(
+      kernel->name, arguments[0], call.context,
+      {static_cast<int>(grid_x), static_cast<int>(grid_y), static_cast<int>(grid_z)});
   return call.Enqueue(stream, "kernels",
-                      fake_cuda::BindKernel(kernel->name, arguments[0], call.context));
+                      work ? work
+                           : fake_cuda::BindKernel(kernel->name, arguments[0], call.context));
 }
 
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -1,0 +1,225 @@
+/* The helical stage's choice of kernel, its buffers and its launches. */
+#include <string.h>
+
+#include "hal/base.h"
+#include "hal/cuda/driver/launch.h"
+#include "hal/cuda/orbits/kernels.h"
+#include "hal/cuda/orbits/stages.h"
+#include "hal/os/memory.h"
+
+extern const unsigned char cone_cuda_orbits_fatbin[];
+
+/* The binary16 kernels take a column of voxels to keep its depth and its detector column. They may
+ * neglect this many pixels at the end of a tile. */
+#define GREATEST_DRIFT 4e-3
+/* The updates that a multiprocessor makes in 40 ms, at a third of an H100's rate. */
+#define HALF_UPDATES 1.3e8
+#define FLOAT_UPDATES 3e7
+
+/* Rows are an odd number of half cache lines long, so that the next lies in other banks. */
+enum { HALF_LINE_BYTES = 64 };
+
+typedef struct variant {
+  const char *name, *function;
+  cone_precision precision;
+  int32_t slices;  /* of a tile */
+  int32_t spacing; /* of the knots along z that it is made for, or 0 for any */
+} variant;
+
+/* The fastest comes first, and the last takes any job. */
+static const variant variants[] = {
+    {"helical-half", "cone_helical_add_half_16", CONE_PRECISION_MIXED, HAL_CUDA_HELICAL_HALF_SLICES,
+     16},
+    {"helical-half", "cone_helical_add_half_4", CONE_PRECISION_MIXED, HAL_CUDA_HELICAL_HALF_SLICES,
+     4},
+    {"helical", "cone_helical_add_float", CONE_PRECISION_SINGLE, HAL_CUDA_HELICAL_FLOAT_SLICES, 0}};
+
+struct hal_helical {
+  hal_device *device;
+  const variant *variant;
+  hal_cuda_module *module;
+  hal_cuda_kernel peak, pack, add;
+  hal_cuda_layers packed;
+  hal_helical_batch batch;
+  hal_cuda_helical_parameters job;
+};
+
+static int is_upright(const hal_backprojector_setup *setup) {
+  const double pixels = fmax(setup->columns, setup->rows);
+  double drift = 0;
+  for (int32_t k = 0; k < setup->view_count; ++k) {
+    const double *matrix = setup->views[k].matrix;
+    drift = fmax(drift, fabs(matrix[2]) + fabs(matrix[10]) * pixels);
+  }
+  return drift * HAL_CUDA_HELICAL_HALF_SLICES / 2 <= GREATEST_DRIFT;
+}
+
+static int suits(const variant *kernel, const hal_helical_setup *setup) {
+  const hal_backprojector_setup *views = &setup->views;
+  if (views->kernel && strcmp(views->kernel, kernel->name) != 0) {
+    return 0;
+  }
+  return !kernel->spacing ||
+         (kernel->spacing == setup->helix.knots[1] && views->precision != CONE_PRECISION_SINGLE &&
+          views->rows <= HAL_CUDA_HELICAL_MOST_ROWS && is_upright(views) &&
+          (views->kernel || views->size[2] > HAL_CUDA_HELICAL_FLOAT_SLICES));
+}
+
+static cone_status advise(const hal_device *device, const hal_helical_setup *setup,
+                          hal_advice *advice, cone_error *error) {
+  for (int32_t k = 0; k < (int32_t)(sizeof variants / sizeof *variants); ++k) {
+    if (suits(&variants[k], setup)) {
+      const double updates = variants[k].spacing ? HALF_UPDATES : FLOAT_UPDATES;
+      *advice = (hal_advice){.kernel = variants[k].name,
+                             .precision = variants[k].precision,
+                             .slab_alignment = variants[k].slices,
+                             .batch_views = HAL_HELIX_MOST_VIEWS,
+                             .updates_per_call = updates * device->info.multiprocessors,
+                             .choice = {k}};
+      return CONE_OK;
+    }
+  }
+  return cone_error_set(error, CONE_UNSUPPORTED,
+                        "the kernel '%s' cannot do this helical scan; 'helical' takes any, and "
+                        "'helical-half' mixed precision, slices square to the axis, and a "
+                        "detector that is 64 slices high or more",
+                        setup->views.kernel);
+}
+
+static int64_t element_bytes(const variant *kernel) {
+  return kernel->spacing ? 4 * sizeof(uint16_t) : sizeof(float);
+}
+
+static int64_t row_bytes(const variant *kernel, int32_t columns) {
+  return (cone_divide_up((columns + 2) * element_bytes(kernel), HALF_LINE_BYTES) | 1) *
+         HALF_LINE_BYTES;
+}
+
+static int64_t packed_bytes(const variant *kernel, const hal_helical_setup *setup) {
+  return row_bytes(kernel, setup->views.columns) * cone_hal_cuda_layer_rows(setup->views.max_rows) *
+         setup->max_layers;
+}
+
+static int64_t stations_bytes(const hal_helical_setup *setup) {
+  return setup->helix.station_count * (int64_t)sizeof(hal_helix_station);
+}
+
+static hal_needs helical_needs(const hal_device *device, const hal_helical_setup *setup,
+                               const hal_advice *advice) {
+  (void)device;
+  return (hal_needs){sizeof(hal_helical), packed_bytes(&variants[advice->choice[0]], setup) +
+                                              stations_bytes(setup) + (int64_t)sizeof(float)};
+}
+
+static void destroy_helical(hal_helical *self) {
+  if (self) {
+    hal_device *device = self->device;
+    device->backend->release(device, HAL_DEVICE, (void *)self->job.helix.stations);
+    device->backend->release(device, HAL_DEVICE, self->packed.peak);
+    device->backend->release(device, HAL_DEVICE, self->packed.data);
+    cone_hal_cuda_unload(device, self->module);
+    cone_hal_release(&device->options.allocator, self);
+  }
+}
+
+static cone_status fill_buffers(hal_helical *self, const hal_helical_setup *setup,
+                                cone_error *error) {
+  hal_device *device = self->device;
+  const hal_backend *backend = device->backend;
+  void *peak = NULL, *stations = NULL;
+  self->packed.columns = setup->views.columns;
+  self->packed.pitch =
+      (int32_t)(row_bytes(self->variant, setup->views.columns) / element_bytes(self->variant));
+  CONE_TRY(backend->allocate(device, HAL_DEVICE, (size_t)packed_bytes(self->variant, setup),
+                             &self->packed.data, error));
+  if (self->variant->spacing) {
+    CONE_TRY(backend->allocate(device, HAL_DEVICE, sizeof(float), &peak, error));
+    self->packed.peak = peak;
+  }
+  const size_t bytes = (size_t)stations_bytes(setup);
+  CONE_TRY(backend->allocate(device, HAL_DEVICE, bytes, &stations, error));
+  self->job.helix = setup->helix;
+  self->job.helix.stations = stations;
+  CONE_TRY(backend->copy(device, HAL_COMPUTE, HAL_TO_DEVICE, stations, setup->helix.stations, bytes,
+                         error));
+  return backend->drain(device, error);
+}
+
+static cone_status prepare(hal_helical *self, const hal_helical_setup *setup, cone_error *error) {
+  hal_device *device = self->device;
+  CONE_TRY(cone_hal_cuda_load(device, cone_cuda_orbits_fatbin, &self->module, error));
+  CONE_TRY(cone_hal_cuda_find(device, self->module, "cone_helical_peak", 0, &self->peak, error));
+  CONE_TRY(cone_hal_cuda_find(device, self->module, "cone_helical_pack", 0, &self->pack, error));
+  CONE_TRY(cone_hal_cuda_find(device, self->module, self->variant->function, 0, &self->add, error));
+  return fill_buffers(self, setup, error);
+}
+
+static cone_status create_helical(hal_device *device, const hal_helical_setup *setup,
+                                  const hal_advice *advice, hal_helical **stage,
+                                  cone_error *error) {
+  hal_helical *made = cone_hal_allocate_zeros(&device->options.allocator, sizeof *made, error);
+  *stage = NULL;
+  if (!made) {
+    return CONE_OUT_OF_MEMORY;
+  }
+  made->device = device;
+  made->variant = &variants[advice->choice[0]];
+  const cone_status status = prepare(made, setup, error);
+  if (status != CONE_OK) {
+    destroy_helical(made);
+    return status;
+  }
+  *stage = made;
+  return CONE_OK;
+}
+
+static cone_status load_batch(hal_helical *self, const hal_helical_batch *batch,
+                              cone_error *error) {
+  self->batch = *batch;
+  self->packed.rows = batch->rows;
+  const hal_cuda_pack_layers_parameters job = {self->packed, batch->plain, batch->view_count};
+  const hal_cuda_shape shape = {
+      .grid = {cone_divide_up(self->packed.pitch, HAL_CUDA_ORBIT_THREADS),
+               cone_divide_up(cone_hal_cuda_layer_rows(batch->rows.count), HAL_CUDA_PACKED_ROWS),
+               batch->layer_count},
+      .block = {HAL_CUDA_ORBIT_THREADS, 1, 1}};
+  if (self->packed.peak) {
+    CONE_TRY(cone_hal_cuda_fill(self->device, self->packed.peak, 0, sizeof(float), error));
+    CONE_TRY(cone_hal_cuda_launch(self->device, &self->peak, &shape, &job, error));
+  }
+  return cone_hal_cuda_launch(self->device, &self->pack, &shape, &job, error);
+}
+
+static cone_status backproject_batch(hal_helical *self, const hal_batch *batch,
+                                     const hal_slab *slab, cone_error *error) {
+  hal_cuda_helical_parameters *job = &self->job;
+  const int32_t slices = self->variant->slices, layers = self->batch.layer_count;
+  const int64_t across = cone_divide_up(slab->size[0], HAL_CUDA_HELICAL_SIDE);
+  job->packed = self->packed;
+  job->views = batch->views;
+  job->slab = *slab;
+  job->strips = (int32_t)cone_divide_up(across, HAL_CUDA_HELICAL_STRIP);
+  const hal_cuda_shape shape = {
+      .grid = {cone_min(across, HAL_CUDA_HELICAL_STRIP),
+               cone_divide_up(slab->size[1], HAL_CUDA_HELICAL_SIDE),
+               job->strips *
+                   cone_divide_up(slab->slices.first % slices + slab->slices.count, slices)},
+      .block = {HAL_CUDA_ORBIT_THREADS, 1, 1}};
+  const int64_t layer_bytes =
+      row_bytes(self->variant, self->packed.columns) * cone_hal_cuda_layer_rows(batch->rows.count);
+  for (int32_t first = 0; first < layers; first += HAL_CUDA_HELICAL_LAYERS) {
+    job->layer_count = (int32_t)cone_min(layers - first, HAL_CUDA_HELICAL_LAYERS);
+    memcpy(job->layers, self->batch.layers + first, (size_t)job->layer_count * sizeof *job->layers);
+    job->packed.data = (char *)self->packed.data + first * layer_bytes;
+    CONE_TRY(cone_hal_cuda_launch(self->device, &self->add, &shape, job, error));
+    job->slab.overwrite = 0;
+  }
+  return CONE_OK;
+}
+
+const hal_helical_stage cone_hal_cuda_helical = {.advise = advise,
+                                                 .needs = helical_needs,
+                                                 .create = create_helical,
+                                                 .destroy = destroy_helical,
+                                                 .load = load_batch,
+                                                 .run = backproject_batch};

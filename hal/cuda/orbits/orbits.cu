@@ -1,0 +1,76 @@
+// The kernels for cylindrical detectors and helical scans. kernels.h has their shapes.
+#include "hal/cuda/orbits/helical.cuh"
+
+namespace {
+
+using namespace conebeam::orbits;
+
+__device__ Place ThreadPlace() {
+  return {static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x), static_cast<int>(blockIdx.y),
+          static_cast<int>(blockIdx.z)};
+}
+
+template <int Slices> struct Block {
+  float sums[Slices] = {};
+
+  template <class Work> __device__ __forceinline__ void Each(Work work) { work(threadIdx.x, sums); }
+
+  __device__ void Sync() const { __syncthreads(); }
+};
+
+template <class Kernel>
+__device__ __forceinline__ void Add(const hal_cuda_helical_parameters &job) {
+  __shared__ Shared shared;
+  Block<Kernel::kSlices> block;
+  const Place place = {static_cast<int>(blockIdx.x), static_cast<int>(blockIdx.y),
+                       static_cast<int>(blockIdx.z)};
+  AddTile<Kernel>(block, job, place, shared);
+}
+
+} // namespace
+
+// `blocks` are to share a multiprocessor's registers: three leave a thread 80.
+#define KERNEL(name, Parameters, blocks)                                                           \
+  extern "C" __global__ void __launch_bounds__(HAL_CUDA_ORBIT_THREADS, blocks)                     \
+      name(const __grid_constant__ Parameters job)
+
+KERNEL(cone_resample_correct, hal_cuda_resample_parameters, 3) {
+  const int events = CorrectPixel(job, ThreadPlace());
+  if (events & HAL_PIXEL_REPLACED) {
+    atomicAdd(&job.counts->replaced, 1);
+  }
+  if (events & HAL_PIXEL_CLAMPED) {
+    atomicAdd(&job.counts->clamped, 1);
+  }
+}
+
+KERNEL(cone_resample, hal_cuda_resample_parameters, 3) {
+  ResampleRun(job, ThreadPlace());
+}
+
+KERNEL(cone_helical_peak, hal_cuda_pack_layers_parameters, 4) {
+  float peak = PeakOfRows(job, ThreadPlace());
+  for (int distance = warpSize / 2; distance; distance /= 2) {
+    peak = fmaxf(peak, __shfl_xor_sync(~0U, peak, distance));
+  }
+  // Floats that are not negative are in the same order as their bits. Most warps raise nothing.
+  if (threadIdx.x % warpSize == 0 && peak > __ldcg(job.packed.peak)) {
+    atomicMax(reinterpret_cast<int *>(job.packed.peak), __float_as_int(peak));
+  }
+}
+
+KERNEL(cone_helical_pack, hal_cuda_pack_layers_parameters, 4) {
+  PackRows(job, ThreadPlace());
+}
+
+KERNEL(cone_helical_add_half_16, hal_cuda_helical_parameters, 2) {
+  Add<HalfKernel<16>>(job);
+}
+
+KERNEL(cone_helical_add_half_4, hal_cuda_helical_parameters, 2) {
+  Add<HalfKernel<4>>(job);
+}
+
+KERNEL(cone_helical_add_float, hal_cuda_helical_parameters, 3) {
+  Add<FloatKernel>(job);
+}

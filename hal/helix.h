@@ -1,0 +1,198 @@
+/* Backprojection of a helical scan: the stage's contract, and the weights that every back end
+ * shares. docs/orbits.md derives the formulas.
+ *
+ * Seen along the axis, a line through a voxel is measured from both ends, once a turn. Each of
+ * those views gets a window's value at the voxel's row, and the view's share W is that value over
+ * the sum for the line. A share that changes from view to view does not commute with the ramp, and
+ * a second term makes up for it:
+ *
+ *   voxel = sum over views of (gap W ramp + change of W * depth * hilbert) / depth^2
+ *
+ * The second term is smooth, so only some views carry it. Each image to add is a layer.
+ *
+ * Lengths are in units of the helix's radius. Angles are in stations, which are HAL_HELIX_STATIONS
+ * to a turn, and rise from 0 at one end of the scan.
+ */
+#ifndef HAL_HELIX_H
+#define HAL_HELIX_H
+
+#include <math.h>
+#include <stdint.h>
+
+#include "hal/work.h"
+
+enum {
+  HAL_HELIX_STATIONS = 64,
+  HAL_HELIX_MOST_VIEWS = 128, /* in a batch */
+  HAL_HELIX_WIDEST_KNOTS = 16
+};
+
+#define HAL_HELIX_STATION_ANGLE (6.283185307179586 / HAL_HELIX_STATIONS)
+/* The window rises from each edge of the detector over this share of its height. */
+#define HAL_HELIX_TAPER 0.25F
+/* A voxel that is nearer to the source than this gets no share. */
+#define HAL_HELIX_LEAST_DEPTH 1e-3F
+
+/* Between two stations, both are linear. */
+typedef struct hal_helix_station {
+  float height;   /* of the source */
+  float presence; /* a factor on the window, which falls to 0 at the ends of the scan */
+} hal_helix_station;
+
+typedef struct hal_helix {
+  const hal_helix_station *stations;
+  int32_t station_count;
+  int32_t has_opposites; /* 0 in a half-fan scan, whose lines count as measured from one end */
+  float reach;           /* views that see the same voxel are at most this many stations apart */
+  /* A ray's tangents are a across the axis and b along it. The detector spans a = sides[0] to
+   * sides[1], and b from the polynomial `lower` of a to the polynomial `upper`. */
+  float sides[2], lower[3], upper[3];
+  /* Row by row, from a voxel's (x, y, z, 1) to (p, h, q). The source of angle g is at p = sin g and
+   * q = cos g. */
+  float to_axis[12];
+  /* Shares are worked out at every knots[0]-th voxel along x and y, and every knots[1]-th along z,
+   * and are trilinear between. Both are powers of two up to HAL_HELIX_WIDEST_KNOTS. */
+  int32_t knots[2];
+} hal_helix;
+
+/* An image of a batch. The first are its views after the ramp. The others are some of its views
+ * after a logarithmic kernel, whose derivative along the row is the Hilbert transform. */
+typedef struct hal_helix_layer {
+  int16_t view; /* in the batch */
+  int16_t is_hilbert;
+  float stations[2]; /* the view's own, twice; or the range that its Hilbert transform stands for */
+  float factor;
+} hal_helix_layer;
+
+typedef struct hal_helical_setup {
+  hal_helix helix; /* its stations are on the host, valid only during the call */
+  hal_backprojector_setup views;
+  int32_t max_layers; /* of a batch */
+} hal_helical_setup;
+
+typedef struct hal_helical_batch {
+  float *plain; /* packed, and indexed (column, row of the band, layer). The stage may change it */
+  const hal_helix_layer *layers; /* on the host, valid until the next batch */
+  int32_t layer_count, view_count;
+  hal_range rows;
+} hal_helical_batch;
+
+/* The Hilbert transform at column i of a row of a later layer. */
+HAL_INLINE float cone_hal_row_slope(const float *row, int32_t columns, int32_t i) {
+  const int32_t left = i > 0 ? i - 1 : i, right = i + 1 < columns ? i + 1 : i;
+  return (row[right] - row[left]) * (right - left == 2 ? 0.5F : 1.0F);
+}
+
+typedef struct hal_helix_angle {
+  float station, sine, cosine;
+} hal_helix_angle;
+
+HAL_INLINE hal_helix_angle cone_hal_helix_angle(float station) {
+  const float turns = floorf(station * (1.0F / HAL_HELIX_STATIONS));
+  const float angle = (station - turns * HAL_HELIX_STATIONS) * (float)HAL_HELIX_STATION_ANGLE;
+  const hal_helix_angle made = {station, sinf(angle), cosf(angle)};
+  return made;
+}
+
+/* A layer, with what all voxels would work out alike. */
+typedef struct hal_helix_span {
+  hal_helix_angle ends[2];
+  float factor;
+  int32_t is_hilbert;
+} hal_helix_span;
+
+HAL_INLINE hal_helix_span cone_hal_helix_span(const hal_helix_layer *layer) {
+  const hal_helix_span span = {
+      {cone_hal_helix_angle(layer->stations[0]), cone_hal_helix_angle(layer->stations[1])},
+      layer->factor,
+      layer->is_hilbert};
+  return span;
+}
+
+/* A voxel as it is seen from one end of a line. It is at the share
+ * (h - the source's height) * scale + offset of the detector's height. */
+typedef struct hal_helix_sight {
+  float scale, offset;
+} hal_helix_sight;
+
+HAL_INLINE hal_helix_sight cone_hal_helix_sight(const hal_helix *helix, float tangent,
+                                                float depth) {
+  const float *sides = helix->sides;
+  const float a = tangent > sides[0] ? (tangent < sides[1] ? tangent : sides[1]) : sides[0];
+  const float lower = helix->lower[0] + a * (helix->lower[1] + a * helix->lower[2]);
+  const float upper = helix->upper[0] + a * (helix->upper[1] + a * helix->upper[2]);
+  const float scale = 1 / (depth * (upper - lower));
+  const hal_helix_sight sight = {scale, -lower * depth * scale};
+  return sight;
+}
+
+/* The window of the source that is `part` of the way from a station to the next. */
+HAL_INLINE float cone_hal_helix_window(const hal_helix *helix, int32_t station, float part,
+                                       hal_helix_sight sight, float h) {
+  if (station < 0 || station + 1 >= helix->station_count) {
+    return 0;
+  }
+  const hal_helix_station from = helix->stations[station], to = helix->stations[station + 1];
+  const float above = h - from.height - part * (to.height - from.height);
+  const float inside = (0.5F - fabsf(above * sight.scale + sight.offset - 0.5F)) / HAL_HELIX_TAPER;
+  const float rise = inside > 0 ? (inside < 1 ? inside : 1) : 0;
+  return (from.presence + part * (to.presence - from.presence)) * rise * rise * (3 - 2 * rise);
+}
+
+/* The sum of the windows of the source that is `offset` stations after `own`, and of those within
+ * reach that are whole turns from it. */
+HAL_INLINE float cone_hal_helix_windows(const hal_helix *helix, float own, float offset,
+                                        hal_helix_sight sight, float h) {
+  const float whole = floorf(own), place = own - whole + offset, steps = floorf(place);
+  const int32_t reach = (int32_t)helix->reach + 1;
+  float sum = 0;
+  for (int32_t step = ((int32_t)steps + reach) % HAL_HELIX_STATIONS - reach; step <= reach;
+       step += HAL_HELIX_STATIONS) {
+    sum += cone_hal_helix_window(helix, (int32_t)whole + step, place - steps, sight, h);
+  }
+  return sum;
+}
+
+/* W for the point (p, h, q). Also gives its depth from the source. */
+HAL_INLINE float cone_hal_helix_share(const hal_helix *helix, const hal_helix_angle *angle,
+                                      const float point[3], float *depth) {
+  *depth = 1 - point[0] * angle->sine - point[2] * angle->cosine;
+  if (!(*depth > HAL_HELIX_LEAST_DEPTH)) {
+    return 0;
+  }
+  const float tangent = (point[0] * angle->cosine - point[2] * angle->sine) / *depth;
+  const hal_helix_sight sight = cone_hal_helix_sight(helix, tangent, *depth);
+  const float whole = floorf(angle->station);
+  const float own =
+      cone_hal_helix_window(helix, (int32_t)whole, angle->station - whole, sight, point[1]);
+  if (!(own > 0)) {
+    return 0;
+  }
+  float sum = cone_hal_helix_windows(helix, angle->station, 0, sight, point[1]);
+  const float other_depth = 2 / (1 + tangent * tangent) - *depth;
+  if (helix->has_opposites && other_depth > HAL_HELIX_LEAST_DEPTH) {
+    const float offset =
+        0.5F * HAL_HELIX_STATIONS - atanf(tangent) * (float)(2 / HAL_HELIX_STATION_ANGLE);
+    sum += cone_hal_helix_windows(helix, angle->station, offset,
+                                  cone_hal_helix_sight(helix, -tangent, other_depth), point[1]);
+  }
+  return own / sum;
+}
+
+/* The factor on a layer's bilinear(i, j) / w^2 at a voxel. */
+HAL_INLINE float cone_hal_helix_weight(const hal_helix *helix, const hal_helix_span *span,
+                                       int32_t x, int32_t y, int32_t z) {
+  float point[3], depths[2] = {0, 0}, shares[2] = {0, 0};
+  for (int64_t k = 0; k < 3; ++k) {
+    const float *m = helix->to_axis + 4 * k;
+    point[k] = m[0] * (float)x + m[1] * (float)y + m[2] * (float)z + m[3];
+  }
+  shares[0] = cone_hal_helix_share(helix, &span->ends[0], point, &depths[0]);
+  if (!span->is_hilbert) {
+    return span->factor * shares[0];
+  }
+  shares[1] = cone_hal_helix_share(helix, &span->ends[1], point, &depths[1]);
+  return span->factor * (shares[1] - shares[0]) * 0.5F * (depths[0] + depths[1]);
+}
+
+#endif
