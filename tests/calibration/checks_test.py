@@ -147,6 +147,17 @@ def test_a_column_that_dies_is_no_jump_and_leaves_no_ring(tmp_path, views):
     assert run.distance_from(mapped) < 0.01
 
 
+@pytest.mark.parametrize("void", [[], [17]])
+def test_the_ring_map_is_the_same_whether_or_not_the_checks_read_for_it(tmp_path, views, void):
+    striped = views + np.random.default_rng(1).normal(0, 0.01, views.shape[1:])
+    striped[void] = 30
+    flags = [*RIG, *STATED, "--no-auto-centre", "--rings", "--hardware", "cpu"]
+    shared = Run(tmp_path, striped, *flags)
+    skipped = ["--skip-views", 17] if void else []
+    alone = Run(tmp_path, striped, *flags, "--no-checks", *skipped)
+    assert np.array_equal(shared.volume.voxels, alone.volume.voxels)
+
+
 @pytest.mark.parametrize(
     "flags",
     [

@@ -121,34 +121,35 @@ typedef struct row_pair {
   floats first, second;
 } row_pair;
 
-/* Where the loads of one vector start, in the first of its columns. */
+/* What finds the loads of one vector. */
 typedef struct vector_loads {
-  const float *first;
-  int64_t to_second; /* from there */
   const layer_rows *rows;
   int64_t at;
+  const float *start; /* with ONE_START: of the first rows, in the first column */
 } vector_loads;
 
 INLINE vector_loads find_loads(const scene *s, const tilted_layer *layer, int64_t at, int64_t k,
                                int parts) {
-  const layer_rows *rows = &layer->vectors[k];
-  if (parts != ONE_START) {
-    return (vector_loads){s->view + rows->first[at], (int64_t)rows->second[at] - rows->first[at],
-                          rows, at};
-  }
-  const int64_t pitch = s->layout.plane_pitch, is_odd = s->footprint.row & 1;
-  const float *const plane = s->view + is_odd * pitch + s->footprint.vector_offsets[k];
-  return (vector_loads){in_register(plane + layer->vectors[0].first[at]),
-                        is_odd ? 1 - pitch : pitch, rows, at};
+  const int64_t plane = (s->footprint.row & 1) * (int64_t)s->layout.plane_pitch;
+  const float *const origin = s->view + plane + s->footprint.vector_offsets[k];
+  return (vector_loads){&layer->vectors[k], at,
+                        parts == ONE_START ? in_register(origin + layer->vectors[0].first[at])
+                                           : NULL};
 }
 
 INLINE row_pair pick_column(const scene *s, const vector_loads *from, int64_t column,
                             const row_picks *picks, int parts) {
-  const int64_t across = column * s->layout.column_pitch;
-  const int count = parts == ONE_START ? 1 : parts;
-  return (row_pair){pick_parts(from->first + across, from->rows, from->at, picks->first, count),
-                    pick_parts(from->first + (across + from->to_second), from->rows, from->at,
-                               picks->second, count)};
+  const int64_t across = column * s->layout.column_pitch, pitch = s->layout.plane_pitch;
+  if (parts == ONE_START) {
+    const int64_t to_second = s->footprint.row & 1 ? 1 - pitch : pitch;
+    return (row_pair){pick(load(from->start + across), picks->first),
+                      pick(load(from->start + (across + to_second)), picks->second)};
+  }
+  const float *const view = s->view + across;
+  const layer_rows *rows = from->rows;
+  const int64_t at = from->at;
+  return (row_pair){pick_parts(view + rows->first[at], rows, at, picks->first, parts),
+                    pick_parts(view + rows->second[at], rows, at, picks->second, parts)};
 }
 
 /* A voxel lies between an even column and an odd one, counted from the run's first. At each
