@@ -90,6 +90,15 @@ def test_images_and_sinograms_have_two_dimensions(torch, kind):
     assert torch.autograd.gradcheck(module, given, fast_mode=True, **LINEAR)
 
 
+def test_a_loaders_worker_can_project(torch):
+    module, shape = make("Projector")
+    volumes = torch.rand(2, *shape)
+    expected = module(volumes)
+    options = {"num_workers": 1, "multiprocessing_context": "fork", "batch_size": None}
+    loader = torch.utils.data.DataLoader(volumes, collate_fn=module, **options)
+    assert torch.equal(torch.stack(list(loader)), expected)
+
+
 def test_a_mistake_is_named(torch):
     module, shape = make("FDK")
     with pytest.raises(ValueError, match=r"\(3, 6\), which does not end in \(20, 3, 6\)"):

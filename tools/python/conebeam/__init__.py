@@ -119,6 +119,8 @@ if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
         """The help of the scans' functions comes from libconebeam_io, so they load on first use."""
+        if name == "torch":
+            return importlib.import_module(".torch", __name__)
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(importlib.import_module("._scan", __name__), name)

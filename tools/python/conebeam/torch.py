@@ -11,6 +11,7 @@ order with the current stream. The geometry has no gradient.
 
 from __future__ import annotations
 
+import os
 import threading
 from typing import TYPE_CHECKING, Any
 
@@ -77,7 +78,7 @@ class _Operator(_Module):  # type: ignore[misc]
         )
         self._settings = settings
         self._lock = threading.Lock()
-        self._on_devices: dict[torch.device, Any] = {}
+        self._on_devices: dict[tuple[int, torch.device], Any] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy sets itself up again."""
@@ -98,10 +99,11 @@ class _Operator(_Module):  # type: ignore[misc]
     def _on(self, device: torch.device) -> Any:
         if device.type not in ("cpu", "cuda"):
             raise UnsupportedError(f"the tensor is on {device}, not on the CPU or an NVIDIA GPU")
-        if device not in self._on_devices:
+        key = os.getpid(), device  # A DataLoader's forked worker cannot use its parent's.
+        if key not in self._on_devices:
             where = {"hardware": device.type, "device": device.index}
-            self._on_devices[device] = self._make(where | self._settings)
-        return self._on_devices[device]
+            self._on_devices[key] = self._make(where | self._settings)
+        return self._on_devices[key]
 
     def _run(self, tensor: torch.Tensor, to_volume: bool, views: Any) -> torch.Tensor:
         count = len(self.geometry) if views is None else len(views)
