@@ -89,8 +89,8 @@ typedef struct cone_solver_settings {
   int32_t masked;                      /* nonzero: each run gives cone_solver_inputs.mask */
   int32_t positivity;                  /* no negative attenuation. Default 1; CG does not have it */
   int32_t displaced_detector;          /* nonzero, the default: weight a half-fan scan as one */
-  /* Nonzero: half-fan weights are RTK's, and SART leaves all weights out of its divisor, as rtksart
-   * does. Default 0. */
+  /* Nonzero, as in RTK: its half-fan weights, no weights in SART's divisor, and rays that end on a
+   * flat detector which cuts the grid. Default 0. */
   int32_t rtk_weights;
   double tikhonov; /* CG: the weight of |x|^2; default 0 */
   double gamma;    /* CG: the weight of |gradient of x|^2, with the gradient per mm; default 0 */

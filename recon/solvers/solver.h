@@ -1,6 +1,7 @@
 /* What a cone_solver holds, and what its files do for each other.
  *
- * create.c works out the job, workspace.c places its arrays, and run.c has the loop over passes.
+ * create.c works out the job, workspace.c places its arrays, operators.c sets up the projector, and
+ * run.c has the loop over passes.
  * The methods in sart.c, cg.c and tv.c see only the arrays, the operators and the vector steps.
  */
 #ifndef RECON_SOLVERS_SOLVER_H
