@@ -18,7 +18,8 @@
 /* The error of the median of n blocks is about this many median steps over the root of n. */
 #define MEDIAN_ERROR 0.93
 #define SIGNIFICANCE 2.0
-#define LEAST_LEVEL 1e-3 /* of the air, that is worth changing in a steady scan */
+/* The air of a steady scan may be off by this share of the contrast, as the checks allow. */
+#define AIR_SHARE 0.015
 
 typedef struct search {
   const cone_coarse_views *views;
@@ -127,7 +128,7 @@ int cone_flicker_in_air(const cone_coarse_views *views, float *work, double *shi
   }
   const int flickers = sqrt(squares * count) > SIGNIFICANCE * MEDIAN_ERROR * noise;
   for (int64_t view = 0; view < views->count; ++view) {
-    shifts[view] = flickers ? shifts[view] + level : fabs(level) > LEAST_LEVEL ? level : 0;
+    shifts[view] = flickers ? shifts[view] + level : fabs(level) > AIR_SHARE * s.contrast ? level : 0;
   }
   return 1;
 }

@@ -16,10 +16,10 @@
 enum { VIEWS = 4, MOST_ROWS = 256, MOST_PROBES = 2 * VIEWS * MOST_ROWS, BISECTIONS = 10 };
 
 /* Pixels: of air that a row must start with, between a probe and the outline, and that give a probe
- * the air's level. */
-enum { LEAST_AIR = 6, CLEARANCE = 3, AIR_PIXELS = 32 };
+ * the air's level. Those are few, so that an uneven beam makes no halo. */
+enum { LEAST_AIR = 6, CLEARANCE = 3, AIR_PIXELS = 6 };
 
-enum { BOX = 5 };
+enum { BOX = 5, MANY_ROWS = 32 };
 
 /* The outline starts where the transmission leaves the air's by this share of the view's range, and
  * by this many deviations of the noise. */
@@ -52,7 +52,7 @@ static double noise_at_ends(sample *s, const float *view) {
     s->steps[2 * row] = fabsf(first[1] - first[0]);
     s->steps[2 * row + 1] = fabsf(last[-1] - last[0]);
   }
-  if (s->rows >= AIR_PIXELS) {
+  if (s->rows >= MANY_ROWS) {
     return cone_quantile(s->steps, 2 * s->rows, 0.5) / MEDIAN_STEP;
   }
   /* A few rows have too few ends, so all of the first row serves. */
@@ -107,7 +107,7 @@ static void place_probe(sample *s, int64_t start, int64_t step, double limit) {
   if (k >= LEAST_AIR && k < s->columns && fabs(air - 1) < AIR_TOLERANCE) {
     k -= CLEARANCE;
     s->probes[s->count++] =
-        (probe){start + k * step, mean_of(pixels, step, cone_max(k - AIR_PIXELS, 0), k)};
+        (probe){start + k * step, mean_of(pixels, step, cone_max(k + 1 - AIR_PIXELS, 0), k + 1)};
   }
 }
 
