@@ -144,9 +144,10 @@ static double share_shown(const overlap *o, int64_t first, int64_t last) {
   return norm > 0 ? match / norm : 0;
 }
 
+/* What runs to an end of the overlap is an edge, and no hump. */
 static int is_stripe(const cone_stripes *s, const overlap *o, int64_t first, int64_t last) {
   const int64_t middle = (first + last) / 2;
-  if (last - first < s->reach) {
+  if (last - first < s->reach || first == 0 || last == o->count - 1) {
     return 0;
   }
   const double sign = copysign(1, o->humps[middle]);

@@ -128,7 +128,9 @@ int cone_flicker_in_air(const cone_coarse_views *views, float *work, double *shi
   }
   const int flickers = sqrt(squares * count) > SIGNIFICANCE * MEDIAN_ERROR * noise;
   for (int64_t view = 0; view < views->count; ++view) {
-    shifts[view] = flickers ? shifts[view] + level : fabs(level) > AIR_SHARE * s.contrast ? level : 0;
+    shifts[view] = flickers                               ? shifts[view] + level
+                   : fabs(level) > AIR_SHARE * s.contrast ? level
+                                                          : 0;
   }
   return 1;
 }

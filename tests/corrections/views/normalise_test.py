@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import tifffile
 
 import conebeam
 from tests.corrections.views.scans import INSERTS, WATER, Rig, counts, error, on_gpu, rod
@@ -60,11 +59,11 @@ def test_line_integrals_flats_and_darks_all_give_the_steady_volume(tmp_path, har
     common = {"hardware": hardware, "precision": "single", "beam_hardening": (0, 1, 0.1)}
     ideal = rig.reconstruct(tmp_path, integrals, **common)
     flat = np.random.default_rng(1).uniform(900, 1100, (2, 64)).astype("f4")
-    tifffile.imwrite(tmp_path / "flat.tif", flat + 100)
+    flats = rig.write(tmp_path / "flat", flat[None] + 100)["path"] / "views.mha"
     for views, readings in [
         (integrals - np.log(output), {}),
         (100 + 1000 * output * np.exp(-integrals), {"i0": 1100, "idark": 100}),
-        (100 + flat * output * np.exp(-integrals), {"flat": tmp_path / "flat.tif", "idark": 100}),
+        (100 + flat * output * np.exp(-integrals), {"flat": flats, "idark": 100}),
     ]:
         volume = rig.reconstruct(tmp_path, views, normalise=True, **readings, **common)
         assert error(volume, ideal) < 2e-5

@@ -3,7 +3,6 @@
 import functools
 import math
 
-import h5py
 import numpy as np
 import pytest
 
@@ -140,6 +139,8 @@ DATA_EXCHANGE = {
     [("entry/instrument/detector/data", NXTOMO), ("exchange/data", DATA_EXCHANGE)],
 )
 def test_the_energy_and_the_distance_come_from_the_metadata(tmp_path, frames, metadata):
+    import h5py  # The tests of the GPU run where it may be missing.
+
     with h5py.File(tmp_path / "scan.h5", "w") as file:
         file[frames] = counts(np.stack([ball()[1]] * 12))
         for name, (value, unit) in metadata.items():
