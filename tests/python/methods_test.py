@@ -1,4 +1,4 @@
-"""Each solver against its definition in docs/methods.md, worked out with dense matrices in double."""
+"""Each solver against its definition in docs/methods.md, with dense matrices in double."""
 
 import numpy as np
 import pytest

@@ -90,6 +90,7 @@ public:
 
 protected:
   /* `sourceName` is what messages call input 1. */
+  /* NOLINTNEXTLINE(bugprone-crtp-constructor-accessibility): a class may lie in between */
   ImageFilterBase(cone_hardware hardware, int32_t device, const char *sourceName)
       : m_Hardware(hardware), m_Device(device), m_SourceName(sourceName) {
     this->SetNumberOfRequiredInputs(2);
@@ -347,6 +348,7 @@ public:
   const TProjections *GetProjections() const { return this->GetSourceImage(); }
 
 protected:
+  /* NOLINTNEXTLINE(bugprone-crtp-constructor-accessibility): as above */
   ProjectionsToVolumeFilter(cone_hardware hardware, int32_t device)
       : ImageFilterBase<TSelf, TVolume, TProjections, TSettings>(hardware, device,
                                                                  "the projections") {}
