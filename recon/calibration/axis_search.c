@@ -435,11 +435,7 @@ cone_status cone_axis_search_open(cone_axis_search *s, cone_view_pass *pass, con
 
 cone_status cone_axis_search_run(cone_axis_search *s, cone_axis_fit *fit, cone_error *error) {
   cone_calibration *result = &fit->calibration;
-  *fit = (cone_axis_fit){.calibration = {.struct_size = sizeof *result,
-                                         .offset_error = HUGE_VAL,
-                                         .tilt_error = HUGE_VAL,
-                                         .direction_ratio = 1,
-                                         .across = s->pass->setup.across}};
+  *fit = cone_axis_fit_of_nothing(&s->pass->setup);
   if (cone_axis_search_is_possible(s)) {
     CONE_TRY(find(s, fit, error));
   }

@@ -30,6 +30,15 @@ typedef struct cone_axis_fit {
   double rivals[2];   /* those offsets */
 } cone_axis_fit;
 
+/* What a search starts from. */
+static inline cone_axis_fit cone_axis_fit_of_nothing(const cone_detector_pose *setup) {
+  return (cone_axis_fit){.calibration = {.struct_size = sizeof(cone_calibration),
+                                         .offset_error = HUGE_VAL,
+                                         .tilt_error = HUGE_VAL,
+                                         .direction_ratio = 1,
+                                         .across = setup->across}};
+}
+
 /* Plans the levels and allocates, from the pass. */
 cone_status cone_axis_search_open(cone_axis_search *search, cone_view_pass *pass,
                                   cone_error *error);

@@ -20,6 +20,7 @@ cone_status cone_detector_pose_find(const cone_geometry *geometry, const cone_de
                                   .detector = *detector,
                                   .isocentre = acquisition.frame.centre,
                                   .frame = {axes->z, axes->x, axes->y},
+                                  .leans = acquisition.leaning.leans,
                                   .across = acquisition.turned,
                                   .is_helical = cone_is_helical(&acquisition)};
   }

@@ -13,6 +13,7 @@ typedef struct cone_detector_pose {
   cone_basis frame; /* x points at gantry angle 0, y at a quarter turn, and z along the axis */
   int across;       /* the pixel index that runs across the axis */
   int is_helical;
+  int leans; /* nonzero in laminography */
 } cone_detector_pose;
 
 /* The fields of cone_calibration that change a geometry. */

@@ -11,6 +11,7 @@
 #include "recon/calibration/arc_search.h"
 #include "recon/calibration/axis_search.h"
 #include "recon/calibration/geometry_findings.h"
+#include "recon/calibration/leaning/search.h"
 #include "recon/calibration/shared_rays.h"
 #include "recon/calibration/view_order.h"
 #include "recon/geometry/geometry.h"
@@ -40,6 +41,7 @@ typedef struct measurements {
   cone_axis_fit axis;
   double given_arc, lever, width;
   int64_t views_read;
+  int leans;
 } measurements;
 
 static cone_status fit_axis_and_arc(cone_axis_search *search, const cone_view_sequence *sequence,
@@ -87,6 +89,13 @@ static cone_status measure_pass(cone_view_pass *pass, const settings_type *setti
   CONE_TRY(cone_pyramid_fill(pass, search.levels, &sequence.thumbnails, settings->observer,
                              CONE_READING_SHARE, error));
   CONE_TRY(cone_test_view_order(pass, &sequence, &m->order, error));
+  if (settings->is_moving) {
+    m->order.jumps = m->order.possible_jumps = (cone_jumps){0};
+  }
+  if (pass->setup.leans) {
+    m->leans = 1;
+    return cone_leaning_search_run(&search, &sequence, &m->axis, error);
+  }
   return fit_axis_and_arc(&search, &sequence, settings->arc != CONE_TRUST, m, error);
 }
 
@@ -171,6 +180,7 @@ static void judge_sequence(const measurements *m, cone_geometry_check *check) {
   check->found_arc = check->arc == CONE_CONFIRMED ? m->given_arc : m->arc.arc;
   check->arc_error = m->arc.error;
   check->views_read = m->views_read;
+  check->leans = m->leans;
 }
 
 /* `shift` and `error` are in pixels. */

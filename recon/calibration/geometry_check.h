@@ -55,6 +55,7 @@ typedef struct cone_geometry_check_settings {
   cone_view_observer observer;
   cone_treatment arc, direction, offset, tilt;
   cone_turntable_terms terms;
+  int is_moving; /* nonzero if the object is known to move, so that a view may jump from the last */
   int reads_least; /* nonzero reads at most 721 views, and may then miss the middle of a short scan
                     */
 } cone_geometry_check_settings;
@@ -79,6 +80,7 @@ typedef struct cone_geometry_check {
   int64_t jump_count;          /* places where a view does not continue the one before */
   int64_t first_jump[2];       /* the views on both sides of the first */
   int64_t views_read;
+  int leans; /* nonzero in laminography, whose tests are those of leaning/search.h */
 } cone_geometry_check;
 
 /* Findings go to the logger, on the calling thread. Fails as cone_calibrate does. */

@@ -121,6 +121,10 @@ static void log_direction(const cone_geometry_check *check, const settings_type 
         "kept. The other matches %.1f times better, which an axis that drifts can also cause. "
         "If the volume is mirrored or blurred, %s%s",
         1 / ratio, verb, setting);
+  } else if (check->direction == CONE_UNTOLD && settings->direction == CONE_SEEK && check->leans) {
+    cone_warn(logger, "direction-untold",
+              "the projections do not tell the direction of rotation, and under a leaning axis the "
+              "wrong one blurs the volume; give `clockwise` or `counterclockwise`");
   } else if (check->direction == CONE_UNTOLD && settings->direction == CONE_SEEK &&
              beam == CONE_BEAM_CONE && check->measured.offset_found && !has_other_cause(check)) {
     cone_notice(logger, "direction-untold",

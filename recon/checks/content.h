@@ -21,6 +21,7 @@ typedef struct cone_content {
   const cone_fdk_settings *settings;
   const cone_corrections *corrections;
   int near_end; /* in a half-fan scan, the end of the rows that the object may pass; otherwise -1 */
+  int leans;    /* nonzero in laminography, whose objects are plates that may fill the views */
 } cone_content;
 
 /* faulty_views.c: sets the faults of single views. */

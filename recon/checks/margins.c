@@ -237,7 +237,7 @@ void cone_check_margins(const cone_content *content, const cone_logger *logger) 
   const int is_saturated = warn_of_saturation(content, &mean, logger);
   const double least_off = limit(&mean, AIR_SHARE);
   const int is_dim = mean.lowest > least_off,
-            is_flat = fabs(mean.slope) < limit(&mean, SLOPE_SHARE);
+            is_flat = fabs(mean.slope) < limit(&mean, SLOPE_SHARE) && !content->leans;
   const double air = mean.median < -least_off ? mean.median : is_dim && is_flat ? mean.lowest : 0;
   if (air != 0 && !is_saturated) {
     warn_of_level(content, air, logger);

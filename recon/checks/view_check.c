@@ -193,6 +193,7 @@ cone_status cone_view_check_finish(cone_view_check *check, const cone_geometry *
                           .geometry = geometry,
                           .settings = &check->settings,
                           .corrections = &check->corrections,
+                          .leans = check->pass.setup.leans,
                           .near_end = find_near_end(check, geometry)};
   for (int64_t place = 0; place < content.count; ++place) {
     check->margins[place] = check->margins[check->views[place]];

@@ -117,7 +117,7 @@ cone_status cone_acquisition_align(const cone_acquisition *acquisition,
   if (fabs(axes.x.y) > 2 * fabs(axes.y.y)) {
     return cone_error_set(error, CONE_UNSUPPORTED,
                           "view %" PRId64 ": the detector is turned by about a quarter against "
-                          "that of the other views",
+                          "that of the other views; " CONE_USE_A_SOLVER,
                           index);
   }
   return CONE_OK;
@@ -176,6 +176,9 @@ cone_status cone_acquisition_open(cone_acquisition *acquisition, const cone_geom
   acquisition->is_resampled = cone_is_helical(acquisition) || geometry->radius != 0;
   if (acquisition->is_resampled) {
     CONE_TRY(cone_virtual_detector_choose(acquisition, geometry, error));
+  } else {
+    CONE_TRY(cone_laminography_find(acquisition, geometry, error));
+    acquisition->is_resampled = acquisition->leaning.is_resampled;
   }
 
   acquisition->views = cone_hal_allocate(
@@ -189,6 +192,7 @@ cone_status cone_acquisition_open(cone_acquisition *acquisition, const cone_geom
   if (cone_is_helical(acquisition)) {
     return cone_helix_find_field(acquisition, settings, error);
   }
+  CONE_TRY(cone_refuse_other_orbit(acquisition, error));
   CONE_TRY(cone_acquisition_find_gaps(acquisition, settings, error));
   CONE_TRY(cone_acquisition_find_field(acquisition, geometry, settings, error));
   CONE_TRY(cone_acquisition_share_angles(acquisition, error));

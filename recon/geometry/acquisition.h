@@ -8,6 +8,7 @@
 #include "hal/work.h"
 #include "recon/geometry/helix.h"
 #include "recon/geometry/inscribed_disc.h"
+#include "recon/geometry/laminography.h"
 #include "recon/geometry/orbit.h"
 
 CONE_BEGIN_DECLARATIONS
@@ -48,10 +49,11 @@ typedef struct cone_acquisition {
   cone_orbit_frame frame;
   int turned;            /* the stored columns run across the axis, and are the rows here */
   int32_t columns, rows; /* after that turn */
-  /* Nonzero for a cylinder or a helix. The columns, rows and views are then those of the virtual
-   * detector, as virtual_detector.h describes it. */
+  /* Nonzero for a cylinder, a helix and some laminography. The columns, rows and views are then
+   * those of the virtual detector, as virtual_detector.h describes it. */
   int is_resampled;
   cone_helix helix;
+  cone_laminography leaning;
   int64_t view_count;
   cone_aligned_view *views;
 

@@ -40,15 +40,15 @@ static cone_half_plane beside_ray(const cone_acquisition *acquisition,
   return (cone_half_plane){normal.x, normal.z, cone_dot(normal, point)};
 }
 
-/* The rays through the two corner pixels on one side, and past its jaw. */
+/* The rays through the pixels of two rows on one side, and past its jaw. */
 static void edge_rays(const cone_acquisition *acquisition, const cone_aligned_view *view, int side,
-                      double jaw, cone_half_plane planes[PLANES_PER_SIDE]) {
+                      const double rows[2], double jaw, cone_half_plane planes[PLANES_PER_SIDE]) {
   const int last = (side == UPPER) == (view->x[1] > 0);
   const cone_vector inwards =
       cone_scaled(cone_into(&acquisition->frame.axes, view->pose.across), last ? -1 : 1);
   for (int corner = 0; corner < 2; ++corner) {
-    const cone_vector pixel = cone_pose_point(&view->pose, last ? acquisition->columns - 1 : 0,
-                                              corner ? acquisition->rows - 1 : 0);
+    const cone_vector pixel =
+        cone_pose_point(&view->pose, last ? acquisition->columns - 1 : 0, rows[corner]);
     planes[corner] =
         beside_ray(acquisition, view, cone_orbit_point(&acquisition->frame, pixel), inwards);
   }
@@ -61,12 +61,12 @@ static void edge_rays(const cone_acquisition *acquisition, const cone_aligned_vi
 }
 
 static void collect(const cone_acquisition *acquisition, const cone_geometry *geometry,
-                    edges *found) {
+                    const double rows[2], edges *found) {
   for (int64_t k = 0; k < acquisition->view_count; ++k) {
     const cone_collimation *jaws = &geometry->views[k].collimation;
     for (int side = LOWER; side <= UPPER; ++side) {
       cone_half_plane *planes = found->planes + side * found->per_side + k * PLANES_PER_SIDE;
-      edge_rays(acquisition, &acquisition->views[k], side,
+      edge_rays(acquisition, &acquisition->views[k], side, rows,
                 side == LOWER ? jaws->u_lower : jaws->u_upper, planes);
       found->mean_distance[side] +=
           (planes[0].distance + planes[1].distance) / (2 * (double)acquisition->view_count);
@@ -112,7 +112,10 @@ static cone_status choose_field(cone_acquisition *acquisition, const edges *foun
   if (!rtk && is_deliberate && 2 * CONE_PI - acquisition->arc <= GREATEST_HALF_FAN_HOLE) {
     acquisition->short_scan = 0;
   }
-  if (!encloses || acquisition->short_scan) {
+  /* Under a leaning axis, opposite rays are other rays, and half-fan weights would cost half of
+   * them for no need. */
+  const int is_needless = acquisition->leaning.leans && !is_deliberate && !rtk;
+  if (!encloses || acquisition->short_scan || is_needless) {
     if (is_deliberate) {
       cone_warn(&settings->logger, "shifted-short-scan",
                 "the detector is shifted but the scan is not a full turn, so the field of view is "
@@ -157,6 +160,20 @@ static void find_ends(cone_acquisition *acquisition) {
   }
 }
 
+/* Seen along a leaning axis, the rays to two of the corners cut far into what the middle of the
+ * object's plane shows. The field is as wide as the middle row. */
+static void widen_leaning_field(cone_acquisition *acquisition, const cone_geometry *geometry,
+                                edges *found) {
+  const double middle = (acquisition->rows - 1) / 2.0;
+  collect(acquisition, geometry, (double[]){middle, middle}, found);
+  if (acquisition->arc > CONE_PI) {
+    const double bound = FAR_AWAY * fabs(acquisition->views->x[1]) * acquisition->columns;
+    acquisition->field =
+        cone_largest_disc(found->planes + (acquisition->wide_side > 0 ? found->per_side : 0),
+                          found->per_side * (acquisition->wide_side ? 1 : 2), bound);
+  }
+}
+
 cone_status cone_acquisition_find_field(cone_acquisition *acquisition,
                                         const cone_geometry *geometry,
                                         const cone_fdk_settings *settings, cone_error *error) {
@@ -166,9 +183,13 @@ cone_status cone_acquisition_find_field(cone_acquisition *acquisition,
   if (!found.planes) {
     return CONE_OUT_OF_MEMORY;
   }
-  collect(acquisition, geometry, &found);
+  collect(acquisition, geometry, (double[]){0, acquisition->rows - 1}, &found);
   find_ends(acquisition);
   const cone_status status = choose_field(acquisition, &found, settings, error);
+  if (status == CONE_OK && acquisition->leaning.leans) {
+    widen_leaning_field(acquisition, geometry, &found);
+    cone_laminography_find_ends(acquisition);
+  }
   cone_hal_release(&acquisition->allocator, found.planes);
   return status;
 }

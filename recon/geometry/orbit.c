@@ -159,7 +159,7 @@ cone_status cone_orbit_frame_find(const cone_geometry *geometry, int rtk_weights
   if (!fitted) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT,
                           "no rotation axis fits these views: that takes three sources that are "
-                          "not in line");
+                          "not in line; " CONE_USE_A_SOLVER);
   }
   if (geometry->beam == CONE_BEAM_CONE && is_warped(geometry, frame, GREATEST_WARP)) {
     return cone_error_set(error, CONE_UNSUPPORTED,

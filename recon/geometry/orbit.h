@@ -4,6 +4,9 @@
 
 #include "recon/geometry/geometry.h"
 
+/* How a refusal of an orbit ends. */
+#define CONE_USE_A_SOLVER "for any other orbit use `method` sart, cg or tv"
+
 typedef struct cone_orbit_frame {
   cone_vector centre;
   cone_basis axes;

@@ -13,16 +13,20 @@
 #define LEAST_MISSING (4 * DEGREE)
 /* Views that are further apart than this are too few. The excess is for rounding. */
 #define GREATEST_STEP (20.001 * DEGREE)
-/* At this angle between the rays and the orbit's plane, a ball loses 1 % of its density. */
-#define GREATEST_LEAN (8 * DEGREE)
 /* How far the source or the central ray may move along the axis: the larger of these shares of the
  * detector's height and width, at the axis. */
 #define TRAVEL_PER_HEIGHT 0.25
 #define TRAVEL_PER_WIDTH 0.05
+/* From this share on, it is no shaking gantry but another circle. */
+#define REFUSED_TRAVEL_PER_HEIGHT 0.4
 /* How far the central ray may move across the axis, as a share of the detector's width. */
 #define GREATEST_SWAY 0.2
 /* How much the source's distance from the axis may vary, as a share of it. */
 #define GREATEST_OVALITY 0.1
+/* In tomosynthesis the source sweeps past a detector that does not turn with it: by this angle at
+ * least, and by this share of the source's arc. */
+#define LEAST_SWEEP (5 * DEGREE)
+#define LEAST_SWEEP_SHARE 0.5
 
 #define USE_A_SOLVER "; the solvers, such as tv, do better with so few directions"
 
@@ -37,7 +41,7 @@ static void measure(const cone_acquisition *acquisition, const cone_aligned_view
   const cone_vector centre = cone_pose_point(&pose, i, j);
   const cone_vector ray = cone_ray(acquisition, &pose, i, j);
   const int cone = acquisition->beam == CONE_BEAM_CONE;
-  measures[SOURCE_HEIGHT] = cone ? pose.source.y : 0;
+  measures[SOURCE_HEIGHT] = pose.source.y; /* in a parallel beam, of a unit vector */
   measures[SOURCE_RADIUS] = cone ? hypot(pose.source.x, pose.source.z) : 0;
   measures[RAY_HEIGHT] = cone_height_at_axis(centre, ray);
   measures[RAY_OFFSET] = cone_cross(centre, ray).y / hypot(ray.x, ray.z);
@@ -67,24 +71,80 @@ static double range_of(const cone_acquisition *acquisition, int which) {
   return greatest - least;
 }
 
+static double width_at_axis(const cone_acquisition *acquisition) {
+  const cone_aligned_view *view = acquisition->views;
+  return fabs(view->x[1]) * acquisition->columns * cone_shrink(acquisition, view);
+}
+
+static double height_at_axis(const cone_acquisition *acquisition) {
+  const cone_aligned_view *view = acquisition->views;
+  return fabs(view->y[2]) * acquisition->rows * cone_shrink(acquisition, view);
+}
+
+static double greatest_travel(const cone_acquisition *acquisition) {
+  return fmax(TRAVEL_PER_HEIGHT * height_at_axis(acquisition),
+              TRAVEL_PER_WIDTH * width_at_axis(acquisition));
+}
+
+/* The range of the source's angle: about the axis, or against the detector's normal. */
+static double sweep_of(const cone_acquisition *acquisition, int against_detector) {
+  const cone_aligned_view *first = acquisition->views;
+  double least = 0, greatest = 0;
+  for (const cone_aligned_view *view = first; view < first + acquisition->view_count; ++view) {
+    const double turned = against_detector ? view->gantry_angle - first->gantry_angle : 0;
+    const double angle = remainder(view->source_angle - first->source_angle - turned, TURN);
+    least = fmin(least, angle);
+    greatest = fmax(greatest, angle);
+  }
+  return greatest - least;
+}
+
+/* A source that nods a little while its rays keep their aim does no harm. Nor does a detector that
+ * alone moves, where all views see the object, if there is such a place. */
+cone_status cone_refuse_other_orbit(const cone_acquisition *acquisition, cone_error *error) {
+  const int cone = acquisition->beam == CONE_BEAM_CONE;
+  const cone_vector source = acquisition->views->source;
+  const double travel = range_of(acquisition, SOURCE_HEIGHT), most = greatest_travel(acquisition);
+  const double nod = 2 * atan2(travel / 2, hypot(source.x, source.z));
+  const double drift = range_of(acquisition, RAY_HEIGHT);
+  const double share = cone && travel > most ? REFUSED_TRAVEL_PER_HEIGHT : 1;
+  if (drift > fmax(most, share * height_at_axis(acquisition))) {
+    return cone_error_set(error, CONE_UNSUPPORTED,
+                          "FDK needs one circle, or a helix whose views are in order, and these "
+                          "move by %.4g mm along the axis; " CONE_USE_A_SOLVER,
+                          drift);
+  }
+  if (nod > CONE_LEAST_LEAN && (!cone || travel > most)) {
+    return cone_error_set(error, CONE_UNSUPPORTED,
+                          "FDK needs a circle or a helix, and the source strays over %.0f degrees "
+                          "from the nearest circle; " CONE_USE_A_SOLVER,
+                          nod / DEGREE);
+  }
+  const double sweep = sweep_of(acquisition, 1);
+  if (sweep > fmax(LEAST_SWEEP, LEAST_SWEEP_SHARE * sweep_of(acquisition, 0))) {
+    return cone_error_set(error, CONE_UNSUPPORTED,
+                          "FDK needs a detector that turns with the source, which here sweeps %.0f "
+                          "degrees past it, as in tomosynthesis; " CONE_USE_A_SOLVER,
+                          sweep / DEGREE);
+  }
+  return CONE_OK;
+}
+
 static void check_circle(const cone_acquisition *acquisition, const cone_logger *logger) {
   const cone_aligned_view *view = acquisition->views;
-  const double shrink = cone_shrink(acquisition, view);
-  const double width = fabs(view->x[1]) * acquisition->columns * shrink;
-  const double height = fabs(view->y[2]) * acquisition->rows * shrink;
-  const double travel =
-      fmax(range_of(acquisition, SOURCE_HEIGHT), range_of(acquisition, RAY_HEIGHT));
+  const double width = width_at_axis(acquisition);
+  const double drift = range_of(acquisition, RAY_HEIGHT);
   const double ovality = range_of(acquisition, SOURCE_RADIUS);
   const double sway = range_of(acquisition, RAY_OFFSET);
-  if (travel > fmax(TRAVEL_PER_HEIGHT * height, TRAVEL_PER_WIDTH * width)) {
+  if (drift > greatest_travel(acquisition)) {
     cone_warn(logger, "not-circular",
-              "the views move by %.4g mm along the rotation axis, as on a helix or on several "
-              "circles; FDK needs one circle, so the values are wrong",
-              travel);
+              "the views move by %.4g mm along the rotation axis, so the values are wrong but in "
+              "the slices that every view sees; " CONE_USE_A_SOLVER,
+              drift);
   } else if (ovality > GREATEST_OVALITY * hypot(view->source.x, view->source.z)) {
     cone_warn(logger, "not-circular",
               "the source's distance from the rotation axis varies by %.4g mm; FDK needs a circle, "
-              "so the values are wrong",
+              "so the values are only near the truth; " CONE_USE_A_SOLVER,
               ovality);
   }
   if (sway > GREATEST_SWAY * width) {
@@ -109,7 +169,7 @@ static double lean_of(const cone_acquisition *acquisition, const cone_aligned_vi
   const double last = elevation(acquisition, &pose, acquisition->rows - 1);
   const double least = first * last > 0 ? fmin(fabs(first), fabs(last)) : 0;
   const double pitch = fabs(cone_unit(cone_cross(pose.across, pose.along)).y);
-  return pitch >= sin(GREATEST_LEAN)
+  return pitch >= sin(CONE_LEAST_LEAN)
              ? fabs(elevation(acquisition, &pose, (acquisition->rows - 1) / 2.0))
              : least;
 }
@@ -119,12 +179,12 @@ static void check_lean(const cone_acquisition *acquisition, const cone_logger *l
   for (int64_t k = 0; k < acquisition->view_count; ++k) {
     lean += lean_of(acquisition, &acquisition->views[k]) / (double)acquisition->view_count;
   }
-  if (lean >= GREATEST_LEAN) {
-    cone_warn(logger, "leaning-axis",
-              "the rays are %.0f degrees from square to the rotation axis, as in laminography; a "
-              "cone of frequencies is not measured, so flat features blur along the axis and a "
-              "ball reads %.0f %% of its density",
-              lean / DEGREE, 100 * cos(lean));
+  if (lean >= CONE_LEAST_LEAN) {
+    cone_notice(logger, "leaning-axis",
+                "the rays are %.0f degrees from square to the rotation axis, as in laminography; a "
+                "cone of frequencies is not measured, so flat features blur along the axis and a "
+                "ball reads %.0f %% of its density",
+                lean / DEGREE, 100 * cos(lean));
   }
 }
 

@@ -7,4 +7,7 @@
 /* Warns if the orbit is not one that FDK can do, or its views leave directions out. */
 void cone_check_orbit(const cone_acquisition *acquisition, const cone_logger *logger);
 
+/* Fails unless the aligned views are near enough to one circle for FDK to be right. */
+cone_status cone_refuse_other_orbit(const cone_acquisition *acquisition, cone_error *error);
+
 #endif

@@ -304,6 +304,9 @@ cone_status cone_virtual_detector_choose(cone_acquisition *acquisition,
 
 cone_pose cone_virtual_pose(const cone_acquisition *acquisition, const cone_geometry *geometry,
                             int64_t view) {
+  if (acquisition->leaning.is_resampled) {
+    return cone_laminography_pose(acquisition, geometry->views[view].pose.source);
+  }
   const stored_view stored = stored_view_of(acquisition, geometry, view);
   return cone_is_helical(acquisition) ? helical_pose(acquisition, stored.pose.source)
                                       : tangent_pose(acquisition, &stored);

@@ -53,6 +53,8 @@ def test_each_phase_has_the_ball_in_its_place_at_its_density(tmp_path, orbit):
     volume = conebeam.reconstruct(**settings)
     assert volume.array.shape == (PHASES, *GRID.shape)
     assert [entry["views"] for entry in volume.report["phases"]] == list(np.bincount(BINS))
+    warnings = {finding.code for finding in volume.findings if finding.level == "warning"}
+    assert warnings <= {"missing-directions", "few-views"}
     heights = np.arange(GRID.size[1]) + GRID.origin[1]
     for number, phase in enumerate(volume.phases):
         profile = phase.array[8:11, :, 11:14].mean(axis=(0, 2))

@@ -6,14 +6,15 @@
 #include "recon/io/files/files.h"
 #include "recon/io/options/methods.h"
 
-enum { MOST_PHASES = 1000 };
+enum { MOST_PHASES = 1000, STEEPEST_LEAN = 85 };
 
 static cone_status check_pairs(const cone_options *o, cone_error *error) {
-  const int describes_folder =
-      o->sid.given || o->sdd.given || o->parallel.given || o->pixel.given || o->axis.given ||
-      o->axis_offset.given || o->axis_tilt.given || o->arc.given || o->first_angle.given ||
-      o->angles.given || o->clockwise.given || o->counterclockwise.given || o->vectors.given ||
-      o->helix.given || o->ignore.given || o->dataset.given || o->sinograms.given;
+  const int describes_folder = o->sid.given || o->sdd.given || o->parallel.given ||
+                               o->pixel.given || o->axis.given || o->axis_offset.given ||
+                               o->axis_tilt.given || o->axis_lean.given || o->arc.given ||
+                               o->first_angle.given || o->angles.given || o->clockwise.given ||
+                               o->counterclockwise.given || o->vectors.given || o->helix.given ||
+                               o->ignore.given || o->dataset.given || o->sinograms.given;
 
   const struct {
     int applies;
@@ -35,6 +36,8 @@ static cone_status check_pairs(const cone_options *o, cone_error *error) {
        "`clockwise` cannot be given with `counterclockwise`"},
       {o->angles.given && o->arc.given, "`angles` cannot be given with `arc`"},
       {o->vectors.given && o->geometry.given, "`vectors` cannot be given with `geometry`"},
+      {o->axis_lean.value < -STEEPEST_LEAN || o->axis_lean.value > STEEPEST_LEAN,
+       "`axis_lean` must be from -85 to 85 degrees; at 0 the axis is square to the beam"},
       {o->arc.given && o->arc.value == 0, "`arc` is 0"},
       {o->flat.given && (o->i0.value > 0 || o->nolineint.given),
        "`flat` cannot be given with `i0`, unless that is 0, or with `nolineint`"},

@@ -59,6 +59,8 @@ SETTING(axis, CHOICE, SCAN, 0, "vertical|horizontal",
 SETTING(axis_offset, ONE(FINITE), SCAN, NONE, "PIXELS",
         "how far past the middle column (or row) it lies, before any binning")
 SETTING(axis_tilt, ONE(FINITE), SCAN, NONE, "DEGREES", "how far it leans clockwise in the images")
+SETTING(axis_lean, ONE(FINITE), SCAN, NONE, "DEGREES",
+        "laminography: how far its top leans away from the source, from square to the beam")
 SETTING(arc, ONE(FINITE), SCAN, NONE, "DEGREES",
         "the number of views times the step between them (default 360)")
 SETTING(first_angle, ONE(FINITE), SCAN, NONE, "DEGREES", "the angle of the first view (default 0)")

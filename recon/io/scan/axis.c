@@ -53,6 +53,7 @@ static cone_geometry_check_settings choose_treatments(const cone_scan *scan) {
       .direction = given->keep_direction.given ? CONE_TRUST : direction,
       .offset = axis,
       .tilt = given->keep_tilt.given ? CONE_TRUST : axis,
+      .is_moving = given->signal.given,
       .terms = get_terms(scan)};
 }
 

@@ -60,8 +60,11 @@ static cone_status test_view(void *user, int64_t index, int64_t view, float *pix
                              cone_error *error) {
   (void)index, (void)error;
   side_test *test = user;
-  test->sees_object = !sides_are_clear(test, view, pixels);
-  return test->sees_object ? CONE_CANCELLED : CONE_OK;
+  if (sides_are_clear(test, view, pixels)) {
+    return CONE_OK;
+  }
+  __atomic_store_n(&test->sees_object, 1, __ATOMIC_RELAXED);
+  return CONE_CANCELLED;
 }
 
 static double share_along(const double step[3], const double axis[3]) {

@@ -31,6 +31,7 @@ static cone_io_folder_options get_folder_options(const cone_scan *scan) {
       .first_angle = optional(&given->first_angle),
       .axis_offset = optional(&given->axis_offset),
       .axis_tilt = optional(&given->axis_tilt),
+      .axis_lean = optional(&given->axis_lean),
       .angles_path = given->angles.text,
       .vectors_path = given->vectors.text,
       .geometry_path = given->geometry.text,

@@ -24,6 +24,7 @@ static const char *turntable_option(const cone_io_folder_options *options) {
                   {options->first_angle.given, "`first_angle`"},
                   {options->axis_offset.given, "`axis_offset`"},
                   {options->axis_tilt.given, "`axis_tilt`"},
+                  {options->axis_lean.given, "`axis_lean`"},
                   {options->angles_path != NULL, "`angles`"}};
 
   for (size_t k = 0; k < sizeof settings / sizeof *settings; ++k) {
@@ -143,6 +144,10 @@ static void override_turntable(const cone_io_folder_options *options,
     turntable->axis_shift = 0;
     turntable->detector_shift[turntable->horizontal] =
         -options->axis_offset.value * turntable->pitch[turntable->horizontal];
+  }
+  if (options->axis_lean.given) {
+    turntable->axis_pitch = 0;
+    turntable->axis_lean = options->axis_lean.value;
   }
   if (options->axis_tilt.given) {
     turntable->axis_roll =

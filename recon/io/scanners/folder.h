@@ -28,7 +28,7 @@ typedef struct cone_io_folder_options {
   int is_helical; /* nonzero: the caller makes the orbit a helix */
   cone_io_optional arc, first_angle;
   cone_io_optional axis_offset; /* pixels from the middle of the image */
-  cone_io_optional axis_tilt;
+  cone_io_optional axis_tilt, axis_lean;
   const char *angles_path;
   const char *vectors_path;
   const char *geometry_path;    /* RTK's XML, for a centred detector with the folder's pitch */

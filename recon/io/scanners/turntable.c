@@ -42,6 +42,7 @@ cone_view_vectors cone_io_turntable_view(const cone_io_turntable *turntable, dou
   for (int k = 0; k < 4; ++k) {
     turn(parts[k], X, turntable->axis_pitch);
     turn(parts[k], Y, -right * turntable->axis_roll);
+    turn(parts[k], X, turntable->axis_lean);
     turn(parts[k], Z, turntable->clockwise ? angle : -angle);
   }
   return view;

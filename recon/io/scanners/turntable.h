@@ -23,6 +23,7 @@ typedef struct cone_io_turntable {
   double axis_shift;     /* at the object, towards higher indices across */
   double axis_roll;      /* the top of the axis leans towards higher indices across */
   double axis_pitch;     /* the top of the axis leans away from the source */
+  double axis_lean;      /* the same for laminography, where the roll is about the beam */
   int clockwise;         /* how the object turns as the angle grows, seen from above */
 } cone_io_turntable;
 

@@ -346,11 +346,16 @@ TEST(OrbitChecks, WhatIsNoCircleIsFoundInAnyOrder) {
     };
     const Orbit turns{parallel, 0, 720, 3.1};
     EXPECT_THAT(CodesOf(AsVectors(turns, [](cone_view_vectors &, double) {})), IsEmpty());
-    EXPECT_THAT(CodesOf(AsVectors(turns, [&](auto &view, double done) { rise(view, 16 * done); })),
-                ElementsAre("not-circular"));
-    EXPECT_THAT(CodesOf(AsVectors(
-                    turns, [&](auto &view, double done) { rise(view, done < 0.5 ? 0 : 12); })),
-                ElementsAre("not-circular"));
+    for (Scene scene :
+         {AsVectors(turns, [&](auto &view, double done) { rise(view, 16 * done); }),
+          AsVectors(turns, [&](auto &view, double done) { rise(view, done < 0.5 ? 0 : 12); })}) {
+      // In a parallel beam only the detector moves, and the slices that all views see are right.
+      if (parallel) {
+        EXPECT_THAT(CodesOf(scene), ElementsAre("not-circular"));
+      } else {
+        EXPECT_THAT(Refusal(scene), ::testing::HasSubstr("sart, cg or tv"));
+      }
+    }
     EXPECT_THAT(CodesOf(AsVectors(turns,
                                   [](cone_view_vectors &view, double done) {
                                     for (int k = 0; k < 3; ++k) {
@@ -365,18 +370,23 @@ TEST(OrbitChecks, WhatIsNoCircleIsFoundInAnyOrder) {
       ElementsAre("not-circular"));
 }
 
-TEST(OrbitChecks, ALeaningAxisIsNamedAndItsFieldIsOnTheCentralRay) {
+TEST(OrbitChecks, ALeaningAxisIsNoDoubtAndItsFieldIsOnTheCentralRay) {
   for (const bool parallel : {false, true}) {
     const Orbit orbit{parallel, 0, 360, 4, 0, 0, 30};
     for (const Scene &scene : {SceneOf(orbit), AsVectors(orbit, [](auto &, double) {})}) {
-      EXPECT_THAT(CodesOf(scene), ElementsAre("leaning-axis"));
+      EXPECT_THAT(CodesOf(scene), IsEmpty());
       cone_orbit found;
       ASSERT_CONE_OK(
           cone_geometry_get_orbit(scene.geometry.get(), &scene.scan.detector, &found, &error));
       EXPECT_NEAR(found.pixel_size, 1, 1e-6);
-      EXPECT_NEAR(found.field_centre[1] +
-                      found.axis[1] * (found.field_top + found.field_bottom) / 2,
-                  0, 1e-3);
+      // The ends are where the outer rows' rays cross the axis, which in a cone beam is lopsided.
+      const double half = (orbit.rows - 1) / 2.0, cosine = std::sqrt(0.75);
+      const double tangent = parallel ? 0 : half / kSid;
+      const double near = half / (cosine + tangent / 2), far = half / (cosine - tangent / 2);
+      EXPECT_NEAR(found.field_top - found.field_bottom, near + far, 1e-3);
+      EXPECT_NEAR(std::abs(found.field_centre[1] +
+                           found.axis[1] * (found.field_top + found.field_bottom) / 2),
+                  (far - near) / 2, 1e-3);
     }
   }
 }
