@@ -47,8 +47,6 @@ static cone_status study_orbit(cone_solver *solver, const cone_geometry *geometr
                           cause.message);
   }
   solver->report.displaced_detector = status == CONE_OK && acquisition->wide_side;
-  /* A solver needs no weights to make up for views that are missing. */
-  acquisition->fills_holes = acquisition->short_scan = 0;
   return CONE_OK;
 }
 
@@ -94,6 +92,23 @@ static cone_status set_up_records(cone_solver *solver, int allocate, cone_error 
   return solver->history && (solver->samples || !samples) ? CONE_OK : CONE_OUT_OF_MEMORY;
 }
 
+static cone_status set_up_half_fan(cone_solver *solver, const cone_geometry *geometry, int allocate,
+                                   cone_error *error) {
+  if (!solver->report.displaced_detector) {
+    return CONE_OK;
+  }
+  const size_t bytes = (size_t)(solver->view_count * cone_stored_columns(solver)) * sizeof(float);
+  solver->record_bytes += (int64_t)bytes;
+  if (allocate) {
+    solver->half_fan = cone_hal_allocate(&solver->settings.allocator, bytes, error);
+    if (!solver->half_fan) {
+      return CONE_OUT_OF_MEMORY;
+    }
+    cone_fill_half_fan(solver, geometry);
+  }
+  return CONE_OK;
+}
+
 static void report_plan(cone_solver *solver) {
   cone_solver_report *report = &solver->report;
   const cone_extent *extent = &solver->extent;
@@ -125,6 +140,7 @@ static cone_status set_up(cone_solver *solver, const cone_geometry *geometry, in
   CONE_TRY(choose_rays(solver, geometry, error));
   CONE_TRY(study_orbit(solver, geometry, error));
   CONE_TRY(set_up_records(solver, allocate, error));
+  CONE_TRY(set_up_half_fan(solver, geometry, allocate, error));
   CONE_TRY(cone_workspace_open(solver, geometry, allocate, error));
   solver->job_hash = cone_solver_hash_job(solver, geometry);
   report_plan(solver);
@@ -188,6 +204,7 @@ void cone_solver_destroy(cone_solver *solver) {
   }
   const cone_allocator allocator = solver->settings.allocator;
   cone_workspace_close(solver);
+  cone_hal_release(&allocator, solver->half_fan);
   cone_hal_release(&allocator, solver->samples);
   cone_hal_release(&allocator, solver->history);
   cone_hal_release(&allocator, solver->view_sums);

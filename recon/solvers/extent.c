@@ -11,6 +11,7 @@
 #include "recon/base/least_squares.h"
 #include "recon/engine/slabs.h"
 #include "recon/geometry/cylinder.h"
+#include "recon/geometry/helix.h"
 #include "recon/geometry/orbit.h"
 
 /* The field of view is that of the detector's wide side if that is this much wider. */
@@ -108,7 +109,8 @@ static cone_vector centre_of(const cone_grid *grid) {
   return centre;
 }
 
-/* Where the sources follow no circle, the axis is the detector's side that turns least. */
+/* Where the sources follow no circle and no helix, the axis is the detector's side that turns
+ * least. */
 static scan scan_of(const cone_geometry *geometry, const cone_detector *detector,
                     const cone_grid *grid) {
   cone_vector across = {0, 0, 0};
@@ -120,7 +122,8 @@ static scan scan_of(const cone_geometry *geometry, const cone_detector *detector
   }
   scan s = {.geometry = geometry, .detector = detector};
   cone_orbit_frame frame;
-  if (cone_orbit_frame_find(geometry, 0, &frame, NULL) == CONE_OK) {
+  if (cone_is_helix(geometry, detector, &frame) ||
+      cone_orbit_frame_find(geometry, 0, &frame, NULL) == CONE_OK) {
     s.centre = frame.centre;
     s.axis = frame.axes.y;
     s.turned = fabs(cone_dot(across, s.axis)) > fabs(cone_dot(along, s.axis));

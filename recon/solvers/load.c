@@ -6,7 +6,6 @@
 
 #include "hal/base.h"
 #include "recon/base/image.h"
-#include "recon/geometry/redundancy.h"
 #include "recon/solvers/solver.h"
 
 /* A line integral below this is weighted as this one is, so that exp(-p) stays finite. */
@@ -58,16 +57,11 @@ static cone_status read_weights(const chunk *work, int64_t view, const float *va
   return CONE_OK;
 }
 
-/* `across` has room for a row. */
-static void weight_half_fan(const cone_solver *solver, int64_t view, float *weights,
-                            float *across) {
-  const cone_acquisition *acquisition = &solver->acquisition;
-  for (int32_t k = 0; k < acquisition->columns; ++k) {
-    across[k] = (float)cone_redundancy_weight(acquisition, &acquisition->views[view], k);
-  }
+static void weight_half_fan(const cone_solver *solver, int64_t view, float *weights) {
+  const float *across = solver->half_fan + view * cone_stored_columns(solver);
   for (int64_t j = 0; j < solver->detector.size[1]; ++j) {
     for (int64_t i = 0; i < solver->detector.size[0]; ++i) {
-      *weights++ *= across[acquisition->turned ? j : i];
+      *weights++ *= across[solver->acquisition.turned ? j : i];
     }
   }
 }
@@ -125,8 +119,8 @@ static cone_status load_view(void *user, int64_t slot, int32_t reader, cone_erro
   if (solver->samples) {
     take_samples(solver, view, values, weights);
   }
-  if (weights && solver->report.displaced_detector) {
-    weight_half_fan(solver, view, weights, scratch);
+  if (weights && solver->half_fan) {
+    weight_half_fan(solver, view, weights);
   }
 
   cone_view_sums *sums = &solver->view_sums[view];

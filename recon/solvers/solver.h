@@ -100,6 +100,7 @@ struct cone_solver {
   cone_corrector corrector;
   int has_corrections;
   cone_acquisition acquisition; /* open only for half-fan weights or the field of view */
+  float *half_fan;              /* NULL, or a weight for each column across the axis of each view */
   uint64_t job_hash;            /* of all that create was given which changes the result */
   int64_t record_bytes;         /* of host memory, for all but the workspace */
 
@@ -245,6 +246,12 @@ cone_status cone_solver_take_start(cone_solver *solver, const cone_image *start,
 /* Gives X, cropped and in the volume's unit, to `volume`, or to `sink` if that is NULL. */
 cone_status cone_solver_deliver(cone_solver *solver, const cone_image *volume,
                                 const cone_sink *sink, cone_error *error);
+
+/* half_fan.c */
+
+/* The detector's pixels across the rotation axis. The acquisition must be open. */
+int64_t cone_stored_columns(const cone_solver *solver);
+void cone_fill_half_fan(cone_solver *solver, const cone_geometry *geometry);
 
 /* load.c */
 

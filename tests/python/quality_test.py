@@ -174,13 +174,6 @@ def test_padding_makes_room_for_an_object_wider_than_the_detector():
     assert scene.error(padding=0.4) < 0.3 * scene.error()
 
 
-def test_a_half_fan_scan_fills_the_wide_sides_field():
-    scene = Scene(views=60, projection_offset=(0.8, 0))
-    scene.detector = Detector((20, 8), 1 / 8)
-    assert scene.error("sart") < 0.12
-    assert scene.error("tv") < 0.12
-
-
 def helix(views):
     rise = np.column_stack([np.zeros(views), np.linspace(-1, 1, views)])
     return {"views": views, "arc": 8 * np.pi, "source_offset": rise, "projection_offset": rise}
@@ -200,6 +193,19 @@ def test_any_orbit_and_detector_serves(orbit, form):
     elif form == "cylinder":
         scene.geometry = scene.geometry.cylindrical(8)
     assert scene.error() < 0.13
+
+
+@pytest.mark.parametrize("side", [-1, 1])
+@pytest.mark.parametrize("kind", ["flat", "turned", "cylinder", "helix"])
+def test_a_half_fan_scan_fills_the_wide_sides_field(kind, side):
+    orbit = helix(240) if kind == "helix" else {"views": 60, "projection_offset": 0}
+    shift = (0, 0.8 * side) if kind == "turned" else (0.8 * side, 0)
+    orbit["projection_offset"] = np.add(orbit["projection_offset"], shift)
+    scene = Scene(slices=4, in_plane_angle=np.pi / 2 * (kind == "turned"), **orbit)
+    scene.detector = Detector((12, 20) if kind == "turned" else (20, 12), 1 / 8)
+    scene.geometry = scene.geometry.cylindrical(8 * (kind == "cylinder"))
+    assert scene.error() < 0.1
+    assert scene.error("cg", passes=4) < scene.error("cg", passes=4, displaced_detector=False)
 
 
 def test_tv_stays_steady_through_many_passes_of_a_helix():
