@@ -187,13 +187,25 @@ cone_status cone_job_check_side_file(const cone_job *job, const char *path, cone
   return cone_scan_check_output(job->scan, path, error);
 }
 
+/* The user did not give its name, so only an older geometry may be replaced. */
+static cone_status check_geometry_file(const cone_job *job, cone_error *error) {
+  const char *path = job->geometry_path;
+  CONE_TRY(cone_job_check_side_file(job, path, error));
+  return cone_io_length_of(path) <= 0 || cone_io_file_mentions(path, "RTKThreeDCircularGeometry")
+             ? CONE_OK
+             : cone_error_set(error, CONE_INVALID_ARGUMENT,
+                              "will not replace %s, which is not a geometry file; give another "
+                              "`output`",
+                              path);
+}
+
 cone_status cone_job_check_outputs(const cone_job *job, cone_error *error) {
   if (!job->settings.volume) {
     CONE_TRY(cone_io_output_check(&job->output, error));
   }
   CONE_TRY(cone_job_check_side_file(job, job->report_path, error));
   CONE_TRY(cone_job_check_report_name(job, error));
-  CONE_TRY(cone_job_check_side_file(job, job->geometry_path, error));
+  CONE_TRY(check_geometry_file(job, error));
   return cone_job_check_side_file(job, job->scan->options->preview.text, error);
 }
 

@@ -132,3 +132,14 @@ def test_backproject_warns_of_the_pixels_that_it_replaces(scene, tmp_path, out):
     errors = conebeam("backproject", scene.as_rtk, "-p", tmp_path, "-o", out).stderr
     assert ": 1 [replaced-pixels]" in errors
     assert np.isfinite(read_mha(out)).all()
+
+
+def test_a_geometry_replaces_no_other_file(scene, out):
+    command = [*scene.project, "-i", scene.truth, "--slices", 3, "-o", out]
+    notes = Path(f"{out}.xml")
+    notes.write_text("<notes/>")
+    assert "will not replace" in conebeam(command, expect=1).stderr
+    notes.unlink()
+    for _ in range(2):
+        conebeam(command)
+    assert notes.read_text().count("<Projection>") == 1

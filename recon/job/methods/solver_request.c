@@ -196,9 +196,10 @@ void cone_solver_request_close(cone_solver_request *request) {
 
 cone_status cone_solver_request_reword(cone_status status, cone_error *error) {
   static const char *const names[][2] = {
-      {"`passes`", "`niterations`"}, {"`relaxation`", "`lambda`"},
-      {"`subsets`", "`nsubsets`"},   {"`subset_views`", "`nprojpersubset`"},
-      {"`backprojector`", "`bp`"},   {"`mask_field_of_view`", "`fov`"}};
+      {"`passes`", "`niterations`"},    {"`relaxation`", "`lambda`"},
+      {"`subsets`", "`nsubsets`"},      {"`subset_views`", "`nprojpersubset`"},
+      {"`backprojector`", "`bp`"},      {"`host_memory`", "`memory`"},
+      {"`mask_field_of_view`", "`fov`"}};
   for (size_t index = 0; status != CONE_OK && error && index < sizeof names / sizeof *names;
        index++) {
     const char *found = strstr(error->message, names[index][0]);
