@@ -73,9 +73,10 @@ def test_a_folders_projections_are_read_back_by_fdk(scene, tmp_path, out, extens
     direct = make(first, "fdk", scene.as_folder, "--fov")
     conebeam("fdk", scene.as_folder, "--fov", "-o", volume)
     assert distance(make(out, "project", scene.as_folder, "-i", volume), scene.views) < 0.1
-    files = ["-g", f"{out}.xml", "-p", tmp_path, "-r", "out.mha$", *CPU]
+    files = ["-g", f"{out}.xml", "-p", tmp_path, "-r", "out.mha", *CPU]
     again = make(tmp_path / "again.mha", "fdk", files, "--like", first, "--fov")
     assert distance(again, direct) < 0.2
+    assert "left out" not in str(read_report(tmp_path / "again.mha")["warnings"])
 
 
 def test_a_folder_is_corrected_before_it_is_backprojected(scene, out):

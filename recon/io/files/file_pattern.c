@@ -100,6 +100,16 @@ static int highest_rank(const cone_io_file_list *all, const regex_t *regex, int 
   return highest;
 }
 
+/* Whether it is the report or the geometry that a job wrote beside an image. */
+static int is_beside_image(const char *name) {
+  if (!cone_io_has_extension(name, ".json") && !cone_io_has_extension(name, ".xml")) {
+    return 0;
+  }
+  char image[CONE_IO_PATH_SIZE];
+  (void)snprintf(image, sizeof image, "%.*s", (int)(strrchr(name, '.') - name), name);
+  return cone_io_image_format_of(image) != NULL;
+}
+
 /* Fills `matches` from `all`, in the same order, and returns their number. */
 static int64_t select_images(const cone_io_file_list *all, const regex_t *regex,
                              const cone_io_file_pattern *pattern, const cone_logger *logger,
@@ -120,7 +130,7 @@ static int64_t select_images(const cone_io_file_list *all, const regex_t *regex,
     if (rank_of(name, pattern->is_raw) == wanted) {
       const regmatch_t key = groups[pattern->submatch];
       matches[count++] = (match){path, name + cone_max(key.rm_so, 0), key.rm_eo - key.rm_so, 0};
-    } else if (dropped++ == 0) {
+    } else if (!is_beside_image(name) && dropped++ == 0) {
       example = path;
     }
   }
