@@ -1,6 +1,8 @@
 """Motion-compensated FDK: against RTK, the reference and a ball that moves."""
 
+import gzip
 import os
+import struct
 import sys
 import zlib
 from pathlib import Path
@@ -167,3 +169,43 @@ def test_bad_files_are_refused_by_name(files, tmp_path, signal, field, cause):
     assert cause in said.stderr
     assert ("--dvf: " if signal is SIGNAL else "--signal: ") in said.stderr
     assert not output.exists()
+
+
+def nifti_field(field, grid):
+    """Its five dimensions end in the component, and its x and y run the other way."""
+    (a, b, c), (x, y, z), header = grid.spacing, grid.origin, bytearray(352)
+    struct.pack_into("<i", header, 0, 348)
+    struct.pack_into("<8h", header, 40, 5, *grid.size, len(field), 3, 1, 1)
+    struct.pack_into("<3h", header, 68, 1007, 16, 32)
+    struct.pack_into("<9f", header, 76, 1, a, b, c, 1, 1, 1, 1, len(header))
+    struct.pack_into("<h", header, 254, 1)
+    struct.pack_into("<12f", header, 280, -a, 0, 0, -x, 0, -b, 0, -y, 0, 0, c, z)
+    header[344:347] = b"n+1"
+    return bytes(header) + np.moveaxis(field, -1, 0).tobytes()
+
+
+def nrrd_field(field, grid):
+    (a, b, c), (x, y, z) = grid.spacing, grid.origin
+    return (
+        "NRRD0004\ntype: float\ndimension: 5\nspace dimension: 4\nendian: little\nencoding: raw\n"
+        f"sizes: {' '.join(map(str, field.shape[::-1]))}\nspace origin: ({x},{y},{z},0)\n"
+        f"space directions: none ({a},0,0,0) (0,{b},0,0) (0,0,{c},0) (0,0,0,1)\n"
+        "kinds: vector domain domain domain domain\n\n"
+    ).encode() + field.tobytes()
+
+
+@pytest.mark.parametrize("name", ["f.nii", "f.nii.gz", "f.nrrd"])
+def test_a_field_is_read_from_other_formats_unless_it_is_cut_off(files, tmp_path, name):
+    grid = conebeam.Grid((4, 3, 5), (2, 3, 4), origin=(-1, 2, 3))
+    field = np.random.default_rng(1).random((2, *grid.shape, 3), np.float32)
+    content = (nrrd_field if name == "f.nrrd" else nifti_field)(field, grid)
+    content = gzip.compress(content) if name.endswith(".gz") else content
+    settings = FOLDER | {"signal": files / "signal.txt", "dvf": tmp_path / name, "no_checks": True}
+    settings["dvf"].write_bytes(content)
+    with conebeam.open_scan(files / "scan", **settings) as scan:
+        motion = scan.settings["motion"]
+    assert np.array_equal(motion.field, field)
+    assert motion.grid == grid
+    settings["dvf"].write_bytes(content[:-90])
+    with pytest.raises(conebeam.InvalidArgumentError, match="cut off"):
+        conebeam.open_scan(files / "scan", **settings)

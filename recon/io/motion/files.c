@@ -8,7 +8,9 @@
 #include "hal/os/memory.h"
 #include "recon/io/files/bytes.h"
 #include "recon/io/files/files.h"
+#include "recon/io/files/scratch.h"
 #include "recon/io/readers/itk_bridge.h"
+#include "recon/io/readers/packed.h"
 #include "recon/io/text/table.h"
 
 #define MEBIBYTE (1024.0 * 1024.0)
@@ -93,16 +95,27 @@ static cone_status narrow_to_floats(void *numbers, cone_pixel_type type, int64_t
   return CONE_OK;
 }
 
-cone_status cone_io_read_field(const char *path, const cone_allocator *allocator, int64_t budget,
-                               cone_motion *motion, cone_error *error) {
+/* ITK's readers may take a short or damaged file for read, or complain on the standard streams. */
+static cone_status check_stored(const char *path, const cone_io_layout *layout, int64_t bytes,
+                                cone_error *error) {
   int64_t length = 0;
-  cone_io_itk_field header;
   CONE_TRY(cone_io_file_size(path, &length, error));
-  CONE_TRY(cone_io_itk_read_field(path, &header, NULL, error));
-  CONE_TRY(check_direction(&header.grid, error));
-  const int64_t *size = header.grid.size;
+  if (layout->encoding == CONE_IO_ENCODING_RAW) {
+    return cone_io_check_length(length, cone_max(layout->offset, 0) + bytes, error);
+  }
+  return layout->encoding == CONE_IO_ENCODING_DEFLATE && layout->offset >= 0
+             ? cone_io_inflate_to_scratch(path, layout->offset, layout->skip + bytes,
+                                          CONE_IO_NO_SCRATCH, error)
+             : CONE_OK;
+}
+
+static cone_status read_numbers(const char *path, cone_io_itk_field *header,
+                                const cone_allocator *allocator, int64_t budget,
+                                cone_motion *motion, cone_error *error) {
+  CONE_TRY(check_direction(&header->grid, error));
+  const int64_t *size = header->grid.size;
   const double per_frame = 3 * (double)size[0] * (double)size[1] * (double)size[2];
-  const double bytes = per_frame * (double)header.frames * (double)cone_pixel_size(header.type);
+  const double bytes = per_frame * (double)header->frames * (double)cone_pixel_size(header->type);
   if (!(bytes >= 1)) {
     return cone_error_set(error, CONE_INVALID_ARGUMENT, "it has no points");
   }
@@ -112,16 +125,35 @@ cone_status cone_io_read_field(const char *path, const cone_allocator *allocator
                           "much coarser than the volume",
                           bytes / MEBIBYTE, (double)budget / MEBIBYTE);
   }
+  CONE_TRY(check_stored(header->layout.path ? header->layout.path : path, &header->layout,
+                        (int64_t)bytes, error));
   void *numbers = cone_hal_allocate(allocator, (size_t)bytes, error);
   if (!numbers) {
     return CONE_OUT_OF_MEMORY;
   }
   motion->field = numbers;
-  motion->grid = header.grid;
-  motion->frame_count = header.frames;
-  /* ITK may take a short file for read. What it then leaves of these bytes is NaN. */
+  motion->grid = header->grid;
+  motion->frame_count = header->frames;
+  /* A file in another encoding may still be short. What ITK then leaves of these bytes is NaN. */
   memset(numbers, UINT8_MAX, (size_t)bytes);
-  CONE_TRY(cone_io_itk_read_field(path, &header, numbers, error));
-  return narrow_to_floats(numbers, header.type, (int64_t)per_frame * header.frames,
+  CONE_TRY(cone_io_itk_read_field(path, header, numbers, error));
+  return narrow_to_floats(numbers, header->type, (int64_t)per_frame * header->frames,
                           (int64_t)per_frame, error);
+}
+
+cone_status cone_io_read_field(const char *path, const cone_allocator *allocator, int64_t budget,
+                               cone_motion *motion, cone_io_file_list *inputs, cone_error *error) {
+  int64_t length = 0;
+  CONE_TRY(cone_io_file_size(path, &length, error));
+  CONE_TRY(cone_io_file_list_add(inputs, path, error));
+  cone_io_itk_field header = {0};
+  cone_status status = cone_io_itk_read_field(path, &header, NULL, error);
+  if (status == CONE_OK && header.layout.path) {
+    status = cone_io_file_list_add(inputs, header.layout.path, error);
+  }
+  if (status == CONE_OK) {
+    status = read_numbers(path, &header, allocator, budget, motion, error);
+  }
+  free(header.layout.path);
+  return status;
 }

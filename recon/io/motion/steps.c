@@ -56,10 +56,9 @@ cone_status cone_scan_load_motion(cone_scan *scan, cone_error *error) {
   if (!field) {
     return CONE_OK;
   }
-  CONE_TRY(cone_io_scan_add_file(data, field, error));
   const int64_t budget =
       given->memory.given ? (int64_t)given->memory.value : cone_hal_free_memory() / 2;
-  const cone_status status =
-      cone_io_read_field(field, &data->allocator, budget, &data->motion, error);
+  const cone_status status = cone_io_read_field(field, &data->allocator, budget, &data->motion,
+                                                &data->metadata_files, error);
   return cone_io_blame("`dvf`", cone_io_blame(field, status, error), error);
 }

@@ -282,8 +282,10 @@ cone_io_itk_field DescribeField(const itk::ImageIOBase &io) {
   if (!is_double && io.GetComponentType() != Component::FLOAT) {
     throw std::runtime_error("its numbers are integers; a field has floats or doubles");
   }
-  return {GridOf(io), dimensions == 4 ? static_cast<int64_t>(io.GetDimensions(3)) : 1,
-          is_double ? CONE_FLOAT64 : CONE_FLOAT32};
+  return {GridOf(io),
+          dimensions == 4 ? static_cast<int64_t>(io.GetDimensions(3)) : 1,
+          is_double ? CONE_FLOAT64 : CONE_FLOAT32,
+          {}};
 }
 
 cone_io_itk_header Describe(const itk::ImageIOBase &io) {
@@ -409,6 +411,9 @@ cone_status cone_io_itk_read_field(const char *path, cone_io_itk_field *field, v
     const cone_io_itk_field found = DescribeField(*io);
     if (!numbers) {
       *field = found;
+      if (format.locate) {
+        format.locate(path, field->layout);
+      }
       return;
     }
     if (found.type != field->type || found.frames != field->frames ||

@@ -47,9 +47,11 @@ typedef struct cone_io_itk_field {
   cone_grid grid;
   int64_t frames;
   cone_pixel_type type; /* CONE_FLOAT32 or CONE_FLOAT64 */
+  cone_io_layout layout;
 } cone_io_itk_field;
 
-/* With NULL `numbers` it fills *field. Otherwise it reads them all, if *field still holds. */
+/* With NULL `numbers` it fills *field, whose layout's path the caller frees. Otherwise it reads
+ * them all, if *field still holds. */
 cone_status cone_io_itk_read_field(const char *path, cone_io_itk_field *field, void *numbers,
                                    cone_error *error);
 
