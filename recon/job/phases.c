@@ -147,8 +147,9 @@ static cone_status run_phase(cone_job *whole, cone_job *job, int32_t phase, void
   const int may_keep = job->scan->options->resume.given || job->batch_devices;
   const int is_kept = may_keep && cone_io_least(job->host, !cone_io_is_first(job->host) ||
                                                                cone_job_is_current(job, &warnings));
-  cone_log(&job->host->logger, CONE_LOG_NOTICE, "phase %d of 0 to %d has %lld views%s", phase,
-           whole->phase_count - 1, (long long)views, is_kept ? ", and is finished" : "");
+  cone_log(&job->host->logger, CONE_LOG_NOTICE, "phase %d has %lld of the %lld views%s", phase,
+           (long long)views, (long long)job->scan->data.stack.view_count,
+           is_kept ? ", and is finished" : "");
   CONE_TRY(is_kept ? CONE_OK : make_phase(whole, job, phase, error));
   const int is_array = job->settings.volume != NULL;
   json_array_append_new(

@@ -1,4 +1,4 @@
-"""Scans of objects that move. As a program, it prints the GPU's worst distance from the reference."""
+"""Objects that move. As a program, it prints the GPU's worst distance from the reference."""
 
 import functools
 

@@ -61,7 +61,7 @@ def test_each_phase_has_the_ball_in_its_place_at_its_density(tmp_path, orbit):
         assert profile @ heights / profile.sum() == pytest.approx(height(number / PHASES), abs=0.1)
         inside = abs(heights - height(number / PHASES)) < 4
         assert profile[inside] == pytest.approx(0.02, rel=0.03)
-        own = BINS == number
+        own = number == BINS
         alone = conebeam.Geometry.from_matrices(geometry.matrices(DETECTOR)[own], DETECTOR)
         assert error(phase.array, conebeam.fdk(views[own], alone, GRID, hardware="cpu")) < 0.005
 

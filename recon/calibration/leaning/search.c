@@ -212,10 +212,9 @@ static cone_pose_change refine(const mean_view *mean, cone_pose_change best, int
     const cone_pose_change start = best;
     const double before = highest;
     for (int k = 0; k < (with_tilt ? 9 : 3); ++k) {
-      const int tilts[] = {0, -1, 1};
+      const int tilts[] = {0, -1, 1}, tilt = tilts[k / 3];
       const cone_pose_change tried =
-          moved(mean, moved(mean, start, CONE_OFFSET, step * (k % 3 - 1)), CONE_TILT,
-                step * tilts[k / 3]);
+          moved(mean, moved(mean, start, CONE_OFFSET, step * (k % 3 - 1)), CONE_TILT, step * tilt);
       const double its = score(mean, tried, 0);
       best = its > highest ? tried : best;
       highest = fmax(its, highest);

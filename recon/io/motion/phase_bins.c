@@ -28,9 +28,9 @@ cone_status cone_io_check_phase_bins(const cone_io_scan *scan, int32_t count, co
     const int64_t views = cone_io_count_phase_bin(scan, bin, count);
     if (views < LEAST_VIEWS) {
       return cone_error_set(error, CONE_INVALID_ARGUMENT,
-                            "`phases`: phase %d of 0 to %d, about %.3g, has %lld of the views and "
+                            "`phases`: phase %d, about %.3g, has %lld of the views and "
                             "needs %d; give fewer phases, or check `signal`",
-                            bin, count - 1, (double)bin / count, (long long)views, LEAST_VIEWS);
+                            bin, (double)bin / count, (long long)views, LEAST_VIEWS);
     }
   }
   return CONE_OK;

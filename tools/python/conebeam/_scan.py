@@ -170,7 +170,7 @@ class Scan:
 
     @property
     def settings(self) -> Settings:
-        """The keywords for `fdk` or `FDK`: the corrections, the ramp, the weights and the motion."""
+        """The keywords for `fdk` or `FDK`: the corrections, ramp, weights and motion."""
         with self.prepare()._using() as handle:
             struct = library().cone_scan_fdk_settings(handle).contents
             settings: Settings = {**settings_from_struct(struct), "corrections": self.corrections}
