@@ -252,7 +252,7 @@ static int is_full_turn(const cone_stripes *s) {
 void cone_map_stripes(cone_stripes *stripes) {
   const cone_view_pass *pass = stripes->pass;
   stripes->views = (double)cone_geometry_view_count(pass->setup.geometry);
-  stripes->is_full_turn = is_full_turn(stripes);
+  stripes->is_full_turn = is_full_turn(stripes) && !pass->setup.is_helical;
   find_axis(stripes);
   cone_view_pass_run_tasks(pass, pass->rows, take_out_erratic_and_sharp, stripes);
   cone_view_pass_run_tasks(pass, pass->rows, smooth_row, stripes);

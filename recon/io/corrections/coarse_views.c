@@ -16,20 +16,14 @@ static double mean_between(const float *row, int64_t length, double from, double
          (to - from);
 }
 
-typedef struct shrinking {
-  const cone_coarse_views *coarse;
-  const cone_view_batch *batch;
-} shrinking;
-
-static void shrink_view(void *user, int64_t index, int32_t worker) {
+static void shrink_view(void *user, const cone_view_batch *read, int32_t worker) {
   (void)worker;
-  const shrinking *work = user;
-  const cone_coarse_views *coarse = work->coarse;
-  const int64_t columns = work->batch->pass->columns, rows = work->batch->pass->rows;
+  const cone_coarse_views *coarse = user;
+  const int64_t columns = read->pass->columns, rows = read->pass->rows;
   const double width = (double)columns / (double)coarse->columns;
   const double height = (double)rows / (double)coarse->rows;
-  const float *view = work->batch->pixels + index * columns * rows;
-  float *to = coarse->pixels + (work->batch->first + index) * coarse->columns * coarse->rows;
+  const float *view = read->pixels;
+  float *to = coarse->pixels + read->first * coarse->columns * coarse->rows;
   for (int64_t j = 0; j < coarse->rows; ++j, to += coarse->columns) {
     const double top = (double)j * height, bottom = fmin(top + height, (double)rows);
     for (int64_t row = (int64_t)top; (double)row < bottom; ++row) {
@@ -42,10 +36,6 @@ static void shrink_view(void *user, int64_t index, int32_t worker) {
   }
 }
 
-static void shrink_batch(void *user, const cone_view_batch *batch) {
-  cone_view_pass_run_tasks(batch->pass, batch->count, shrink_view, &(shrinking){user, batch});
-}
-
 static cone_status read_with(const cone_io_scan *data, cone_view_pass *pass,
                              cone_coarse_views *coarse, cone_error *error) {
   coarse->pose = pass->setup;
@@ -56,7 +46,8 @@ static cone_status read_with(const cone_io_scan *data, cone_view_pass *pass,
     return CONE_OUT_OF_MEMORY;
   }
   pass->bytes += pixels * (int64_t)sizeof(float);
-  return cone_view_pass_read(pass, coarse->views, coarse->count, 1, shrink_batch, coarse, error);
+  return cone_view_pass_read_each(pass, coarse->views, coarse->count, 1, shrink_view, coarse,
+                                  error);
 }
 
 cone_status cone_scan_read_coarse(cone_scan *scan, const cone_corrections *corrections,

@@ -21,6 +21,8 @@ enum { COLUMNS = 96, ROWS = 32, VIEWS = 127, DIGITS = 4, FIT_MEMORY = 16 << 20 }
 #define NEAR_END_WEIGHT 0.1
 /* The share of the rows, about the middle, among which the slice is chosen. */
 #define CENTRAL_SHARE 0.85
+/* The turns of a helix that the fit takes. */
+#define STRETCH_TURNS 1.5
 /* The first guess is an object whose longest chord is this many radii of the field. */
 #define GUESSED_CHORD 3.0
 
@@ -119,8 +121,9 @@ static cone_status fit_coarse(cone_scan *scan, const cone_coarse_views *coarse,
   CONE_TRY(cone_geometry_get_orbit(geometry, &fit.detector, &orbit, error));
   fit.radius = orbit.field_radius;
   fit.attenuation = mean.peak / (GUESSED_CHORD * fit.radius);
-  CONE_TRY(cone_slice_grid(&orbit, height_of(coarse, &orbit, row), CONE_FIT_SIDE,
-                           2 * fit.radius / CONE_FIT_SIDE, &fit.grid, error));
+  const double height = coarse->pose.is_helical ? 0 : height_of(coarse, &orbit, row);
+  CONE_TRY(cone_slice_grid(&orbit, height, CONE_FIT_SIDE, 2 * fit.radius / CONE_FIT_SIDE, &fit.grid,
+                           error));
   CONE_TRY(cone_fit_object(&fit, error));
 
   /* The centre is rounded to a hundredth of the field at most, so that none prints as 1e-05. */
@@ -134,19 +137,54 @@ static cone_status fit_coarse(cone_scan *scan, const cone_coarse_views *coarse,
   return CONE_OK;
 }
 
+/* A slice of a helix needs only the views about it, and needs those close together. This takes them
+ * about the view whose ends overhang the most. */
+static void choose_stretch(cone_coarse_views *coarse, int64_t all, int64_t views[VIEWS]) {
+  int64_t widest = 0;
+  double most = -INFINITY, turns = 0;
+  for (int64_t k = 0; k < coarse->count; ++k) {
+    const float *row = coarse->pixels + (k * coarse->rows + coarse->rows / 2) * coarse->columns;
+    const double offset = (double)(2 * k + 1) / (double)coarse->count - 1;
+    const double score = (row[0] + row[coarse->columns - 1]) * (1 - offset * offset / 2);
+    widest = score > most ? views[k] : widest;
+    most = fmax(most, score);
+  }
+  for (int64_t view = 1; view < all; ++view) {
+    turns += cone_detector_pose_turns_to(&coarse->pose, view);
+  }
+  const int64_t span = (int64_t)((double)all * fmin(STRETCH_TURNS / turns, 1));
+  const int64_t stride = cone_max(cone_divide_up(span, VIEWS), 1);
+  const int64_t first = cone_min(cone_max(widest - span / 2, 0), all - span);
+  coarse->count = cone_divide_up(span, stride);
+  for (int64_t k = 0; k < coarse->count; ++k) {
+    views[k] = first + k * stride;
+  }
+}
+
+static cone_status read_coarse(cone_scan *scan, cone_coarse_views *coarse, cone_error *error) {
+  cone_io_scan_release(&scan->data, coarse->pixels);
+  coarse->pixels = NULL;
+  return cone_scan_read_coarse(scan, &scan->data.corrections, "fitting the padding", coarse, error);
+}
+
 static cone_status estimate(cone_scan *scan, cone_error *error) {
   const cone_io_scan *data = &scan->data;
   const int64_t all = data->stack.view_count;
-  int64_t views[VIEWS];
+  int64_t views[VIEWS] = {0};
   cone_coarse_views coarse = {
       .views = views, .count = cone_min(all, VIEWS), .columns = COLUMNS, .rows = ROWS};
   for (int64_t k = 0; k < coarse.count; ++k) {
     views[k] = k * (all - 1) / cone_max(coarse.count - 1, 1);
   }
-  cone_geometry *geometry;
-  CONE_TRY(cone_geometry_select(data->geometry, views, coarse.count, &geometry, error));
-  cone_status status =
-      cone_scan_read_coarse(scan, &data->corrections, "fitting the padding", &coarse, error);
+  cone_geometry *geometry = NULL;
+  cone_status status = read_coarse(scan, &coarse, error);
+  if (status == CONE_OK && coarse.pose.is_helical) {
+    choose_stretch(&coarse, all, views);
+    status = read_coarse(scan, &coarse, error);
+  }
+  if (status == CONE_OK) {
+    status = cone_geometry_select(data->geometry, views, coarse.count, &geometry, error);
+  }
   if (status == CONE_OK) {
     status = fit_coarse(scan, &coarse, geometry, error);
   }

@@ -35,6 +35,8 @@ CASES = {
     "short": (Rig(arc=220), WIDE),
     "parallel": (Rig(parallel=True, arc=180), WIDE),
     "one row": (Rig(rows=1), WIDE),
+    "curved": (Rig(is_curved=True), WIDE),
+    "helical": (Rig(views=300, columns=64, rows=8, arc=1080, feed=8), WIDE),
     "turned": (Rig(turn=90), WIDE),
 }
 

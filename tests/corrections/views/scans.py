@@ -38,20 +38,24 @@ class Rig:
     parallel: bool = False
     shift: float = 0  # of the detector, as a share of its width
     turn: float = 0  # of the detector in its plane, in degrees
+    feed: float = 0  # of a helix, in mm a turn
+    is_curved: bool = False
 
     def project(self, parts):
         """Line integrals, whose pixels are the means of three rays."""
         half = RADIUS if self.parallel else 400 * math.tan(math.asin(RADIUS / 200))
         self.pitch = half / (0.5 + abs(self.shift)) / self.columns
         is_turned = abs(self.turn) > 45
-        self.geometry = conebeam.Geometry.circular(
-            self.views,
-            arc=math.radians(self.arc),
+        turns = np.arange(self.views) * self.arc / 360 / self.views
+        rises = np.outer(turns - turns.mean(), (0, self.feed))
+        self.geometry = conebeam.Geometry.from_parameters(
+            math.tau * turns,
             source_to_isocentre=200,
             source_to_detector=0 if self.parallel else 400,
             in_plane_angle=math.radians(self.turn),
-            projection_offset=(self.shift * self.columns * self.pitch, 0),
-        )
+            source_offset=rises,
+            projection_offset=np.add(rises, (self.shift * self.columns * self.pitch, 0)),
+        ).cylindrical(400 if self.is_curved else 0)
         size, pitch = (3 * self.columns, self.rows), (self.pitch / 3, self.pitch)
         order = slice(None, None, -1 if is_turned else 1)
         detector = conebeam.Detector(size[order], pitch[order])
