@@ -35,6 +35,15 @@ static int is_image(double image, double own, double share) {
   return image > share * own && share * image < own;
 }
 
+/* 0 of none. */
+static double least_of(const double *values, int64_t count) {
+  double least = count > 0 ? values[0] : 0;
+  for (int64_t k = 1; k < count; ++k) {
+    least = values[k] < least ? values[k] : least;
+  }
+  return least;
+}
+
 static cone_pixel_kind kind_by_variance(const cone_stripes *s, int64_t row, const double *variances,
                                         int64_t column) {
   const int64_t columns = s->pass->columns, near = 2 * s->reach;
@@ -44,6 +53,10 @@ static cone_pixel_kind kind_by_variance(const cone_stripes *s, int64_t row, cons
   }
   const int64_t side = cone_min(cone_max(USUAL_PIXELS, 2 * near), CONE_MAX_RING_WINDOW);
   const int64_t left = cone_min(side, column), right = cone_min(side, columns - 1 - column);
+  /* The least of a side is a bound on its median, and spares most pixels the sorting. */
+  if (own < ERRATIC_RATIO * least_of(variances + column - left, left)) {
+    return CONE_PIXEL_STEADY;
+  }
   const double usual = fmax(cone_row_median(variances + column - left, left),
                             cone_row_median(variances + column + 1, right));
   if (own < ERRATIC_RATIO * usual ||
@@ -76,10 +89,13 @@ static int is_spike(const cone_stripes *s, int64_t row, const double *deviations
       spike = fabs(spike) > SPIKE_FLOOR + SPIKE_SHARE * deviations[column] ? spike : 0;
     }
   }
+  if (spike == 0) {
+    return 0;
+  }
   /* A spike has sharp sides, where the top of a smooth hump has none. */
   const int64_t near = WIDEST_SPIKE, mirror = mirror_of(s, row, column);
   const double size = fabs(spike), sign = -copysign(1, spike);
-  return size > 0 && size > SPIKE_DEVIATIONS * cone_row_noise(bends, columns, column) &&
+  return size > SPIKE_DEVIATIONS * cone_row_noise(bends, columns, column) &&
          cone_row_largest(bends, columns, column - 1, column + 1, sign) > ALIKE_SHARE * size &&
          !is_image(cone_row_largest(bends, columns, mirror - near, mirror + near, sign), size,
                    MIRRORED_SHARE);

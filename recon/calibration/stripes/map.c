@@ -142,6 +142,11 @@ static void smooth_row(void *user, int64_t row, int32_t worker) {
   }
 }
 
+/* Of a place on the detector, which is not negative. llround would be a call. */
+static int64_t nearest(double place) {
+  return ((int64_t)(2 * place) + 1) / 2;
+}
+
 /* The mean of an image over the rows about a pixel. */
 static double along_axis(const cone_stripes *s, const float *image, int64_t column, int64_t row) {
   const int64_t first = cone_max(row - FEATURE_ROWS, 0);
@@ -160,8 +165,8 @@ static double feature_at(const cone_stripes *s, const float *features, int64_t c
   if (!cone_across_axis(s, column, row, distance, point)) {
     return 0;
   }
-  return fmax(sign * along_axis(s, features, (int64_t)floor(point[0]), llround(point[1])),
-              sign * along_axis(s, features, (int64_t)ceil(point[0]), llround(point[1])));
+  return fmax(sign * along_axis(s, features, (int64_t)floor(point[0]), nearest(point[1])),
+              sign * along_axis(s, features, (int64_t)ceil(point[0]), nearest(point[1])));
 }
 
 /* From 0 for the detector's pattern to 1 for the object. `noise` is that of a feature. */
@@ -191,7 +196,7 @@ static void sample_pattern(const cone_stripes *s, int64_t row, double *single, d
     averaged[column] = along_axis(s, s->means, column, row);
     double point[2];
     if (cone_across_axis(s, column, row, axis - (double)column, point)) {
-      const int64_t i = llround(point[0]), j = llround(point[1]);
+      const int64_t i = nearest(point[0]), j = nearest(point[1]);
       averaged[column] += along_axis(s, s->squares, column, row) - along_axis(s, s->squares, i, j);
       averaged[column] = (averaged[column] - along_axis(s, s->means, i, j)) / sqrt(2);
     }

@@ -21,8 +21,8 @@ cone_status cone_scan_tell_numbers(cone_scan *scan, const char *setting, double 
   char text[CONE_MAX_SETTING_VALUES * NUMBER_SIZE] = "";
   int64_t length = 0;
   for (int32_t index = 0; index < count; ++index) {
-    length +=
-        cone_io_print(text + length, NUMBER_SIZE, "%s%.*g", index ? "," : "", digits, values[index]);
+    length += cone_io_print(text + length, NUMBER_SIZE, "%s%.*g", index ? "," : "", digits,
+                            values[index]);
   }
   int32_t read = 0;
   CONE_TRY(cone_text_to_numbers(text, CONE_NUMBER_FINITE, values, count, &read, error));

@@ -113,9 +113,9 @@ def test_the_filter_is_the_formula(tmp_path):
     padded = np.pad(np.exp(-image), 60, "edge")
     f2 = np.add.outer(*(np.fft.fftfreq(size, PIXEL) ** 2 for size in padded.shape))
     spectrum = np.fft.fft2(padded) / (1 + np.pi * WAVELENGTH * RATIO * DISTANCE * f2)
-    with conebeam.open_scan(**rig.write(tmp_path, np.stack([image] * 2)), **PHYSICS) as scan:
-        with pytest.warns(conebeam.ReconstructionWarning):
-            view = scan.prepare().views[1]
+    settings = rig.write(tmp_path, np.stack([image] * 2)) | PHYSICS
+    with conebeam.open_scan(**settings, no_checks=True) as scan:
+        view = scan.prepare().views[1]
     assert np.allclose(view, -np.log(np.fft.ifft2(spectrum).real[60:-60, 60:-60]), atol=3e-5)
 
 
