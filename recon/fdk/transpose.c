@@ -12,7 +12,7 @@
 
 /* Views go through the steps in groups of about this many pixels, which fill any GPU. */
 #define GROUP_PIXELS (1 << 21)
-/* Voxels x views in a call on a GPU, by a cautious estimate of 50 GUPS. */
+/* Voxels x views in a call on a GPU, which take about 70 ms on an H100. */
 #define UPDATES_PER_CALL 2e9
 
 enum { HOST_TABLES, TABLES, SCRATCH };
