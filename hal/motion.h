@@ -17,6 +17,9 @@ enum { HAL_MOTION_VIEWS = 256 }; /* the most that are put in order together */
 /* In steps of the field. A voxel that lies on the field's edge is judged alike by all back ends. */
 #define HAL_MOTION_EDGE_SLACK 1e-9
 
+/* A tile that comes nearer to the source's plane than this, in w, may project anywhere. */
+#define HAL_MOTION_LEAST_DEPTH 0.01F
+
 /* A voxel among the field's points. */
 typedef struct hal_motion_place {
   int32_t point;   /* the first of the eight about it, within a frame */
@@ -79,6 +82,28 @@ HAL_INLINE hal_displacement cone_hal_motion_sample(const hal_motion *motion, int
       cone_hal_motion_between(cone_hal_motion_between(p[c], p[c + a], s[0]),
                               cone_hal_motion_between(p[c + b], p[c + b + a], s[0]), s[1]);
   return cone_hal_motion_between(near, far, s[2]);
+}
+
+/* The greatest value of first * row + second * w_row at any voxel of a tile, wherever it moves. */
+HAL_INLINE float cone_hal_motion_greatest(const hal_motion *motion, const int32_t size[3],
+                                          float first, const float row[4], float second,
+                                          const float w_row[4]) {
+  float greatest = first * row[3] + second * w_row[3];
+  for (int k = 0; k < 3; ++k) {
+    const float slope = first * row[k] + second * w_row[k];
+    greatest += slope * (slope > 0 ? (float)(size[k] - 1) + motion->greatest[k] : motion->least[k]);
+  }
+  return greatest;
+}
+
+/* Whether a tile's voxels, which project to pixel origin + row / w_row, surely lie beside `count`
+ * pixels. It allows a pixel for rounding. */
+HAL_INLINE int cone_hal_motion_misses(const hal_motion *motion, const int32_t size[3],
+                                      const float row[4], const float w_row[4], int32_t origin,
+                                      int32_t count) {
+  return cone_hal_motion_greatest(motion, size, 0, row, -1, w_row) < -HAL_MOTION_LEAST_DEPTH &&
+         (cone_hal_motion_greatest(motion, size, 1, row, (float)(origin + 2), w_row) < 0 ||
+          cone_hal_motion_greatest(motion, size, -1, row, (float)(count + 1 - origin), w_row) < 0);
 }
 
 /* Lists up to HAL_MOTION_VIEWS views by their frames. */

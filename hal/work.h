@@ -72,8 +72,9 @@ typedef struct __attribute__((aligned(16))) hal_displacement {
 typedef struct hal_motion {
   const hal_displacement *field; /* packed, and indexed (a, b, c, frame) */
   int32_t size[3];
-  int32_t frames;      /* 0 if nothing moves */
-  double to_field[12]; /* row by row, from (x, y, z, 1) to (a, b, c) */
+  int32_t frames;              /* 0 if nothing moves */
+  double to_field[12];         /* row by row, from (x, y, z, 1) to (a, b, c) */
+  float least[3], greatest[3]; /* of any displacement, and of none */
 } hal_motion;
 
 /* Where the good neighbours of a defective pixel are: `before` and `after` steps away, along the

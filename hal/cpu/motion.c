@@ -66,6 +66,13 @@ static void move_line(hal_motion motion, const cpu_tile *tile, int32_t y, int32_
   }
 }
 
+static int misses(const cpu_backprojector *self, const cpu_tile *tile, const cpu_footprint *f) {
+  const cpu_layout *layout = &self->store.layout;
+  return cone_hal_motion_misses(&self->motion, tile->size, f->u, f->w, f->column,
+                                layout->columns) ||
+         cone_hal_motion_misses(&self->motion, tile->size, f->v, f->w, f->row, layout->band.count);
+}
+
 /* Adds `count` views, from the batch's view `first` on, in the given order. */
 static cone_status add_to_line(const cpu_backprojector *self, const hal_batch *batch, int32_t first,
                                const uint8_t *order, int32_t count, const cpu_tile *tile, int32_t y,
@@ -75,12 +82,15 @@ static cone_status add_to_line(const cpu_backprojector *self, const hal_batch *b
   for (int32_t rank = 0; rank < count; ++rank) {
     CONE_TRY(cone_hal_cpu_poll(self->device, error));
     const hal_view *view = &batch->views[first + order[rank]];
+    cpu_footprint footprint;
+    cone_hal_cpu_anchor(tile, view, &self->store.layout, &footprint);
+    if (misses(self, tile, &footprint)) {
+      continue;
+    }
     while (frame <= view->motion_frame) {
       frame = (int32_t)cone_max(frame + 1, view->motion_frame);
       move_line(self->motion, tile, y, frame, line);
     }
-    cpu_footprint footprint;
-    cone_hal_cpu_anchor(tile, view, &self->store.layout, &footprint);
     self->kernels->add_to_moving_line(line, view->motion_blend, &self->store.layout, &footprint,
                                       cone_hal_cpu_view(&self->store, first + order[rank]),
                                       tile->sums + (int64_t)y * CPU_LINE_VOXELS);

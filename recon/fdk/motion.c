@@ -90,8 +90,8 @@ static int cut_to_volume(hal_motion *hal, const cone_grid *field, const cone_gri
 }
 
 /* Converts one point, and widens the bounds. Returns 0 if it is no usable displacement. */
-static int take_point(cone_deformation *deformation, const cone_basis *to_voxels,
-                      const float *millimetres, hal_displacement *point) {
+static int take_point(hal_motion *hal, const cone_basis *to_voxels, const float *millimetres,
+                      hal_displacement *point) {
   double steps[3];
   cone_vector_store(
       cone_into(to_voxels, cone_vector_of(millimetres[0], millimetres[1], millimetres[2])), steps);
@@ -101,9 +101,8 @@ static int take_point(cone_deformation *deformation, const cone_basis *to_voxels
       return 0;
     }
     point->along[k] = (float)steps[k];
-    deformation->least[k] = steps[k] < deformation->least[k] ? steps[k] : deformation->least[k];
-    deformation->greatest[k] =
-        steps[k] > deformation->greatest[k] ? steps[k] : deformation->greatest[k];
+    hal->least[k] = point->along[k] < hal->least[k] ? point->along[k] : hal->least[k];
+    hal->greatest[k] = point->along[k] > hal->greatest[k] ? point->along[k] : hal->greatest[k];
   }
   return 1;
 }
@@ -118,7 +117,7 @@ static cone_status copy_field(cone_deformation *deformation, const cone_motion *
     const int64_t frame = line / kept[1] / kept[2];
     for (int64_t a = first[0]; a < first[0] + kept[0]; ++a) {
       const float *d = motion->field + 3 * (((frame * size[2] + c) * size[1] + b) * size[0] + a);
-      if (!take_point(deformation, to_voxels, d, point++)) {
+      if (!take_point(&deformation->hal, to_voxels, d, point++)) {
         return cone_error_set(error, CONE_INVALID_ARGUMENT,
                               "the motion's field is (%g, %g, %g) at point (%" PRId64 ", %" PRId64
                               ", %" PRId64 ") of frame %" PRId64

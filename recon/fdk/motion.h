@@ -9,7 +9,6 @@
 typedef struct cone_deformation {
   hal_motion hal; /* its field is on the host */
   double *signal;
-  double least[3], greatest[3]; /* of any voxel's displacement, along the HAL's indices */
   int64_t field_bytes;
 } cone_deformation;
 

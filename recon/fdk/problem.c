@@ -264,11 +264,12 @@ hal_range cone_problem_reach(const cone_problem *problem, const hal_view *views,
                              hal_range slices, int axis) {
   const int32_t pixels = axis ? problem->acquisition.rows : problem->columns;
   /* The box that holds the slices' voxels, wherever they move. */
-  const double *low = problem->motion.least, *high = problem->motion.greatest;
+  const float *low = problem->motion.hal.least, *high = problem->motion.hal.greatest;
   const int32_t *size = problem->volume.size;
+  const double first_slice = slices.first;
   const cone_vector box[2] = {
-      {low[0], low[1], slices.first + low[2]},
-      {size[0] - 1 + high[0], size[1] - 1 + high[1], slices.first + slices.count - 1 + high[2]}};
+      {low[0], low[1], first_slice + low[2]},
+      {size[0] - 1.0 + high[0], size[1] - 1.0 + high[1], first_slice + slices.count - 1 + high[2]}};
   double least = INFINITY;
   double greatest = -INFINITY;
   for (int64_t k = 0; k < view_count; ++k) {

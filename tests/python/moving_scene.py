@@ -51,6 +51,7 @@ CASES = {
     "one slice": {"grid": conebeam.Grid((19, 1, 21), 1), "points": (3, 1, 4)},
     "voxels on the field's edge": {"grid": conebeam.Grid(13, 1), "points": 3, "spacing": 2},
     "a frame a view": {"views": 300, "frames": 300, "grid": conebeam.Grid((7, 9, 5), 2)},
+    "tiles beside the views": {"grid": conebeam.Grid((50, 70, 9), 1), "spacing": 15, "views": 9},
     "one frame": {"frames": 1},
     "pushed": {"streaming": True, "water": 0.02},
     "beyond the source": {"grid": conebeam.Grid((9, 2, 9), 5, origin=(-20, 12, 180))},

@@ -31,7 +31,7 @@ constexpr uint32_t kRounderBits = 0x4b400000;
 struct alignas(16) Entry {
   float u[4], v[4], w[4];
   float column, row; // that pixel, counted from the one before the band's first, plus kRounder
-  float blend;
+  float blend;       // negative if the tile misses the view
   uint32_t frame_and_view; // frame * HAL_MOTION_VIEWS + view
 };
 
@@ -64,6 +64,7 @@ HAL_INLINE int32_t MakeRelative(const double *row, const double *w_row, const Ti
   return pixel;
 }
 
+template <int Slices>
 HAL_INLINE Entry MakeEntry(const hal_cuda_motion_parameters &job, const Tile &tile, int rank) {
   const hal_cuda_layout &filtered = job.filtered;
   const hal_view &view = job.views[job.order[rank]];
@@ -74,7 +75,12 @@ HAL_INLINE Entry MakeEntry(const hal_cuda_motion_parameters &job, const Tile &ti
   MakeRelative(w_row, w_row, tile, 0, entry.w);
   entry.column = kRounder + static_cast<float>(column + 1);
   entry.row = kRounder + static_cast<float>(row - filtered.rows.first + 1);
-  entry.blend = view.motion_blend;
+  const int32_t size[3] = {HAL_CUDA_MOTION_SIDE, HAL_CUDA_MOTION_SIDE, Slices};
+  const bool misses =
+      cone_hal_motion_misses(&job.motion, size, entry.u, entry.w, column, filtered.columns) ||
+      cone_hal_motion_misses(&job.motion, size, entry.v, entry.w, row - filtered.rows.first,
+                             filtered.rows.count);
+  entry.blend = misses ? -1 : view.motion_blend;
   entry.frame_and_view = view.motion_frame * HAL_MOTION_VIEWS + job.order[rank];
   return entry;
 }
@@ -220,12 +226,18 @@ HAL_INLINE void Backproject(const hal_cuda_motion_parameters &job, const Tile &t
   Column<Slices> column = MakeColumn<Slices>(job.motion, tile, thread);
   int32_t frame = -1; // that the ways lead to
   for (int rank = 0; rank < job.filtered.view_count;) {
+    if (entries[rank].blend < 0) {
+      ++rank;
+      continue;
+    }
     frame = frame < FrameOf(entries[rank]) ? FrameOf(entries[rank]) : frame + 1;
     MoveOn(job.motion, frame, column);
     MOTION_NO_UNROLL
     for (; rank < job.filtered.view_count && FrameOf(entries[rank]) < frame; ++rank) {
       const Entry entry = entries[rank];
-      AddView(job.filtered, entry, column);
+      if (entry.blend >= 0) {
+        AddView(job.filtered, entry, column);
+      }
     }
   }
   const hal_slab &slab = job.slab;

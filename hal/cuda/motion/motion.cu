@@ -10,7 +10,7 @@ static __device__ __forceinline__ void backproject(const hal_cuda_motion_paramet
   __shared__ Entry entries[HAL_MOTION_VIEWS];
   const Tile tile = TileOf<Slices>(job.slab, blockIdx.x, blockIdx.y, blockIdx.z);
   if (threadIdx.x < job.filtered.view_count) {
-    entries[threadIdx.x] = MakeEntry(job, tile, threadIdx.x);
+    entries[threadIdx.x] = MakeEntry<Slices>(job, tile, threadIdx.x);
   }
   __syncthreads();
   Backproject<Slices>(job, tile, entries, threadIdx.x);

@@ -34,7 +34,7 @@ template <int Slices> void Backproject(CUcontext context, const hal_cuda_motion_
       for (int a = 0; a * HAL_CUDA_MOTION_SIDE < slab.size[0]; ++a) {
         const motion::Tile tile = motion::TileOf<Slices>(slab, a, b, c);
         for (int rank = 0; rank < job.filtered.view_count; ++rank) {
-          entries[rank] = motion::MakeEntry(job, tile, rank);
+          entries[rank] = motion::MakeEntry<Slices>(job, tile, rank);
         }
         for (unsigned thread = 0; thread < HAL_CUDA_MOTION_THREADS; ++thread) {
           motion::Backproject<Slices>(job, tile, entries.data(), thread);
