@@ -2,6 +2,8 @@
 
 import json
 import os
+import subprocess
+import time
 
 import numpy as np
 import pytest
@@ -88,6 +90,19 @@ def test_the_program_numbers_its_files_and_resumes(settings, tmp_path):
     phases = json.loads((tmp_path / "v_phases.json").read_text())["phases"]
     assert [phase["kept"] for phase in phases] == [True, True, False, True]
     assert np.array_equal([program.read_mha(phase["path"]) for phase in phases], array)
+
+
+def test_a_killed_phase_of_averaged_voxels_goes_on_from_its_last_slab(settings, tmp_path):
+    wide = {"size": (40, 40, 40), "spacing": (2, 0.5, 2), "slab-slices": 1, "phases": 2}
+    command = ["fdk", flags(settings | wide), "--average-voxels", "-o", tmp_path / "v.mha"]
+    journal = tmp_path / "v_phase0.mha.partial/journal.json"
+    with subprocess.Popen(program.words(program.PROGRAM, *command, "--hardware=reference")) as run:
+        while not (journal.exists() and json.loads(journal.read_text())["slices"].strip("-")):
+            assert run.poll() is None
+            time.sleep(0.001)
+        run.kill()
+    assert "stale-slices" not in program.conebeam(*command, "--resume").stderr
+    assert (tmp_path / "v_phase1.mha").exists()
 
 
 @pytest.mark.parametrize(
