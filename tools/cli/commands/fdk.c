@@ -1,7 +1,7 @@
 #include "tools/cli/commands/commands.h"
 #include "tools/cli/commands/scan_command.h"
 
-static const cli_usage fdk_usage = {
+const cli_usage cli_fdk_usage = {
     .name = "conebeam fdk",
     .arguments = "[SCAN_FOLDER]",
     .summary = "Reconstructs a volume from a scanner's folder, or from projections and a geometry "
@@ -36,5 +36,5 @@ int cli_run_job(const cli_usage *usage, const cone_ranks *ranks, int argc, char 
 }
 
 int cli_fdk_command(int argc, char **argv) {
-  return cli_run_job(&fdk_usage, NULL, argc, argv);
+  return cli_run_job(&cli_fdk_usage, NULL, argc, argv);
 }

@@ -41,8 +41,8 @@ int cli_run_scan_command(const cli_scan_command *command, const cone_ranks *rank
 /* Runs the job of a command such as `conebeam fdk`. conebeam-mpi passes its ranks. */
 int cli_run_job(const cli_usage *usage, const cone_ranks *ranks, int argc, char **argv);
 
-/* The usages of the two commands besides fdk that conebeam-mpi has. */
-extern const cli_usage cli_project_usage, cli_backproject_usage;
+/* The usages of the commands that conebeam-mpi has too. */
+extern const cli_usage cli_fdk_usage, cli_project_usage, cli_backproject_usage;
 
 /* Whether a name ends so, in any letter case. */
 int cli_has_extension(const char *path, const char *extension);
