@@ -3,10 +3,14 @@
 #define RECON_CHECKS_CONTENT_H
 
 #include "conebeam/check.h"
+#include "recon/calibration/detector_pose.h"
 #include "recon/checks/digest.h"
 
 /* Added to a cone_view_fault: the view holds nothing of the object, beyond any doubt. */
 #define CONE_VIEW_IS_VOID 0x80
+
+/* The faults that will be corrected, and so need no notice. */
+enum { CONE_MENDS_HARDENING = 1, CONE_MENDS_DRIFT = 2 };
 
 /* The digests of some of a scan's views, in their order. */
 typedef struct cone_content {
@@ -16,12 +20,15 @@ typedef struct cone_content {
   const cone_margins *margins; /* in the order of `views`; NULL if the digests are of bands */
   uint8_t *faults;             /* by that index; a check only changes those that are sound */
   float *shifts, *work;        /* `count` numbers each */
+  float *angles;               /* as many, for consistency.c */
 
   const cone_geometry *geometry;
+  cone_detector_pose setup; /* of that geometry */
   const cone_fdk_settings *settings;
   const cone_corrections *corrections;
   int near_end; /* in a half-fan scan, the end of the rows that the object may pass; otherwise -1 */
   int leans;    /* nonzero in laminography, whose objects are plates that may fill the views */
+  int mended;   /* a sum of CONE_MENDS_ */
 } cone_content;
 
 /* faulty_views.c: sets the faults of single views. */
@@ -45,6 +52,9 @@ void cone_check_jitter(const cone_content *content, double harmful, const cone_l
 
 /* margins.c: warns of a wrong or unsteady open beam, of saturation and of truncation. */
 void cone_check_margins(const cone_content *content, const cone_logger *logger);
+
+/* consistency.c: gives notice of cupping and of drift. It needs the margins and the shifts. */
+void cone_check_consistency(const cone_content *content, const cone_logger *logger);
 
 static inline const cone_digest *cone_digest_at(const cone_content *content, int64_t place) {
   return &content->digests[content->views[place]];

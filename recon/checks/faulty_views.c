@@ -253,6 +253,8 @@ void cone_find_faulty_views(const cone_content *content) {
   cone_find_shifts(content);
   find_jumps(content, &norm);
   find_copies(content);
-  find_stalls(content);
+  if (!(content->mended & CONE_MENDS_DRIFT)) { /* whose steps may be small by chance */
+    find_stalls(content);
+  }
   cone_find_shifts(content);
 }

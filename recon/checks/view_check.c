@@ -141,7 +141,7 @@ cone_status cone_view_check_open(cone_view_check *check, const cone_geometry *ge
       !(check->margins = cone_view_pass_allocate(pass, count, sizeof(cone_margins), error)) ||
       !(check->faults = cone_view_pass_allocate(pass, count, 1, error)) ||
       !(check->views = cone_view_pass_allocate(pass, count, sizeof(int64_t), error)) ||
-      !(check->numbers = cone_view_pass_allocate(pass, 2 * count, sizeof(float), error))) {
+      !(check->numbers = cone_view_pass_allocate(pass, 3 * count, sizeof(float), error))) {
     return CONE_OUT_OF_MEMORY;
   }
   check->bands = check->wholes + count;
@@ -190,11 +190,15 @@ cone_status cone_view_check_finish(cone_view_check *check, const cone_geometry *
                           .faults = check->faults,
                           .shifts = check->numbers,
                           .work = check->numbers + all,
+                          .angles = check->numbers + 2 * all,
                           .geometry = geometry,
+                          .setup = check->pass.setup,
+                          .mended = check->mended,
                           .settings = &check->settings,
                           .corrections = &check->corrections,
                           .leans = check->pass.setup.leans,
                           .near_end = find_near_end(check, geometry)};
+  content.setup.geometry = geometry;
   for (int64_t place = 0; place < content.count; ++place) {
     check->margins[place] = check->margins[check->views[place]];
   }
@@ -209,6 +213,7 @@ cone_status cone_view_check_finish(cone_view_check *check, const cone_geometry *
   if (check->pass.columns >= LEAST_COLUMNS) {
     cone_check_steps(&content, logger);
     cone_check_margins(&content, logger);
+    cone_check_consistency(&content, logger);
   }
   if (content.count == all) {
     return CONE_OK;

@@ -18,6 +18,7 @@ typedef struct cone_view_check {
   uint8_t *faults;             /* the result: a cone_view_fault, perhaps with CONE_VIEW_IS_VOID */
   int64_t *views;
   float *numbers;
+  int mended; /* as in cone_content; the caller may set it before it finishes the check */
 } cone_view_check;
 
 /* The settings of a pass that runs beside a filter with these. */

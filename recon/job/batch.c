@@ -114,6 +114,7 @@ static cone_status prepare_task(cone_batch *batch, task *work, cone_error *error
   CONE_TRY(claim_output(batch, job->report_path, error));
   CONE_TRY(claim_output(batch, job->geometry_path, error));
   CONE_TRY(claim_output(batch, work->scan->options->preview.text, error));
+  CONE_TRY(claim_output(batch, work->scan->options->save_shifts.text, error));
   work->result.skipped = job->phase_count ? cone_phases_are_current(job, &work->result.warnings)
                                           : cone_job_is_current(job, &work->result.warnings);
   return work->result.skipped ? CONE_OK : cone_job_prepare(job, error);

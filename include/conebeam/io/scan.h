@@ -68,7 +68,8 @@ CONE_API const cone_fdk_settings *cone_scan_fdk_settings(const cone_scan *scan);
 CONE_API const cone_calibration *cone_scan_calibration(const cone_scan *scan);
 
 /* Stores the readings of one view, cropped and binned but not corrected, as packed float32. Once a
- * scan with `paganin` is prepared they are filtered line integrals, and its corrections match. */
+ * scan with `paganin` or `metal` is prepared they are mended line integrals, and its corrections
+ * match. Those of `metal` lack the metal, which only a job puts back. */
 CONE_API cone_status cone_scan_read_view(const cone_scan *scan, int64_t view, float *pixels,
                                          cone_error *error);
 

@@ -118,12 +118,9 @@ static cone_status settle_length(cone_scan *scan, const optics *o, const cone_co
 /* The stack now applies all corrections but the polynomial. */
 static void drop_applied(cone_io_scan *data) {
   cone_corrections *corrections = &data->corrections;
-  cone_io_scan_drop_flats(data);
-  cone_io_scan_release(data, corrections->dark);
-  cone_io_scan_release(data, corrections->defects);
-  cone_io_scan_release(data, corrections->rings);
   const cone_corrections before = *corrections;
-  cone_default_corrections(corrections);
+  corrections->polynomial = NULL;
+  cone_io_scan_drop_corrections(data);
   corrections->polynomial = before.polynomial;
   corrections->polynomial_terms = before.polynomial_terms;
 }

@@ -74,6 +74,18 @@ static cone_status check_pairs(const cone_options *o, cone_error *error) {
        "`paganin_length` cannot be given with `delta_beta`, `energy` or `propagation`"},
       {o->watch.given && o->paganin.given && !o->delta_beta.given && !o->paganin_length.given,
        "`paganin` with `watch` needs `delta_beta` or `paganin_length`"},
+      {o->watch.given && (o->beam_hardening.is_auto || o->drift.given || o->metal.given ||
+                          o->metal_threshold.given),
+       "`beam_hardening` auto, `drift` and `metal` need the whole scan, so they cannot be given "
+       "with "
+       "`watch`"},
+      {o->signal.given && (o->drift.given || o->metal.given || o->metal_threshold.given),
+       "`drift` and `metal` need an object that keeps its shape, so they cannot be given with "
+       "`signal`"},
+      {o->save_shifts.given && !o->drift.given, "`save_shifts` needs `drift`"},
+      {o->shifts.given && o->drift.given, "`shifts` cannot be given with `drift`"},
+      {o->save_shifts.given && o->output.given && strcmp(o->save_shifts.text, o->output.text) == 0,
+       "`save_shifts` and `output` are the same file"},
       {o->range.given && o->type.given && o->type.value != CONE_TYPE_UINT16,
        "`range` is for `type` uint16"}};
 

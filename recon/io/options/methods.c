@@ -27,6 +27,8 @@ static const struct {
     {ALL & ~BIT(BACKPROJECT), " hounsfield "},
     {BIT(FDK), " watch watch_views watch_quiet watch_timeout dvf "},
     {BIT(FDK) | SOLVERS, " pad nodisplaced rtk_weights fov patient_position signal phases "},
+    {BIT(FDK) | SOLVERS, " metal metal_threshold "},
+    {ALL & ~BIT(PROJECT), " drift save_shifts "},
     {SOLVERS | BIT(PROJECT), " input fp "},
     {SOLVERS | BIT(BACKPROJECT), " bp "},
     {SOLVERS, " defaults niterations tolerance start mask weights count_weights no_positivity grow"

@@ -95,7 +95,11 @@ const cone_setting *cone_options_at(const cone_options *options, int32_t index) 
 int cone_options_decide(const cone_options *options, int32_t index) {
   const row *which = &rows[index];
   const cone_setting *setting = field_of(options, which);
-  return (which->bears_on == SCAN || which->bears_on == VOLUME) && setting->given &&
+  /* The budget may coarsen the trial reconstructions of these estimates. */
+  const int sizes_trials =
+      setting == &options->memory &&
+      (options->beam_hardening.is_auto || options->drift.given || options->metal.given);
+  return (which->bears_on == SCAN || which->bears_on == VOLUME || sizes_trials) && setting->given &&
          (setting->is_auto || setting->value != which->usual);
 }
 

@@ -27,6 +27,7 @@ static void spell_out(cone_options *options) {
   if (options->pad_object.given && !options->pad.given) {
     imply(&options->pad, CONE_MAX_OBJECT_PADDING);
   }
+  options->metal.given |= options->metal_threshold.given;
   options->rings.given |= options->ring_window.given;
   if (options->dimension.given && !options->size.given) {
     options->size = options->dimension;

@@ -118,8 +118,9 @@ SETTING(defects, PATH, SCAN, NONE, "IMAGE",
         "interpolate over the pixels that are not 0 in this image")
 SETTING(remove_outliers, ONE(POSITIVE), SCAN, NONE, "X",
         "replace a line integral that is further than this from the median about it")
-SETTING(beam_hardening, LIST(FINITE, 2, CONE_MAX_POLYNOMIAL_TERMS), SCAN, NONE, "C0,C1,...",
-        "a line integral p becomes C0 + C1 p + C2 p^2 + ...; 0,1 turns a scanner's off")
+SETTING(beam_hardening, LIST(FINITE, 2, CONE_MAX_POLYNOMIAL_TERMS), SCAN, NONE, "C0,C1,...|auto",
+        "a line integral p becomes C0 + C1 p + C2 p^2 + ...; 0,1 turns a scanner's off, and auto "
+        "finds the one that removes the cupping")
 SETTING(normalise, SWITCH, SCAN, NONE, NULL,
         "even out a source that flickers, by the air in each view or else by the views' sums")
 SETTING(source_levels, PATH, SCAN, NONE, "FILE",
@@ -242,6 +243,15 @@ SETTING(rings, SWITCH, SCAN, NONE, NULL,
         "subtract the detector's fixed pattern, which shows as rings")
 SETTING(ring_window, ONE(COUNT), SCAN, 9, "N",
         "`rings` for stripes under half this odd number of pixels (default 9)")
+#undef GROUP
+
+#define GROUP "Drift and metal"
+SETTING(drift, SWITCH, SCAN, NONE, NULL, "find how far the image has moved in each view, and undo it")
+SETTING(save_shifts, PATH, RUN, NONE, "FILE", "list the shifts that `drift` finds")
+SETTING(shifts, PATH, SCAN, NONE, "FILE", "undo the shifts of such a list")
+SETTING(metal, SWITCH, SCAN, NONE, NULL, "remove the streaks that metal casts")
+SETTING(metal_threshold, ONE(POSITIVE), SCAN, NONE, "X",
+        "`metal` for the voxels above this attenuation in 1/mm (default: from the scan)")
 #undef GROUP
 
 #define GROUP "Checks"

@@ -8,11 +8,14 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
+#include "conebeam/findings.h"
 #include "hal/base.h"
 #include "hal/os/plain_locale.h"
 #include "recon/base/log.h"
 #include "recon/calibration/geometry_check.h"
+#include "recon/checks/view_check.h"
 #include "recon/io/files/files.h"
 #include "recon/io/scan/scan.h"
 #include "recon/io/text/json.h"
@@ -21,9 +24,12 @@
 #define CALIBRATION_VERSION 1
 #define SETTING_TEXT_SIZE 48
 
+double cone_scan_binning(const cone_scan *scan, int index) {
+  return scan->options->bin.value * cone_item_or(&scan->options->binning, index, 1);
+}
+
 double cone_scan_binning_across(const cone_scan *scan) {
-  const cone_options *given = scan->options;
-  return given->bin.value * cone_item_or(&given->binning, scan->data.turntable.horizontal, 1);
+  return cone_scan_binning(scan, scan->data.turntable.horizontal);
 }
 
 static cone_turntable_terms get_terms(const cone_scan *scan) {
@@ -135,13 +141,40 @@ static cone_status describe_as_settings(const cone_scan *scan, const cone_geomet
   return CONE_OK;
 }
 
+/* Drift spoils the match of the views. So under `drift` these doubts are held back, and are raised
+ * only if they remain once it is undone. Returns the message's bit of held_doubts, or 0. */
+static int doubt_of(const char *message) {
+  static const char *const codes[] = {"wrong-arc", "wrong-axis", "wrong-tilt", "view-order"};
+  char code[CONE_FINDING_CODE_SIZE];
+  cone_finding_code(message, code);
+  int bit = 0;
+  for (size_t index = 0; index < sizeof codes / sizeof *codes; ++index) {
+    bit |= (strcmp(code, codes[index]) == 0) << index;
+  }
+  return bit;
+}
+
+static void log_before_drift(void *user, cone_log_level level, const char *message) {
+  cone_scan *scan = user;
+  scan->held_doubts |= doubt_of(message);
+  if (!doubt_of(message)) {
+    cone_log(&scan->host.logger, level, "%s", message);
+  }
+}
+
+static void log_after_drift(void *user, cone_log_level level, const char *message) {
+  const cone_scan *scan = user;
+  if (doubt_of(message) & scan->held_doubts) {
+    cone_log(&scan->host.logger, level, "%s", message);
+  }
+}
+
 static cone_status run_check(cone_scan *scan, cone_geometry_check_settings settings,
                              cone_geometry_check *check, cone_error *error) {
   const cone_io_scan *data = &scan->data;
   cone_io_stage stage = {&scan->host,
                          settings.offset == CONE_SEEK ? "finding the axis" : "checking the scan"};
   settings.pass.progress = cone_io_stage_progress(&stage);
-  settings.logger = scan->host.logger;
   cone_status status = CONE_OK;
   if (cone_io_is_first(&scan->host)) {
     status = cone_check_geometry(data->geometry, &data->stack.detector, &data->stack.source,
@@ -170,6 +203,8 @@ cone_status cone_scan_find_axis(cone_scan *scan, const cone_view_pass_settings *
   cone_geometry_check_settings settings = choose_treatments(scan);
   settings.pass = *pass;
   settings.observer = *observer;
+  settings.logger =
+      scan->options->drift.given ? (cone_logger){scan, log_before_drift} : scan->host.logger;
   if (scan->options->no_checks.given && settings.offset != CONE_SEEK) {
     return CONE_OK;
   }
@@ -190,6 +225,19 @@ cone_status cone_scan_find_axis(cone_scan *scan, const cone_view_pass_settings *
     data->geometry = corrected;
   }
   return CONE_OK;
+}
+
+cone_status cone_scan_verify_again(cone_scan *scan, cone_error *error) {
+  const cone_geometry_check_settings settings = {
+      .pass = cone_pass_settings_of(&scan->settings),
+      .logger = {scan, log_after_drift},
+      .arc = CONE_VERIFY,
+      .direction = CONE_TRUST,
+      .offset = CONE_VERIFY,
+      .tilt = scan->options->keep_tilt.given ? CONE_TRUST : CONE_VERIFY};
+  cone_geometry_check check = {0};
+  const int is_trusted = cone_io_least(&scan->host, !scan->held_doubts) != 0;
+  return is_trusted ? CONE_OK : run_check(scan, settings, &check, error);
 }
 
 json_t *cone_scan_report_calibration(const cone_scan *scan) {

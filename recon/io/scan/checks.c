@@ -41,6 +41,8 @@ static cone_status check(cone_scan *scan, cone_view_check *views, uint8_t *fault
   cone_scan_share_rings(scan, &pass, &observer);
   CONE_TRY(cone_scan_find_axis(scan, &pass, &observer, error));
   if (observer.see) {
+    views->mended = (scan->options->beam_hardening.given ? CONE_MENDS_HARDENING : 0) |
+                    (scan->options->drift.given ? CONE_MENDS_DRIFT : 0);
     status = cone_view_check_finish(views, data->geometry, &scan->host.logger, error);
     memcpy(faults, views->faults, count);
     cone_io_stage_end(&stage, status);

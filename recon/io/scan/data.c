@@ -10,15 +10,20 @@
 #include "recon/io/files/files.h"
 #include "recon/io/wrappers/crop_bin_median.h"
 
-void cone_io_scan_close(cone_io_scan *scan) {
-  cone_io_stack_close(&scan->stack);
-  cone_geometry_destroy(scan->geometry);
+void cone_io_scan_drop_corrections(cone_io_scan *scan) {
   cone_corrections *corrections = &scan->corrections;
   cone_io_scan_drop_flats(scan);
   cone_io_scan_release(scan, corrections->dark);
   cone_io_scan_release(scan, corrections->defects);
   cone_io_scan_release(scan, corrections->rings);
   cone_io_scan_release(scan, corrections->polynomial);
+  cone_default_corrections(corrections);
+}
+
+void cone_io_scan_close(cone_io_scan *scan) {
+  cone_io_stack_close(&scan->stack);
+  cone_geometry_destroy(scan->geometry);
+  cone_io_scan_drop_corrections(scan);
   cone_io_scan_release(scan, scan->motion.signal);
   cone_io_scan_release(scan, scan->motion.field);
   cone_io_file_list_free(&scan->metadata_files);

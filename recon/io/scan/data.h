@@ -72,6 +72,9 @@ int64_t cone_io_scan_bytes(const cone_io_scan *scan);
 /* Frees a scan's flats, and the levels of single views, which were relative to them. */
 void cone_io_scan_drop_flats(cone_io_scan *scan);
 
+/* Frees all of its corrections, for a stack that now gives line integrals. */
+void cone_io_scan_drop_corrections(cone_io_scan *scan);
+
 /* As in crop_bin_median.h, with the images of the corrections cropped or binned alike.
  * Cropped views also leave the geometry, if it lists them. After a failure the scan can only be
  * closed. */

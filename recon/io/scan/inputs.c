@@ -17,6 +17,9 @@ static cone_status list_own_inputs(const cone_scan *scan, int with_like, cone_io
   if (with_like && scan->options->like.given) {
     CONE_TRY(cone_io_file_list_add(inputs, scan->options->like.text, error));
   }
+  if (scan->options->shifts.given) {
+    CONE_TRY(cone_io_file_list_add(inputs, scan->options->shifts.text, error));
+  }
   for (int64_t index = 0; index < data->stack.file_count; index++) {
     CONE_TRY(cone_io_file_list_add(inputs, data->stack.files[index], error));
   }

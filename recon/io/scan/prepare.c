@@ -36,6 +36,7 @@ static cone_status take_steps(cone_scan *scan, int is_preparing, cone_error *err
     CONE_TRY(cone_scan_stamp_inputs(scan, error));
     return scan->whole ? CONE_OK : cone_scan_cover_field(scan, error);
   }
+  CONE_TRY(cone_scan_load_shifts(scan, error));
   CONE_TRY(cone_scan_estimate_open_beams(scan, error));
   CONE_TRY(cone_scan_normalise(scan, error));
   /* The checks find the axis too. They come before the rings, whose map takes away some of the
@@ -44,6 +45,10 @@ static cone_status take_steps(cone_scan *scan, int is_preparing, cone_error *err
   CONE_TRY(cone_scan_map_rings(scan, error));
   CONE_TRY(cone_scan_choose_weights(scan, error));
   CONE_TRY(cone_scan_retrieve_phase(scan, error));
+  /* These reconstruct the scan. Drift blurs the edges that the other two go by. */
+  CONE_TRY(cone_scan_correct_drift(scan, error));
+  CONE_TRY(cone_scan_estimate_hardening(scan, error));
+  CONE_TRY(cone_scan_reduce_metal(scan, error));
   CONE_TRY(cone_scan_fit_padding(scan, error));
   CONE_TRY(cone_scan_prepare_parts(scan, error));
   CONE_TRY(scan->whole ? CONE_OK : cone_scan_follow_field(scan, error));

@@ -147,7 +147,7 @@ cone_status cone_scan_correct_line_integrals(cone_scan *scan, cone_error *error)
   const cone_options *given = scan->options;
   const cone_setting *terms = given->beam_hardening.given ? &given->beam_hardening : &given->wpc;
   scan->data.corrections.outlier_threshold = given->remove_outliers.value;
-  return terms->given ? cone_io_scan_set_polynomial(&scan->data, terms->values, terms->count, error)
+  return terms->count ? cone_io_scan_set_polynomial(&scan->data, terms->values, terms->count, error)
                       : CONE_OK;
 }
 

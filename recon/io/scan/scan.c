@@ -78,6 +78,8 @@ void cone_scan_drop(cone_scan *scan) {
   }
   free((void *)scan->later_parts);
   scan->later_parts = NULL;
+  cone_io_scan_release(&scan->data, scan->metal);
+  scan->metal = NULL;
   cone_io_scan_close(&scan->data);
   cone_io_live_scan_close(scan->live);
   scan->live = NULL;
@@ -90,7 +92,7 @@ void cone_scan_drop(cone_scan *scan) {
   scan->fitted_padding = (cone_fitted_padding){0};
   json_decref(scan->estimates);
   scan->estimates = NULL;
-  scan->half_fan_is_needless = scan->is_unchecked = 0;
+  scan->held_doubts = scan->half_fan_is_needless = scan->is_unchecked = 0;
 }
 
 void cone_scan_close(cone_scan *scan) {

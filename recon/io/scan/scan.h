@@ -76,6 +76,8 @@ struct cone_scan {
   json_t *estimates;            /* see recon/io/corrections/estimated.h; NULL while there is none */
   cone_shared_rings shared_rings;
   cone_fitted_padding fitted_padding;
+  struct cone_metal_voxels *metal; /* that a job puts back, or NULL; from data.allocator */
+  int held_doubts; /* that the checks keep until `drift` has moved the views; see axis.c */
   int half_fan_is_needless;
   int is_unchecked; /* the checks did not fit in the memory budget */
   int is_in_phase;  /* a job is that of one of the `phases`, and not of them all */
@@ -138,6 +140,7 @@ cone_status cone_scan_excuse_check(cone_scan *scan, cone_status status);
 cone_status cone_scan_find_axis(cone_scan *scan, const cone_view_pass_settings *pass,
                                 const cone_view_observer *observer, cone_error *error);
 cone_scan_step cone_scan_defer_axis;
+cone_scan_step cone_scan_verify_again; /* once `drift` has moved the views */
 
 /* finished_folder.c: sets *differs if the folder now has other metadata, flats or angles. */
 cone_status cone_scan_compare_with_finished(cone_scan *scan, int *differs, cone_error *error);
@@ -156,10 +159,18 @@ void cone_scan_share_rings(cone_scan *scan, cone_view_pass_settings *pass,
                            cone_view_observer *observer);
 void cone_scan_drop_shared_rings(cone_scan *scan);
 
+/* recon/io/corrections/trials */
+cone_scan_step cone_scan_load_shifts;
+cone_scan_step cone_scan_correct_drift;
+cone_scan_step cone_scan_estimate_hardening;
+cone_scan_step cone_scan_reduce_metal;
+
 /* prepare.c: drops what the scan had, and takes the steps of opening. */
 cone_scan_step cone_scan_start;
 
-/* How many stored pixels make one of the detector's, across the rotation axis. */
+/* How many stored pixels make one of the detector's: along an index, and across the rotation axis.
+ */
+double cone_scan_binning(const cone_scan *scan, int index);
 double cone_scan_binning_across(const cone_scan *scan);
 
 /* Sets scan->settings from the options and from what has been estimated. */

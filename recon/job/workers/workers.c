@@ -8,6 +8,7 @@
 
 #include "hal/base.h"
 #include "hal/os/pool.h"
+#include "recon/io/corrections/trials/metal_voxels.h"
 
 enum {
   FEW_SLABS = 16,     /* beyond this, the rows that bands share cost more than balance gains */
@@ -129,10 +130,15 @@ static cone_status write_piece(void *user, const cone_region *region, const floa
   cone_shared_state *shared = ((cone_worker *)user)->shared;
   const cone_sink *sink = &shared->destination->sink;
   CONE_TRY(cone_io_check_cancel(shared->stage.host, error));
+  const cone_scan *scan = shared->workers->scan;
+  float *with_metal;
+  CONE_TRY(cone_scan_restore_metal(scan, region, voxels, &with_metal, error));
+  voxels = with_metal ? with_metal : voxels;
   cone_shared_preview_add(shared->destination->preview, region, voxels);
   wait_for_slot(&shared->writers);
   const cone_status status = sink->write(sink->user, region, voxels, error);
   sem_post(&shared->writers);
+  cone_io_scan_release(&scan->data, with_metal);
   return status;
 }
 

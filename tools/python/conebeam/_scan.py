@@ -36,7 +36,8 @@ class Views:
     """A scan's readings as [view, row, column], cropped and binned but not corrected.
 
     It is indexed as an array is, and reads only the views that are asked for. Once a scan with
-    `paganin` is prepared they are its filtered line integrals, and its `corrections` match that.
+    `paganin` or `metal` is prepared they are its mended line integrals, and its `corrections` match
+    that. Those of `metal` lack the metal, which only `Scan.reconstruct` puts back.
     """
 
     dtype = np.dtype(np.float32)
