@@ -137,14 +137,21 @@ static double choose_field(cone_acquisition *acquisition, const cone_fdk_setting
   return acquisition->overlap.radius;
 }
 
-/* Sources that see one voxel differ in height by less than `span`. */
+/* Sources that see one voxel differ in height by less than `span`. A source that is further off
+ * than that takes some stations to come back, which are skipped. */
 static float find_reach(const cone_helix *helix, double span) {
   const hal_helix_station *stations = helix->model.stations;
-  const int32_t count = helix->model.station_count;
-  int32_t reach = HAL_HELIX_STATIONS;
-  for (int32_t first = 0; first + reach < count; ++first) {
-    for (int32_t last = first + reach; last < count; ++last) {
-      reach = fabsf(stations[last].height - stations[first].height) < span ? last - first : reach;
+  const int64_t count = helix->model.station_count;
+  double steepest = 0;
+  for (int64_t k = 1; k < count; ++k) {
+    steepest = fmax(steepest, fabsf(stations[k].height - stations[k - 1].height));
+  }
+  int64_t reach = HAL_HELIX_STATIONS;
+  for (int64_t first = 0; first + reach < count; ++first) {
+    for (int64_t last = first + reach; last < count; ++last) {
+      const double excess = fabsf(stations[last].height - stations[first].height) - span;
+      reach = excess < 0 ? last - first : reach;
+      last += excess > 0 ? (int64_t)fmin(excess / steepest, (double)count) : 0;
     }
   }
   return (float)reach + 1;
@@ -223,6 +230,9 @@ cone_status cone_helix_find_field(cone_acquisition *acquisition, const cone_fdk_
               "values there are wrong",
               steepest_pitch(helix), seen, acquisition->field.radius);
   }
+  cone_log(&settings->logger, CONE_LOG_INFO,
+           "the scan is a helix of %.2f turns, with a pitch of %.2f",
+           (double)helix->model.station_count / HAL_HELIX_STATIONS, steepest_pitch(helix));
   set_reach(acquisition);
   share_angles(acquisition, &settings->logger);
   return set_ends(acquisition, error);

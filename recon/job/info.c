@@ -4,6 +4,7 @@
 #include "conebeam/fdk.h"
 #include "hal/base.h"
 #include "recon/base/vector.h"
+#include "recon/calibration/detector_pose.h"
 #include "recon/io/scan/methods/free_orbit.h"
 #include "recon/io/scan/parts.h"
 #include "recon/io/text/json.h"
@@ -16,14 +17,27 @@
 
 typedef struct facts {
   const cone_scan *scan;
-  int has_free_orbit; /* nonzero if the next four do not apply */
+  int has_free_orbit; /* nonzero if the next six do not apply */
   cone_orbit orbit;
   double source_to_axis, source_to_detector; /* of the first view; 0 in a parallel beam */
   double angle_step;                         /* the mean, in degrees; positive about the axis */
+  double turns, feed;                        /* of a helix, with the mean feed in a turn; else 0 */
   cone_fdk_report plan;
   cone_io_output_plan output;
   int64_t volume_bytes, host_memory;
 } facts;
+
+static cone_status measure_helix(facts *all, double turns, cone_error *error) {
+  const cone_io_scan *scan = &all->scan->data;
+  cone_detector_pose pose;
+  CONE_TRY(cone_detector_pose_find(scan->geometry, &scan->stack.detector, NULL, &pose, error));
+  if (pose.is_helical) {
+    const double last = cone_detector_pose_source(&pose, scan->stack.view_count - 1).z;
+    all->turns = turns;
+    all->feed = fabs(last - cone_detector_pose_source(&pose, 0).z) / turns;
+  }
+  return CONE_OK;
+}
 
 static cone_status measure_geometry(facts *all, cone_error *error) {
   const cone_io_scan *scan = &all->scan->data;
@@ -56,7 +70,7 @@ static cone_status measure_geometry(facts *all, cone_error *error) {
     }
   }
   all->angle_step = turned * DEGREES / (double)cone_max(scan->stack.view_count - 1, 1);
-  return CONE_OK;
+  return measure_helix(all, fabs(turned) / (2 * CONE_PI), error);
 }
 
 /* Without `output`, the disk is that of a MetaImage file. */
@@ -90,7 +104,7 @@ static json_t *geometry_json(const facts *all) {
     return json_pack("{ss}", "beam", is_cone ? "cone" : "parallel");
   }
   /* clang-format off */
-  return json_pack("{ss so so sf sf sb sb sb so so sf sf}",
+  return json_pack("{ss so so sf sf sb sb sb so so sf sf sf so}",
       "beam", is_cone ? "cone" : "parallel",
       "source_to_axis", is_cone ? json_real(all->source_to_axis) : json_null(),
       "source_to_detector", is_cone ? json_real(all->source_to_detector) : json_null(),
@@ -102,7 +116,10 @@ static json_t *geometry_json(const facts *all) {
       "isocentre", cone_json_reals(orbit->isocentre, 3),
       "axis", cone_json_reals(orbit->axis, 3),
       "field_diameter", 2 * orbit->field_radius,
-      "field_height", orbit->field_top - orbit->field_bottom);
+      "field_height", orbit->field_top - orbit->field_bottom,
+      "detector_radius", cone_geometry_detector_radius(scan->geometry),
+      "helix", all->turns ? json_pack("{sf sf}", "turns", all->turns, "feed", all->feed)
+                          : json_null());
   /* clang-format on */
 }
 

@@ -6,10 +6,13 @@ import numpy as np
 import pytest
 
 from tests.scanners.simulation import (
+    BODY,
+    OPEN_BEAM,
     SPHERES,
     Room,
     check,
     counts,
+    info,
     line_integrals,
     reconstruct,
     refusal,
@@ -49,6 +52,8 @@ def test_a_plain_folder_needs_the_rise_and_its_axis_and_direction_are_found(plai
     check(volume)
     assert "--clockwise" in volume.messages
     assert 40 < np.ptp(volume.points[..., 2]) < 52
+    helix = info(plain, *PLAIN, "--arc", 960, "--helix", -RISE)["geometry"]["helix"]
+    assert helix == pytest.approx({"turns": 954 / 360, "feed": RISE})
     assert "needs --arc" in refusal(plain, *PLAIN, "--helix", RISE)
 
 
@@ -59,6 +64,15 @@ def test_the_rise_is_measured_and_can_be_typed_back(plain):
     assert float(rise) == pytest.approx(-RISE, abs=0.2)
     typed = reconstruct(plain, *flags, "--helix", rise)
     np.testing.assert_allclose(typed.voxels, measured.voxels, atol=1e-6)
+
+
+def test_the_padding_of_a_truncated_helix_is_fitted(tmp_path):
+    """The detector is 19 mm wide at the axis, and the body 28 mm."""
+    write_series(tmp_path / "scan", "p{:04d}.tif", project(Room(columns=32, rows=32), ANGLES, RISE))
+    flags = [*PLAIN, "--arc", 960, "--helix", RISE, "--axis-offset", 0, "--i0", OPEN_BEAM]
+    volume = reconstruct(tmp_path / "scan", *flags, "--counterclockwise", "--pad", "auto")
+    middle = np.linalg.norm(volume.points * [1, 1, 4], axis=-1) < 7
+    assert volume.voxels[middle].mean() == pytest.approx(BODY, rel=0.05)
 
 
 def test_a_skyscan_spiral_is_measured(tmp_path):

@@ -174,10 +174,11 @@ static json_t *report_geometry(const cone_job *job) {
   const cone_io_scan *scan = &job->scan->data;
   const cone_detector *detector = &scan->stack.detector;
   const cone_fdk_report *weights = &job->workers.list[0].report;
-  json_t *pixels = json_pack("{s:o, s:o, s:o, s:o}", "size", cone_json_integers(detector->size, 2),
-                             "spacing", cone_json_reals(detector->spacing, 2), "origin",
-                             cone_json_reals(detector->origin, 2), "direction",
-                             cone_json_reals(detector->direction, 4));
+  json_t *pixels = json_pack(
+      "{s:o, s:o, s:o, s:o, s:f}", "size", cone_json_integers(detector->size, 2), "spacing",
+      cone_json_reals(detector->spacing, 2), "origin", cone_json_reals(detector->origin, 2),
+      "direction", cone_json_reals(detector->direction, 4), "radius",
+      cone_geometry_detector_radius(scan->geometry));
   return json_pack("{s:s, s:I, s:b, s:b, s:o, s:o?, s:o?, s:o?}", "beam",
                    cone_geometry_beam(scan->geometry) == CONE_BEAM_CONE ? "cone" : "parallel",
                    "views", (json_int_t)scan->stack.view_count, "short_scan", weights->short_scan,

@@ -57,10 +57,19 @@ static void print_geometry(const json_t *geometry) {
   } else {
     printf("Beam         parallel\n");
   }
+  if (cli_number_of(geometry, "detector_radius") > 0) {
+    printf("Detector     a cylinder with a radius of %.6g mm\n",
+           cli_number_of(geometry, "detector_radius"));
+  }
+  const json_t *helix = json_object_get(geometry, "helix");
+  const double turns = cli_number_of(helix, "turns");
+  if (turns > 0) {
+    printf("Helix        %.4g turns, of %.5g mm each\n", turns, cli_number_of(helix, "feed"));
+  }
   const double step = cli_number_of(geometry, "angle_step");
   printf("Angles       steps of %.4g degrees over %.5g; the object turns %sclockwise%s\n",
-         fabs(step), cli_number_of(geometry, "arc"), step < 0 ? "counter" : "",
-         cli_is(geometry, "short_scan") ? "; a short scan" : "");
+         fabs(step), turns > 0 ? 360 * turns : cli_number_of(geometry, "arc"),
+         step < 0 ? "counter" : "", cli_is(geometry, "short_scan") ? "; a short scan" : "");
   printf("Axis         %s%s\n",
          cli_is(geometry, "centre_known") ? "its offset is given"
                                           : "its offset is not given, and will be measured",
