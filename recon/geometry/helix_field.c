@@ -115,7 +115,8 @@ static double steepest_pitch(const cone_helix *helix) {
  * alone would allow. */
 static double choose_field(cone_acquisition *acquisition, const cone_fdk_settings *settings) {
   cone_helix *helix = &acquisition->helix;
-  const double sides[2] = {-sin(atan(helix->model.sides[0])), sin(atan(helix->model.sides[1]))};
+  const double slopes[2] = {helix->model.sides[0], helix->model.sides[1]};
+  const double sides[2] = {-sin(atan(slopes[0])), sin(atan(slopes[1]))};
   const double narrow = fmin(sides[0], sides[1]), wide = fmax(sides[0], sides[1]);
   const double asymmetry = settings->displaced_detector ? 2 * (wide - narrow) / (wide + narrow) : 0;
   const double half_fan = asymmetry >= LEAST_ASYMMETRY ? complete_radius(helix, 0, wide) : 0;

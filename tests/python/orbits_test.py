@@ -155,9 +155,9 @@ def test_the_gpus_kernels_equal_the_cpu_under_the_fake_driver(run):
 
 @pytest.mark.gpu
 @needs_gpu
-@pytest.mark.filterwarnings("ignore")
 def test_the_gpu_equals_the_cpu():
-    orbit_scenes.compare_gpu_with_cpu()
+    with pytest.warns(conebeam.ReconstructionWarning):
+        orbit_scenes.compare_gpu_with_cpu()
 
 
 def test_the_default_grid_has_the_length_and_memory_does_not_grow_with_it():

@@ -341,8 +341,8 @@ ORBITS_INLINE void AddTile(Team &team, const hal_cuda_helical_parameters &job, P
       shared.spans[rank] = cone_hal_helix_span(&job.layers[rank]);
     }
   });
-  const int columns = tile.across * tile.across,
-            room = Shared::kWeights / 4 / (columns * tile.fours);
+  const int columns = tile.across * tile.across, layer_fours = columns * tile.fours,
+            room = Shared::kWeights / 4 / layer_fours;
   for (int first = 0; first < job.layer_count; first += room) {
     const int count = job.layer_count - first < room ? job.layer_count - first : room;
     team.Sync();
@@ -360,7 +360,7 @@ ORBITS_INLINE void AddTile(Team &team, const hal_cuda_helical_parameters &job, P
         if (shared.uses[layer] == kWeighed) {
           Kernel::Add(job.packed, job.helix, tile, column, shared.entries[layer], table, sums);
         }
-        table += columns * tile.fours;
+        table += layer_fours;
       }
     });
   }

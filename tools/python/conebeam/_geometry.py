@@ -168,7 +168,7 @@ class Geometry:
     def cylindrical(self, radius: float) -> Geometry:
         """This geometry with its detector bent along u to a cylinder, as in RTK; 0 makes it flat.
 
-        The cylinder touches the flat detector on the line that passes nearest to the world's origin.
+        The cylinder touches the flat detector on the line nearest to the world's origin.
         """
         handle = address()
         call("cone_geometry_cylindrical", self._handle, radius, handle)
