@@ -205,6 +205,7 @@ cone_status cone_view_check_finish(cone_view_check *check, const cone_geometry *
   /* Along a helix the object comes and goes, so no view can be judged by the others. */
   if (check->pass.setup.is_helical) {
     if (check->pass.columns >= LEAST_COLUMNS) {
+      cone_find_shifts(&content);
       cone_check_margins(&content, logger);
     }
     return CONE_OK;

@@ -66,6 +66,15 @@ def test_the_rise_is_measured_and_can_be_typed_back(plain):
     np.testing.assert_allclose(typed.voxels, measured.voxels, atol=1e-6)
 
 
+@pytest.mark.parametrize("flicker", [0, 0.05])
+def test_the_beam_of_a_helix_is_unsteady_only_if_it_flickers(tmp_path, flicker):
+    gains = 1 + flicker * np.random.default_rng(2).standard_normal((len(ANGLES), 1, 1))
+    views = (project(ROOM, ANGLES, RISE) * gains).astype(np.uint16)
+    write_series(tmp_path / "scan", "p{:04d}.tif", views)
+    flags = [*PLAIN, "--arc", 960, "--helix", RISE, "--i0", OPEN_BEAM, "--spacing", 2]
+    assert ("unsteady-beam" in reconstruct(tmp_path / "scan", *flags).messages) == (flicker > 0)
+
+
 def test_the_padding_of_a_truncated_helix_is_fitted(tmp_path):
     """The detector is 19 mm wide at the axis, and the body 28 mm."""
     write_series(tmp_path / "scan", "p{:04d}.tif", project(Room(columns=32, rows=32), ANGLES, RISE))
