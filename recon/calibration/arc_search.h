@@ -3,7 +3,7 @@
 #define RECON_CALIBRATION_ARC_SEARCH_H
 
 #include "recon/calibration/geometry_check.h"
-#include "recon/calibration/view_sequence.h"
+#include "recon/calibration/views/view_sequence.h"
 
 typedef struct cone_arc_fit {
   cone_verdict verdict;

@@ -7,7 +7,7 @@
 #ifndef RECON_CALIBRATION_ARC_SINOGRAM_H
 #define RECON_CALIBRATION_ARC_SINOGRAM_H
 
-#include "recon/calibration/view_sequence.h"
+#include "recon/calibration/views/view_sequence.h"
 
 typedef struct cone_arc_sinogram {
   int64_t columns, views; /* `views` is 0 if the scan gives no sinogram */

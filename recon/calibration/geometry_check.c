@@ -13,7 +13,7 @@
 #include "recon/calibration/geometry_findings.h"
 #include "recon/calibration/leaning/search.h"
 #include "recon/calibration/shared_rays.h"
-#include "recon/calibration/view_order.h"
+#include "recon/calibration/views/view_order.h"
 #include "recon/geometry/geometry.h"
 
 /* An axis that is off by less than this many pixels does no harm, on a detector of up to this many

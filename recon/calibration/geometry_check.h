@@ -10,8 +10,8 @@
 
 #include "conebeam/calibration.h"
 #include "hal/base.h"
-#include "recon/calibration/view_observer.h"
-#include "recon/calibration/view_pass.h"
+#include "recon/calibration/views/view_observer.h"
+#include "recon/calibration/views/view_pass.h"
 
 CONE_BEGIN_DECLARATIONS
 

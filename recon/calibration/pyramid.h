@@ -2,8 +2,8 @@
 #ifndef RECON_CALIBRATION_PYRAMID_H
 #define RECON_CALIBRATION_PYRAMID_H
 
-#include "recon/calibration/view_observer.h"
-#include "recon/calibration/view_pass.h"
+#include "recon/calibration/views/view_observer.h"
+#include "recon/calibration/views/view_pass.h"
 
 enum { CONE_FINE = 0, CONE_MEDIUM = 1, CONE_COARSE = 2, CONE_LEVELS = 3 };
 

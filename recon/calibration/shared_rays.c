@@ -3,7 +3,7 @@
 #include "recon/calibration/shared_rays.h"
 
 #include "hal/base.h"
-#include "recon/geometry/virtual_detector.h"
+#include "recon/geometry/orbits/virtual_detector.h"
 
 #define TURN (2 * CONE_PI)
 /* The views are taken from this many turns. */

@@ -3,8 +3,8 @@
 #ifndef RECON_CHECKS_VIEW_CHECK_H
 #define RECON_CHECKS_VIEW_CHECK_H
 
-#include "recon/calibration/view_observer.h"
-#include "recon/calibration/view_pass.h"
+#include "recon/calibration/views/view_observer.h"
+#include "recon/calibration/views/view_pass.h"
 #include "recon/checks/content.h"
 
 typedef struct cone_view_check {

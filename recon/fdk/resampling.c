@@ -4,7 +4,7 @@
 #include "hal/os/memory.h"
 #include "recon/base/image.h"
 #include "recon/fdk/problem.h"
-#include "recon/geometry/virtual_detector.h"
+#include "recon/geometry/orbits/virtual_detector.h"
 
 /* Along the axis, knots are at most this share of the detector's height apart. Shares that are
  * interpolated in this direction still add up to 1, so it only keeps them near the window. */

@@ -6,7 +6,7 @@
 #include "hal/os/memory.h"
 #include "recon/base/image.h"
 #include "recon/geometry/orbit_checks.h"
-#include "recon/geometry/virtual_detector.h"
+#include "recon/geometry/orbits/virtual_detector.h"
 
 /* Rows that rise by less than this sine, of 3 degrees, are filtered as they are. That changes a
  * long object by 0.14 %, and spares it an interpolation. */

@@ -6,10 +6,10 @@
 #include "conebeam/settings.h"
 #include "hal/base.h"
 #include "hal/work.h"
-#include "recon/geometry/helix.h"
 #include "recon/geometry/inscribed_disc.h"
-#include "recon/geometry/laminography.h"
 #include "recon/geometry/orbit.h"
+#include "recon/geometry/orbits/helix.h"
+#include "recon/geometry/orbits/laminography.h"
 
 CONE_BEGIN_DECLARATIONS
 

@@ -6,7 +6,7 @@
 #include "recon/base/vector.h"
 #include "recon/calibration/detector_pose.h"
 #include "recon/io/scan/methods/free_orbit.h"
-#include "recon/io/scan/parts.h"
+#include "recon/io/scan/parts/parts.h"
 #include "recon/io/text/json.h"
 #include "recon/job/methods/method.h"
 #include "recon/job/records/report.h"

@@ -7,7 +7,7 @@
 #include "hal/base.h"
 #include "recon/base/image.h"
 #include "recon/base/vector.h"
-#include "recon/geometry/cylinder.h"
+#include "recon/geometry/orbits/cylinder.h"
 
 /* Rows are summed in double, in runs that fit on the stack, since these calls never allocate. */
 #define RUN_LENGTH 512

@@ -10,9 +10,9 @@
 #include "recon/base/image.h"
 #include "recon/base/least_squares.h"
 #include "recon/engine/slabs.h"
-#include "recon/geometry/cylinder.h"
-#include "recon/geometry/helix.h"
 #include "recon/geometry/orbit.h"
+#include "recon/geometry/orbits/cylinder.h"
+#include "recon/geometry/orbits/helix.h"
 
 /* The field of view is that of the detector's wide side if that is this much wider. */
 #define LEAST_HALF_FAN_RATIO 1.1

@@ -1,6 +1,6 @@
 /* The weights that fade a shifted detector's rays out towards its narrow edge. A solver would reach
  * the same volume without them, but after few passes that edge would still show as a ring. */
-#include "recon/geometry/cylinder.h"
+#include "recon/geometry/orbits/cylinder.h"
 #include "recon/geometry/redundancy.h"
 #include "recon/solvers/solver.h"
 

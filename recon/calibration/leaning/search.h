@@ -8,7 +8,7 @@
 #define RECON_CALIBRATION_LEANING_SEARCH_H
 
 #include "recon/calibration/axis_search.h"
-#include "recon/calibration/view_sequence.h"
+#include "recon/calibration/views/view_sequence.h"
 
 /* Takes the place of cone_axis_search_run. It finds nothing unless the scan is a full turn whose
  * views differ only by their angle. */

@@ -1,5 +1,5 @@
 /* The one way to read some views of a stack and measure their readings. It needs no geometry.
- * recon/calibration/view_pass.h is its counterpart for line integrals. */
+ * recon/calibration/views/view_pass.h is its counterpart for line integrals. */
 #ifndef RECON_IO_READERS_STACK_PASS_H
 #define RECON_IO_READERS_STACK_PASS_H
 

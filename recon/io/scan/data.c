@@ -5,7 +5,7 @@
 
 #include "hal/base.h"
 #include "hal/os/memory.h"
-#include "recon/geometry/cylinder.h"
+#include "recon/geometry/orbits/cylinder.h"
 #include "recon/io/files/file_list.h"
 #include "recon/io/files/files.h"
 #include "recon/io/wrappers/crop_bin_median.h"

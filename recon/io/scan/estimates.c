@@ -6,7 +6,7 @@
 #include "hal/base.h"
 #include "hal/os/memory.h"
 #include "recon/base/log.h"
-#include "recon/calibration/ring_estimate.h"
+#include "recon/calibration/rings/ring_estimate.h"
 #include "recon/io/corrections/estimated.h"
 #include "recon/io/files/files.h"
 #include "recon/io/flats/open_beams.h"

@@ -5,7 +5,7 @@
 #include "hal/base.h"
 #include "recon/base/log.h"
 #include "recon/base/vector.h"
-#include "recon/geometry/cylinder.h"
+#include "recon/geometry/orbits/cylinder.h"
 #include "recon/io/files/files.h"
 #include "recon/io/scan/scan.h"
 

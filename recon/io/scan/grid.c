@@ -10,7 +10,7 @@
 #include "recon/io/scan/methods/free_orbit.h"
 #include "recon/io/scan/methods/named_images.h"
 #include "recon/io/scan/methods/projections.h"
-#include "recon/io/scan/parts.h"
+#include "recon/io/scan/parts/parts.h"
 
 #define DEFAULT_SIZE 256
 

@@ -6,7 +6,7 @@
 #include "recon/io/files/file_order.h"
 #include "recon/io/files/files.h"
 #include "recon/io/scan/methods/named_images.h"
-#include "recon/io/scan/parts.h"
+#include "recon/io/scan/parts/parts.h"
 
 static cone_status list_own_inputs(const cone_scan *scan, int with_like, cone_io_file_list *inputs,
                                    cone_error *error) {

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "hal/base.h"
-#include "recon/geometry/cylinder.h"
+#include "recon/geometry/orbits/cylinder.h"
 #include "recon/io/files/files.h"
 #include "recon/io/scan/scan.h"
 

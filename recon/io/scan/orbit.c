@@ -4,7 +4,7 @@
 #include "recon/base/log.h"
 #include "recon/calibration/shared_rays.h"
 #include "recon/checks/view_check.h"
-#include "recon/geometry/cylinder.h"
+#include "recon/geometry/orbits/cylinder.h"
 #include "recon/io/corrections/estimated.h"
 #include "recon/io/scan/scan.h"
 

@@ -8,7 +8,7 @@
 #include "hal/os/system.h"
 #include "recon/io/corrections/view_steps.h"
 #include "recon/io/motion/steps.h"
-#include "recon/io/scan/parts.h"
+#include "recon/io/scan/parts/parts.h"
 
 enum { READING_SHARE = 4 }; /* reading gets at most this part of the memory budget */
 

@@ -4,8 +4,8 @@
 
 #include "conebeam/io/scan.h"
 #include "hal/os/pool.h"
-#include "recon/calibration/view_observer.h"
-#include "recon/calibration/view_pass.h"
+#include "recon/calibration/views/view_observer.h"
+#include "recon/calibration/views/view_pass.h"
 #include "recon/io/host/host.h"
 #include "recon/io/host/open_devices.h"
 #include "recon/io/live/arrivals.h"

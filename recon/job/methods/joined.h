@@ -2,7 +2,7 @@
 #ifndef RECON_JOB_METHODS_JOINED_H
 #define RECON_JOB_METHODS_JOINED_H
 
-#include "recon/io/scan/parts.h"
+#include "recon/io/scan/parts/parts.h"
 #include "recon/job/methods/method.h"
 
 /* Fills the packed `voxels` of the runner's grid, which may be any. It needs no `create`. */

@@ -4,8 +4,8 @@
  * axis, square to the source, and its rows run along the helix. Either has the pitch that the
  * stored detector has at its middle, or a slightly finer one.
  */
-#ifndef RECON_GEOMETRY_VIRTUAL_DETECTOR_H
-#define RECON_GEOMETRY_VIRTUAL_DETECTOR_H
+#ifndef RECON_GEOMETRY_ORBITS_VIRTUAL_DETECTOR_H
+#define RECON_GEOMETRY_ORBITS_VIRTUAL_DETECTOR_H
 
 #include "hal/resample.h"
 #include "recon/geometry/acquisition.h"

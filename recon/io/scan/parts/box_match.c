@@ -1,5 +1,5 @@
 /* Shifts by every second voxel are all tried, and the best is refined by a pattern search. */
-#include "recon/io/scan/box_match.h"
+#include "recon/io/scan/parts/box_match.h"
 
 #include <math.h>
 

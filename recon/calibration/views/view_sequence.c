@@ -1,4 +1,4 @@
-#include "recon/calibration/view_sequence.h"
+#include "recon/calibration/views/view_sequence.h"
 
 #include <stdlib.h>
 

@@ -7,7 +7,7 @@
  * so a hump in the difference of its two sides is a stripe, and lies on the side that shows the
  * hump.
  */
-#include "recon/calibration/stripes/stripes.h"
+#include "recon/calibration/rings/stripes.h"
 
 #define LEAST_HEIGHT 1e-3 /* of a stripe, in line integrals */
 #define STEP_DEVIATIONS 5.0

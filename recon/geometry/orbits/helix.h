@@ -1,7 +1,7 @@
 /* A helical scan as its weights see it: sources on a cylinder, at any heights, and one window on
  * the detector for all views. hal/helix.h names the terms. Lengths are in units of `radius`. */
-#ifndef RECON_GEOMETRY_HELIX_H
-#define RECON_GEOMETRY_HELIX_H
+#ifndef RECON_GEOMETRY_ORBITS_HELIX_H
+#define RECON_GEOMETRY_ORBITS_HELIX_H
 
 #include "conebeam/settings.h"
 #include "hal/helix.h"

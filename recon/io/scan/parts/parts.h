@@ -3,8 +3,8 @@
  * The first part is the cone_scan that the caller holds, and it owns the others. Each part is
  * corrected, checked and centred by itself. The volume's z is 0 midway between the outermost parts.
  */
-#ifndef RECON_IO_SCAN_PARTS_H
-#define RECON_IO_SCAN_PARTS_H
+#ifndef RECON_IO_SCAN_PARTS_PARTS_H
+#define RECON_IO_SCAN_PARTS_PARTS_H
 
 #include "recon/io/scan/scan.h"
 

@@ -1,4 +1,4 @@
-#include "recon/calibration/view_pass.h"
+#include "recon/calibration/views/view_pass.h"
 
 #include <inttypes.h>
 #include <string.h>

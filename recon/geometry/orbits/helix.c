@@ -1,5 +1,5 @@
 /* Recognises a helix, and traces its source's path. */
-#include "recon/geometry/helix.h"
+#include "recon/geometry/orbits/helix.h"
 
 #include <inttypes.h>
 

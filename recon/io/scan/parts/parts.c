@@ -1,6 +1,6 @@
 #define _POSIX_C_SOURCE 200809L
 
-#include "recon/io/scan/parts.h"
+#include "recon/io/scan/parts/parts.h"
 
 #include <math.h>
 #include <stdlib.h>

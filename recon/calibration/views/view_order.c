@@ -3,7 +3,7 @@
  *
  * The thresholds were tuned on the scans of tests/calibration and on the measured ones.
  */
-#include "recon/calibration/view_order.h"
+#include "recon/calibration/views/view_order.h"
 
 #include <stdlib.h>
 #include <string.h>

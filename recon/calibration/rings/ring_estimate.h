@@ -1,9 +1,9 @@
 /* cone_estimate_rings in steps, so that another pass over the views can feed it. */
-#ifndef RECON_CALIBRATION_RING_ESTIMATE_H
-#define RECON_CALIBRATION_RING_ESTIMATE_H
+#ifndef RECON_CALIBRATION_RINGS_RING_ESTIMATE_H
+#define RECON_CALIBRATION_RINGS_RING_ESTIMATE_H
 
 #include "conebeam/rings.h"
-#include "recon/calibration/view_observer.h"
+#include "recon/calibration/views/view_observer.h"
 
 typedef struct cone_ring_estimate cone_ring_estimate;
 

@@ -1,4 +1,4 @@
-#include "recon/geometry/laminography.h"
+#include "recon/geometry/orbits/laminography.h"
 
 #include "recon/geometry/acquisition.h"
 

@@ -1,4 +1,4 @@
-#include "recon/calibration/stripes/stripes.h"
+#include "recon/calibration/rings/stripes.h"
 
 enum { NOISE_REACH = 24, USUAL_COUNT = 9 };
 

@@ -4,7 +4,7 @@
  * among theirs. A thin wall or a wire that circles close about the axis does either too, but on
  * both sides of the axis.
  */
-#include "recon/calibration/stripes/stripes.h"
+#include "recon/calibration/rings/stripes.h"
 
 /* The variance of an erratic pixel is above this floor, in line integrals squared, and this many
  * times the usual one on each side. A bead that dwells at the end of its track reaches about 5. */

@@ -3,8 +3,8 @@
  * The weights need nothing new. The field of view is another, and some rigs need their views
  * resampled: those whose detector lies flat under the object, or does not turn with the source.
  */
-#ifndef RECON_GEOMETRY_LAMINOGRAPHY_H
-#define RECON_GEOMETRY_LAMINOGRAPHY_H
+#ifndef RECON_GEOMETRY_ORBITS_LAMINOGRAPHY_H
+#define RECON_GEOMETRY_ORBITS_LAMINOGRAPHY_H
 
 #include "recon/geometry/geometry.h"
 

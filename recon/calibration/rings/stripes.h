@@ -1,10 +1,10 @@
 /* From the sums of all views to the ring map. map.c has the order of the steps. */
-#ifndef RECON_CALIBRATION_STRIPES_STRIPES_H
-#define RECON_CALIBRATION_STRIPES_STRIPES_H
+#ifndef RECON_CALIBRATION_RINGS_STRIPES_H
+#define RECON_CALIBRATION_RINGS_STRIPES_H
 
 #include "conebeam/rings.h"
 #include "hal/base.h"
-#include "recon/calibration/view_pass.h"
+#include "recon/calibration/views/view_pass.h"
 
 enum { CONE_STRIPE_LINES = 4 };
 

@@ -1,6 +1,6 @@
 /* Thumbnails of the whole scan, in the order in which the views should continue one another. */
-#ifndef RECON_CALIBRATION_VIEW_SEQUENCE_H
-#define RECON_CALIBRATION_VIEW_SEQUENCE_H
+#ifndef RECON_CALIBRATION_VIEWS_VIEW_SEQUENCE_H
+#define RECON_CALIBRATION_VIEWS_VIEW_SEQUENCE_H
 
 #include "recon/calibration/pyramid.h"
 

@@ -1,4 +1,4 @@
-#include "recon/geometry/cylinder.h"
+#include "recon/geometry/orbits/cylinder.h"
 
 #include "hal/base.h"
 #include "recon/base/image.h"

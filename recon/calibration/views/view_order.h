@@ -1,8 +1,8 @@
 /* Tests whether each view continues the one before it. This needs neither the axis nor the arc. */
-#ifndef RECON_CALIBRATION_VIEW_ORDER_H
-#define RECON_CALIBRATION_VIEW_ORDER_H
+#ifndef RECON_CALIBRATION_VIEWS_VIEW_ORDER_H
+#define RECON_CALIBRATION_VIEWS_VIEW_ORDER_H
 
-#include "recon/calibration/view_sequence.h"
+#include "recon/calibration/views/view_sequence.h"
 
 typedef struct cone_jumps {
   int64_t count;

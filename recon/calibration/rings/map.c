@@ -11,7 +11,7 @@
  */
 #include <string.h>
 
-#include "recon/calibration/stripes/stripes.h"
+#include "recon/calibration/rings/stripes.h"
 
 /* An erratic pixel that stays is corrected by its mean offset less this many deviations. */
 #define SPARED_DEVIATIONS 2.0

@@ -1,9 +1,9 @@
-#include "recon/geometry/virtual_detector.h"
+#include "recon/geometry/orbits/virtual_detector.h"
 
 #include <inttypes.h>
 
 #include "hal/base.h"
-#include "recon/geometry/cylinder.h"
+#include "recon/geometry/orbits/cylinder.h"
 
 /* The cosine of the widest ray, 70 degrees from a virtual detector's normal. Its pixels there are
  * already nine times as fine as they need be. */

@@ -4,8 +4,8 @@
 
 #include "hal/base.h"
 #include "hal/os/memory.h"
-#include "recon/calibration/ring_estimate.h"
-#include "recon/calibration/stripes/stripes.h"
+#include "recon/calibration/rings/ring_estimate.h"
+#include "recon/calibration/rings/stripes.h"
 
 /* The share of the progress that reading takes. */
 #define READING_SHARE 0.98

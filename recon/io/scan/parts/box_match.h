@@ -1,6 +1,6 @@
 /* The rigid motion between two small volumes of the same thing. */
-#ifndef RECON_IO_SCAN_BOX_MATCH_H
-#define RECON_IO_SCAN_BOX_MATCH_H
+#ifndef RECON_IO_SCAN_PARTS_BOX_MATCH_H
+#define RECON_IO_SCAN_PARTS_BOX_MATCH_H
 
 #include <stdint.h>
 

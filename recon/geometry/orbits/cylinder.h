@@ -1,6 +1,6 @@
 /* The surface of a cylindrical detector. */
-#ifndef RECON_GEOMETRY_CYLINDER_H
-#define RECON_GEOMETRY_CYLINDER_H
+#ifndef RECON_GEOMETRY_ORBITS_CYLINDER_H
+#define RECON_GEOMETRY_ORBITS_CYLINDER_H
 
 #include "recon/geometry/geometry.h"
 

@@ -3,8 +3,8 @@
  *
  * Views come corrected, and turned if need be, so that their rows run across the rotation axis.
  */
-#ifndef RECON_CALIBRATION_VIEW_PASS_H
-#define RECON_CALIBRATION_VIEW_PASS_H
+#ifndef RECON_CALIBRATION_VIEWS_VIEW_PASS_H
+#define RECON_CALIBRATION_VIEWS_VIEW_PASS_H
 
 #include "hal/os/pool.h"
 #include "recon/base/corrector.h"

@@ -1,6 +1,6 @@
 /* Lets other checks see the views that the check of a geometry reads. */
-#ifndef RECON_CALIBRATION_VIEW_OBSERVER_H
-#define RECON_CALIBRATION_VIEW_OBSERVER_H
+#ifndef RECON_CALIBRATION_VIEWS_VIEW_OBSERVER_H
+#define RECON_CALIBRATION_VIEWS_VIEW_OBSERVER_H
 
 #include <stdint.h>
 

@@ -13,8 +13,8 @@
 #include "recon/base/image.h"
 #include "recon/base/log.h"
 #include "recon/io/files/files.h"
-#include "recon/io/scan/box_match.h"
-#include "recon/io/scan/parts.h"
+#include "recon/io/scan/parts/box_match.h"
+#include "recon/io/scan/parts/parts.h"
 
 enum { BOX_SIDE = 384, BOX_SLICES = 24 }; /* at most; the two boxes then take 28 MB */
 
