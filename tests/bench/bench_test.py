@@ -11,11 +11,11 @@ import tifffile
 
 from tools.bench import chart, folder_jobs, measure, peers, projector
 from tools.bench.__main__ import Job
-from tools.bench.workloads import REAL, WORKLOADS
+from tools.bench.workloads import OTHER_SCANS, REAL, WORKLOADS
 
 
 def tiny(name):
-    whole = (WORKLOADS | REAL)[name]
+    whole = (WORKLOADS | REAL | OTHER_SCANS)[name]
     shrink = whole.size[0] / 20
     return replace(
         whole,
@@ -28,7 +28,7 @@ def tiny(name):
     )
 
 
-@pytest.mark.parametrize("name", WORKLOADS | REAL)
+@pytest.mark.parametrize("name", WORKLOADS | REAL | OTHER_SCANS)
 def test_a_workload_is_timed_and_agrees_with_the_reference(name, capsys):
     rate, seconds = Job(name, tiny(name), repeats=1).run("conebeam", hardware="cpu")
     assert rate > 0 and seconds > 0

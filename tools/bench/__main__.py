@@ -5,9 +5,9 @@
     python -m tools.bench [PART ...]
 
 The parts are the workloads S, L, T and N on a GPU and C on two cores, which are the default;
-`R`, the geometries of real scanners, or any of them by name; `J`, whole jobs from a folder of TIFF
-files; `call`, one small call of conebeam.fdk; `growth`, from 256³ to 2048³, which needs 56 GB of
-memory; and `streaming`.
+`R`, the geometries of real scanners, or any of them by name; `motion`, `cylinder`, `helix` and
+`helix-64`; `J`, whole jobs from a folder of TIFF files; `call`, one small call of conebeam.fdk;
+`growth`, from 256³ to 2048³, which needs 56 GB of memory; and `streaming`.
 """
 
 import argparse
@@ -21,7 +21,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from tools.bench import chart, folder_jobs, measure, peers
-from tools.bench.workloads import REAL, WORKLOADS, Workload, cube
+from tools.bench.workloads import OTHER_SCANS, REAL, WORKLOADS, Workload, cube
 
 GIGA = 1e9
 GIB = 1 << 30
@@ -115,7 +115,7 @@ def compare_on_gpu(name: str, arguments: argparse.Namespace) -> dict[str, float]
 
 def compare_real(name: str, arguments: argparse.Namespace) -> dict[str, float]:
     """Times backprojection between arrays on the GPU, and returns the GUPS of each kernel."""
-    workload, repeats, cupy = REAL[name], arguments.repeats, peers.optional("cupy")
+    workload, repeats, cupy = (REAL | OTHER_SCANS)[name], arguments.repeats, peers.optional("cupy")
     announce(name, workload)
     cupy.get_default_memory_pool().free_all_blocks()  # of the workload before
     views = peers.noise_on_gpu(cupy, workload)
@@ -211,7 +211,15 @@ def parse() -> argparse.Namespace:
     arguments.parts = [
         name for part in arguments.parts or WORKLOADS for name in (REAL if part == "R" else [part])
     ]
-    if unknown := set(arguments.parts) - {*WORKLOADS, *REAL, "J", "call", "growth", "streaming"}:
+    if unknown := set(arguments.parts) - {
+        *WORKLOADS,
+        *REAL,
+        *OTHER_SCANS,
+        "J",
+        "call",
+        "growth",
+        "streaming",
+    }:
         parser.error(f"there is no part named {unknown.pop()}")
     if arguments.repeats < 1:
         parser.error(f"--repeats must be at least 1, not {arguments.repeats}")

@@ -179,11 +179,15 @@ REAL = {
     "zoom": Workload((800,) * 3, 0.0136, 1000, 1000, 1000, 0.4, 76.7, 1127, 0.3),
     "slanted": Workload((800,) * 3, 0.034, 800, 800, 800, 0.5, 76.7, 1127, 0.3, 10),
     "laminography": Workload((1000, 200, 1000), 0.027, 800, 1000, 1000, 0.4, 76.7, 1127, 0.3, 30),
+    "one-slice": Workload((2000, 1, 2000), 0.0136, 3142, 2000, 16, 0.2, 76.7, 1127),
+}
+
+# Scans that are no plain circle on a flat detector. They are measured as those above are.
+OTHER_SCANS = {
     "motion": replace(WORKLOADS["S"], frames=10),
     "cylinder": replace(_L, radius=1500),
     "helix": replace(WORKLOADS["T"], views=2048, arc=720, feed=266.7),
     "helix-64": Workload(
         (512, 384, 512), 0.6, 8064, 736, 64, 1.1, 595, 1086, arc=2520, radius=1086, feed=38.6
     ),
-    "one-slice": Workload((2000, 1, 2000), 0.0136, 3142, 2000, 16, 0.2, 76.7, 1127),
 }
