@@ -112,7 +112,7 @@ typedef struct cone_solver_settings {
   int64_t passes;   /* the most, from 0. Default: SART and CG 10, SIRT 100, TV 20 */
   double tolerance; /* a pass whose `change` is less is the last. Default: TV 0.002, the others 0 */
   /* SART and TV. Give the number of subsets or the most views in one, not both. Default 0 for both:
-   * a tenth of the views but no more than 10 subsets, and for SIRT one. */
+   * a tenth of the views, or half of under 30 for SART, but no more than 10; for SIRT one. */
   int64_t subsets, subset_views;
   cone_subset_order order;     /* default interleaved */
   cone_start start;            /* default auto */

@@ -7,6 +7,10 @@
 
 enum { DEFAULT_VIEWS_IN_SUBSET = 10, MOST_DEFAULT_SUBSETS = 10 };
 
+/* SART has no momentum, so on fewer views than this its default passes need more subsets. From 16
+ * views, a small ball reads 42 % low with one subset, and 12 % with three. */
+enum { FEW_VIEWS = 30, FEW_VIEWS_IN_SUBSET = 2 };
+
 /* Park and Miller's generator, whose numbers run from 1 to MODULUS - 1. */
 enum { MULTIPLIER = 16807, MODULUS = 2147483647, RANGE = MODULUS - 2 };
 
@@ -51,7 +55,10 @@ static int64_t count_subsets(const cone_solver_settings *settings, int64_t views
   if (settings->algorithm == CONE_ALGORITHM_SIRT || settings->algorithm == CONE_ALGORITHM_CG) {
     return 1;
   }
-  return cone_max(cone_min(views / DEFAULT_VIEWS_IN_SUBSET, MOST_DEFAULT_SUBSETS), 1);
+  const int64_t size = settings->algorithm == CONE_ALGORITHM_SART && views < FEW_VIEWS
+                           ? FEW_VIEWS_IN_SUBSET
+                           : DEFAULT_VIEWS_IN_SUBSET;
+  return cone_max(cone_min(views / size, MOST_DEFAULT_SUBSETS), 1);
 }
 
 /* `number` with its bits below `limit`, which is a power of two, in reverse. */

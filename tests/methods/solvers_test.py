@@ -55,7 +55,7 @@ def test_rtks_form_has_rtks_defaults_unless_told_otherwise(scene, out):
 
     assert chosen("-f", "CudaRayCast", "-b", "CudaVoxelBased") == [5, 0.3, VIEWS, False, False]
     assert chosen("-n", 1, "-l", 0.5, "--nsubsets", 4, "--pos") == [1, 0.5, 4, True, False]
-    assert chosen("--defaults", "conebeam") == [10, 1, 1, True, True]
+    assert chosen("--defaults", "conebeam") == [10, 1, VIEWS // 2, True, True]
 
 
 def test_a_part_is_cut_from_the_whole_solution(scene, out):
@@ -186,7 +186,7 @@ ORBITS = {
 @pytest.mark.parametrize("orbit", ORBITS)
 def test_a_solver_takes_any_orbit_without_a_warning(tmp_path, out, orbit):
     scan = write_orbit(tmp_path / "scan", ORBITS[orbit])
-    volume = make(out, "sart", scan, "--strict", "--nsubsets", 10)
+    volume = make(out, "sart", scan, "--strict")
     assert read_report(out)["warnings"] == []
     described = conebeam("info", scan, "--method", "sart").stdout
     assert ("FDK does not take" in described) == (orbit != "arc")

@@ -153,6 +153,12 @@ def test_hounsfield_units_are_those_of_the_start_too():
     np.testing.assert_allclose(again, scaled, atol=1e-2)
 
 
+def test_sart_reaches_the_density_from_few_views():
+    scene = Scene("speck", side=48, slices=1, views=16)
+    inside = scene.truth() > 2.9
+    assert scene.run("sart")[inside].mean() == pytest.approx(3, rel=0.05)
+
+
 def test_growing_spares_the_ends_of_a_long_object():
     scene = Scene(slices=16)
     assert scene.error() < 0.5 * scene.error(grow=False)
@@ -161,9 +167,9 @@ def test_growing_spares_the_ends_of_a_long_object():
 @pytest.mark.parametrize("turn", [0, np.pi / 2])
 def test_a_region_of_interest_is_that_part_of_the_whole(turn):
     scene = Scene(slices=32, in_plane_angle=turn)
-    whole, voxel = scene.run("sart"), scene.grid.spacing[0]
+    whole, voxel = scene.run("sart", subsets=2), scene.grid.spacing[0]
     scene.grid = Grid((9, 2, 7), voxel, np.add(scene.grid.origin, np.multiply((16, 19, 12), voxel)))
-    assert error(scene.run("sart"), whole[12:19, 19:21, 16:25]) < 0.01
+    assert error(scene.run("sart", subsets=2), whole[12:19, 19:21, 16:25]) < 0.01
     with conebeam.Solver(scene.geometry, scene.detector, scene.grid, hardware="cpu") as solver:
         assert solver.report.solved_grid.size[1] < 16
 
