@@ -172,7 +172,9 @@ cone_status cone_scan_choose_weights(cone_scan *scan, cone_error *error) {
   if (scan->live || strcmp(scan->data.format, "RTK") == 0 || cone_scan_has_free_orbit(scan)) {
     return CONE_OK;
   }
-  CONE_TRY(cone_io_half_fan_is_needless(&scan->data, &scan->half_fan_is_needless, error));
+  const int is_shifted = scan->options->drift.given || scan->options->shifts.given;
+  CONE_TRY(
+      cone_io_half_fan_is_needless(&scan->data, is_shifted, &scan->half_fan_is_needless, error));
   if (scan->half_fan_is_needless) {
     cone_log(&scan->host.logger, CONE_LOG_INFO,
              "the object stays within the detector, so half-fan weights are not used");

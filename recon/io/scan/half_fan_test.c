@@ -71,7 +71,7 @@ static double share_along(const double step[3], const double axis[3]) {
   return fabs(cone_dot(cone_unit(cone_vector_load(step)), cone_vector_load(axis)));
 }
 
-cone_status cone_io_half_fan_is_needless(const cone_io_scan *scan, int *needless,
+cone_status cone_io_half_fan_is_needless(const cone_io_scan *scan, int is_shifted, int *needless,
                                          cone_error *error) {
   const cone_io_stack *stack = &scan->stack;
   const int64_t *size = stack->detector.size;
@@ -83,7 +83,8 @@ cone_status cone_io_half_fan_is_needless(const cone_io_scan *scan, int *needless
   const int across =
       share_along(first.column_step, orbit.axis) > share_along(first.row_step, orbit.axis);
   const double widening = 2 * orbit.field_radius / (orbit.pixel_size * (double)(size[across] - 1));
-  if (!(widening > LEAST_WIDENING && widening < MOST_WIDENING) || size[across] <= STRIP_WIDTH) {
+  const int may_be_weighted = is_shifted || widening > LEAST_WIDENING;
+  if (!(may_be_weighted && widening < MOST_WIDENING) || size[across] <= STRIP_WIDTH) {
     return CONE_OK;
   }
   side_test test = {.size = size, .across = across};

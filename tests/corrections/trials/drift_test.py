@@ -80,6 +80,13 @@ def test_the_list_gives_the_same_volume_and_serves_another_binning(tmp_path):
     assert np.array_equal(np.loadtxt(listed), binned.report["estimates"]["drift"]["shifts"])
 
 
+def test_the_list_gives_the_same_weights_with_the_axis_a_little_off_the_middle(tmp_path):
+    rig, listed = Rig(tmp_path, offset=2.3), tmp_path / "shifts.txt"
+    rig.store(rig.project(grown(BODY, 0.8), jitter(rig)))
+    found = rig.run("--drift", "--save-shifts", listed)
+    assert np.array_equal(rig.run(found.typed_back).volume, found.volume)
+
+
 def test_a_list_of_the_true_shifts_gives_the_volume_of_the_true_geometry(tmp_path):
     rig, listed = Rig(tmp_path, rows=16, views=40), tmp_path / "shifts.txt"
     np.savetxt(listed, jitter(rig))
