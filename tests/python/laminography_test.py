@@ -85,6 +85,16 @@ def test_a_plain_folder_needs_only_the_lean(tmp_path, lean, truth):
     assert error(volume.array[middle], expected[middle]) < 0.1
 
 
+def test_stripes_do_not_move_the_axis(tmp_path):
+    views = write_scan(tmp_path, board(), turntable(30, offset=1)) / "views.tif"
+    gains = np.where(np.isin(np.arange(SIZE["columns"]), (22, 37)), 0.8, 1)
+    counts = (tifffile.imread(views) * gains).astype(np.uint16)
+    tifffile.imwrite(views, counts, photometric="minisblack")
+    with conebeam.open_scan(tmp_path, axis_lean=30, **FOLDER) as scan:
+        assert scan.calibration.offset == pytest.approx(1, abs=0.1)
+        assert abs(np.degrees(scan.calibration.tilt)) < 0.3
+
+
 def test_the_axis_that_is_printed_can_be_typed_back(tmp_path):
     folder = write_scan(tmp_path, board(), turntable(45, offset=3, tilt=2))
     found = conebeam.reconstruct(folder, axis_lean=45, **FOLDER)

@@ -1,6 +1,8 @@
 #include "recon/calibration/leaning/search.h"
 
+#include "conebeam/rings.h"
 #include "hal/base.h"
+#include "recon/calibration/rings/stripes.h"
 
 #define TURN (2 * CONE_PI)
 #define DEGREE (CONE_PI / 180)
@@ -148,6 +150,23 @@ typedef struct mean_view {
   double steps[2]; /* the offset and the tilt that move the axis by a sample */
 } mean_view;
 
+/* The detector's stripes stay whole in the mean view, and would match each other better than the
+ * object's ellipses do. So each column loses its median, over evenly spread rows. */
+static void remove_stripes(const image *of) {
+  const int64_t width = of->level->across.size, height = of->level->along.size;
+  const int64_t count = cone_min(height, CONE_MAX_RING_WINDOW);
+  for (int64_t x = 0; x < width; ++x) {
+    double column[CONE_MAX_RING_WINDOW];
+    for (int64_t k = 0; k < count; ++k) {
+      column[k] = of->pixels[k * height / count * width + x];
+    }
+    const float stripe = (float)cone_row_median(column, count);
+    for (int64_t y = 0; y < height; ++y) {
+      of->pixels[y * width + x] -= stripe;
+    }
+  }
+}
+
 static cone_status make_mean(cone_view_pass *pass, const cone_level *level, mean_view *mean,
                              cone_error *error) {
   static const float taps[2 * MARGIN + 1] = {-1, -2, 1, 4, 1, -2, -1};
@@ -172,6 +191,9 @@ static cone_status make_mean(cone_view_pass *pass, const cone_level *level, mean
     for (int d = -MARGIN; d <= MARGIN && n % width >= MARGIN && n % width < width - MARGIN; ++d) {
       sum[size + n] += taps[MARGIN + d] * sum[n + d];
     }
+  }
+  remove_stripes(&mean->detail);
+  for (int64_t n = 0; n < size; ++n) {
     mean->squares += 2.0 * sum[size + n] * sum[size + n];
   }
   return CONE_OK;
