@@ -346,7 +346,7 @@ TEST(OrbitChecks, WhatIsNoCircleIsFoundInAnyOrder) {
     };
     const Orbit turns{parallel, 0, 720, 3.1};
     EXPECT_THAT(CodesOf(AsVectors(turns, [](cone_view_vectors &, double) {})), IsEmpty());
-    for (Scene scene :
+    for (const Scene &scene :
          {AsVectors(turns, [&](auto &view, double done) { rise(view, 16 * done); }),
           AsVectors(turns, [&](auto &view, double done) { rise(view, done < 0.5 ? 0 : 12); })}) {
       // In a parallel beam only the detector moves, and the slices that all views see are right.
