@@ -1,5 +1,6 @@
 /* `pad` auto: takes a coarse copy of the scan, picks the height at which the object passes the
- * detector's ends the most, and has object_fit.c find the object in the slice there. */
+ * detector's ends the most, and has object_fit.c find the object in the slice there. A solver
+ * takes only that object's size, since room to spare makes its values too low. */
 #include <math.h>
 
 #include "hal/base.h"
@@ -10,6 +11,8 @@
 #include "recon/io/corrections/object_fit.h"
 #include "recon/io/corrections/view_steps.h"
 #include "recon/io/files/files.h"
+#include "recon/io/options/methods.h"
+#include "recon/io/scan/methods/free_orbit.h"
 
 /* An odd number of views keeps those of a parallel beam from falling on each other's lines. */
 enum { COLUMNS = 96, ROWS = 32, VIEWS = 127, DIGITS = 4, FIT_MEMORY = 16 << 20 };
@@ -25,24 +28,33 @@ enum { COLUMNS = 96, ROWS = 32, VIEWS = 127, DIGITS = 4, FIT_MEMORY = 16 << 20 }
 #define STRETCH_TURNS 1.5
 /* The first guess is an object whose longest chord is this many radii of the field. */
 #define GUESSED_CHORD 3.0
+/* A solver's padding is at most this, which makes its grid three times as wide as the field. */
+#define GREATEST_ROOM 1.0
+/* With less than these, as in laminography, FDK's slice does not tell the object's attenuation, and
+ * a solver keeps the unfitted padding. On rods, 20 views serve and 8 do not. */
+#define LEAST_ARC (0.9 * CONE_PI)
+#define LEAST_VIEWS 16
 
 typedef struct row_summary {
-  double ends, peak; /* means over the views */
+  double ends, peak, lower_end; /* means over the views */
 } row_summary;
 
 static row_summary summarise(const cone_coarse_views *coarse, int64_t row,
                              const double weights[2]) {
-  row_summary mean = {0, 0};
+  row_summary mean = {0};
+  double first = 0, last = 0;
   for (int64_t view = 0; view < coarse->count; ++view) {
     const float *pixels = coarse->pixels + (view * coarse->rows + row) * coarse->columns;
     float peak = 0;
     for (int64_t column = 0; column < coarse->columns; ++column) {
       peak = fmaxf(peak, pixels[column]);
     }
-    mean.ends +=
-        (weights[0] * pixels[0] + weights[1] * pixels[coarse->columns - 1]) / (double)coarse->count;
+    first += pixels[0] / (double)coarse->count;
+    last += pixels[coarse->columns - 1] / (double)coarse->count;
     mean.peak += peak / (double)coarse->count;
   }
+  mean.ends = weights[0] * first + weights[1] * last;
+  mean.lower_end = fmin(first, last);
   return mean;
 }
 
@@ -106,9 +118,24 @@ static cone_fdk_settings fit_settings(cone_scan *scan) {
   return settings;
 }
 
+/* The object's mean radius follows from its chords at the rim of the field, and from its longest
+ * ones. The first is too large if it is mostly inside the field, and the second if it holds metal.
+ */
+static double room_for(const cone_object_fit *fit, const row_summary *mean) {
+  const cone_padding_object *object = &fit->settings.padding_object;
+  if (!(object->attenuation > 0)) {
+    return 0;
+  }
+  const double radius = fmin(hypot(fit->radius, mean->lower_end / (2 * object->attenuation)),
+                             mean->peak / (2 * object->attenuation));
+  const double reach =
+      radius * sqrt(fmax(object->aspect, 1 / object->aspect)) + hypot(object->x, object->y);
+  return fmin(fmax(ceil(50 * (reach / fit->radius - 1)), 1) / 100, GREATEST_ROOM);
+}
+
 static cone_status fit_coarse(cone_scan *scan, const cone_coarse_views *coarse,
                               const cone_geometry *geometry, cone_error *error) {
-  row_summary mean = {0, 0};
+  row_summary mean = {0};
   const int64_t row = choose_row(coarse, &mean);
   if (!(mean.peak > 0 && mean.ends > LEAST_OVERHANG * mean.peak)) {
     return CONE_OK;
@@ -134,6 +161,8 @@ static cone_status fit_coarse(cone_scan *scan, const cone_coarse_views *coarse,
                             .object = {object->attenuation, unit * rint(object->x / unit) + 0.0,
                                        unit * rint(object->y / unit) + 0.0, aspect / 100,
                                        aspect == 100 ? 0 : rint(object->angle * DEGREES) + 0.0}};
+  const int is_told = !coarse->pose.leans && orbit.arc >= LEAST_ARC && coarse->count >= LEAST_VIEWS;
+  scan->fitted_padding.room = is_told ? room_for(&fit, &mean) : scan->settings.padding;
   return CONE_OK;
 }
 
@@ -193,9 +222,21 @@ static cone_status estimate(cone_scan *scan, cone_error *error) {
   return status;
 }
 
+void cone_scan_apply_padding(cone_scan *scan) {
+  const cone_fitted_padding *found = &scan->fitted_padding;
+  if (!scan->options->pad.is_auto || !found->is_known) {
+    return;
+  }
+  if (cone_options_ask_for_solver(scan->options)) {
+    scan->settings.padding = found->room;
+  } else {
+    cone_options_pad(found->length, found->object, &scan->settings);
+  }
+}
+
 cone_status cone_scan_fit_padding(cone_scan *scan, cone_error *error) {
   cone_fitted_padding *found = &scan->fitted_padding;
-  if (!scan->options->pad.is_auto || found->is_known) {
+  if (!scan->options->pad.is_auto || found->is_known || cone_scan_has_free_orbit(scan)) {
     return CONE_OK;
   }
   const cone_status status = cone_io_is_first(&scan->host) ? estimate(scan, error) : CONE_OK;
@@ -205,11 +246,10 @@ cone_status cone_scan_fit_padding(cone_scan *scan, cone_error *error) {
   if (found->length == 0) {
     cone_log(&scan->host.logger, CONE_LOG_NOTICE, "the object stays within the detector");
   }
-  CONE_TRY(cone_scan_tell_numbers(scan, "pad", &found->length, 1, DIGITS, error));
+  cone_scan_apply_padding(scan);
+  CONE_TRY(cone_scan_tell_numbers(scan, "pad", &scan->settings.padding, 1, DIGITS, error));
   const int32_t count = sizeof found->object / sizeof *found->object;
-  CONE_TRY(found->length > 0
-               ? cone_scan_tell_numbers(scan, "pad_object", found->object, count, DIGITS, error)
-               : CONE_OK);
-  cone_options_pad(found->length, found->object, &scan->settings);
-  return CONE_OK;
+  return found->length > 0 && !cone_options_ask_for_solver(scan->options)
+             ? cone_scan_tell_numbers(scan, "pad_object", found->object, count, DIGITS, error)
+             : CONE_OK;
 }

@@ -15,4 +15,7 @@ cone_scan_step cone_scan_retrieve_phase;
 /* padding.c. It fits the object once, and may be called again when `pad` has changed. */
 cone_scan_step cone_scan_fit_padding;
 
+/* Under `pad` auto, puts what was fitted into the scan's settings, as its method takes it. */
+void cone_scan_apply_padding(cone_scan *scan);
+
 #endif

@@ -37,10 +37,6 @@ static void spell_out(cone_options *options) {
   if (options->method.value == CONE_TASK_FDK) {
     options->method.value = CONE_METHOD_DIRECT;
   }
-  if (options->pad.is_auto && cone_options_ask_for_solver(options)) {
-    options->pad.is_auto = 0; /* a solver fits what lies outside the field itself */
-    imply(&options->pad, UNFITTED_PADDING);
-  }
   if (options->bp.value > CONE_BP_WEIGHTED) {
     options->bp.given = options->bp.count = 0;
   }

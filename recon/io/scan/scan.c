@@ -114,9 +114,7 @@ void cone_scan_set_filter(cone_scan *scan) {
   settings->corrections = &scan->data.corrections;
   settings->motion = scan->data.motion.field ? &scan->data.motion : NULL;
   settings->displaced_detector &= !scan->half_fan_is_needless;
-  if (scan->options->pad.is_auto && scan->fitted_padding.is_known) {
-    cone_options_pad(scan->fitted_padding.length, scan->fitted_padding.object, settings);
-  }
+  cone_scan_apply_padding(scan);
   settings->whole_views = scan->data.stack.whole_views;
   settings->allocator = scan->host.lent.allocator;
   settings->logger = scan->host.logger;

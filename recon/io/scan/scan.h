@@ -42,6 +42,7 @@ typedef struct cone_part_place {
 typedef struct cone_fitted_padding {
   int is_known;
   double length, object[5];
+  double room; /* a solver's `pad`, which just holds that object */
 } cone_fitted_padding;
 
 struct cone_scan {

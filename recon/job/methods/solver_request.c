@@ -47,7 +47,8 @@ static void take_problem(const cone_options *given, cone_solver_settings *settin
   settings->beta = cone_item_or(&given->beta, 0, settings->beta);
   settings->delta = cone_item_or(&given->delta, 0, settings->delta);
   /* Padding widens what the grid is grown to. */
-  settings->grow = choose(&given->grow, &given->no_grow, settings->grow || given->pad.value > 0);
+  const int is_padded = given->pad.is_auto || given->pad.value > 0;
+  settings->grow = choose(&given->grow, &given->no_grow, settings->grow || is_padded);
 }
 
 static void take_steps(const cone_options *given, cone_solver_settings *settings) {

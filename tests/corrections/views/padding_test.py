@@ -77,6 +77,19 @@ def test_noise_does_not_mislead_the_fit_and_the_numbers_can_be_typed_back(tmp_pa
     assert np.array_equal(read_mha(job[-1]), found)
 
 
+@pytest.mark.parametrize("radius", [44, 60])
+def test_a_solver_gets_just_the_room_that_the_object_needs(tmp_path, radius):
+    rig, parts = Rig(views=40, columns=64, rows=1), [rod(0, 0, radius, WATER), *INSERTS]
+    views = rig.project(parts)
+    volume = rig.reconstruct(tmp_path, views, method="tv", pad="auto")
+    [room] = volume.report["estimates"]["pad"]
+    assert RADIUS * (1 + 2 * room) == pytest.approx(radius, rel=0.06)
+    assert worst_error(volume, parts) < 0.08
+    assert np.array_equal(
+        rig.reconstruct(tmp_path, views, method="tv", pad=room).array, volume.array
+    )
+
+
 @pytest.mark.parametrize("rig", [Rig(), Rig(shift=0.35)])
 def test_an_object_within_the_field_is_left_alone(tmp_path, rig):
     views = counts(rig.project([rod(0, 0, 36, WATER), *INSERTS]))
