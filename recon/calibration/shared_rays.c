@@ -3,6 +3,7 @@
 #include "recon/calibration/shared_rays.h"
 
 #include "hal/base.h"
+#include "recon/calibration/rings/stripes.h"
 #include "recon/geometry/orbits/virtual_detector.h"
 
 #define TURN (2 * CONE_PI)
@@ -31,6 +32,7 @@ enum {
   LEAST_SIDE = 16,
   COARSE_PAIRS = 800, /* about the most that a trial on the coarse level compares */
   LEAST_PAIRS = 24,
+  STRIPE_REACH = 4, /* columns on each side of the median that tells a stripe */
   HALVINGS = 7,
   MOST_MOVES = 16
 };
@@ -114,6 +116,39 @@ static void bin_view(void *user, const cone_view_batch *view, int32_t worker) {
         }
         row[i] += share * sum;
       }
+    }
+  }
+}
+
+/* Takes the object's slope out of a profile, since a running median misses a stripe on a slope. */
+static void level_slopes(double *profile, int64_t columns) {
+  double slopes[FINE_SIDE] = {0};
+  for (int64_t i = 0; i + 1 < columns; ++i) {
+    slopes[i] = profile[i + 1] - profile[i];
+  }
+  for (int64_t i = 0; i + 1 < columns; ++i) {
+    profile[i + 1] =
+        profile[i] + slopes[i] - cone_running_median(slopes, columns - 1, i, STRIPE_REACH);
+  }
+}
+
+/* The detector's stripes match each other at a wrong axis, and pull the search towards it. */
+static void remove_stripes(const search *s, const level *of) {
+  const int64_t columns = of->size[0], rows = s->count * of->size[1];
+  double means[FINE_SIDE] = {0};
+  float stripes[FINE_SIDE] = {0};
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t i = 0; i < columns; ++i) {
+      means[i] += of->pixels[row * columns + i] / (double)rows;
+    }
+  }
+  level_slopes(means, columns);
+  for (int64_t i = 0; i < columns; ++i) {
+    stripes[i] = (float)(means[i] - cone_running_median(means, columns, i, STRIPE_REACH));
+  }
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t i = 0; i < columns; ++i) {
+      of->pixels[row * columns + i] -= stripes[i];
     }
   }
 }
@@ -309,6 +344,8 @@ static cone_status run(search *s, int with_direction, cone_axis_fit *axis, cone_
     return CONE_OUT_OF_MEMORY;
   }
   CONE_TRY(read_levels(s, error));
+  remove_stripes(s, &s->levels[FINE]);
+  remove_stripes(s, &s->levels[COARSE]);
   plan_grid(s, feed != NULL);
   if (!(s->trials = cone_view_pass_allocate(pass, count_trials(s), sizeof *s->trials, error))) {
     return CONE_OUT_OF_MEMORY;

@@ -75,6 +75,17 @@ def test_the_beam_of_a_helix_is_unsteady_only_if_it_flickers(tmp_path, flicker):
     assert ("unsteady-beam" in reconstruct(tmp_path / "scan", *flags).messages) == (flicker > 0)
 
 
+def test_stripes_do_not_move_the_axis_of_a_helix(tmp_path):
+    views = project(ROOM, ANGLES, RISE)
+    middle = views.shape[2] // 2
+    striped = np.s_[:, :, middle - 20 : middle + 20 : 5]
+    views[striped] = 0.95 * views[striped]
+    write_series(tmp_path / "scan", "p{:04d}.tif", views)
+    volume = reconstruct(tmp_path / "scan", *PLAIN, "--arc", 960, "--helix", RISE, "--slices", 40)
+    offset = float(re.search(r"--axis-offset (\S+)", volume.messages)[1])
+    assert offset == pytest.approx(2.33, abs=0.15)
+
+
 def test_the_padding_of_a_truncated_helix_is_fitted(tmp_path):
     """The detector is 19 mm wide at the axis, and the body 28 mm."""
     write_series(tmp_path / "scan", "p{:04d}.tif", project(Room(columns=32, rows=32), ANGLES, RISE))
