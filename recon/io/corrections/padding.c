@@ -234,22 +234,33 @@ void cone_scan_apply_padding(cone_scan *scan) {
   }
 }
 
-cone_status cone_scan_fit_padding(cone_scan *scan, cone_error *error) {
+static cone_status tell(cone_scan *scan, cone_error *error) {
   cone_fitted_padding *found = &scan->fitted_padding;
-  if (!scan->options->pad.is_auto || found->is_known || cone_scan_has_free_orbit(scan)) {
-    return CONE_OK;
-  }
-  const cone_status status = cone_io_is_first(&scan->host) ? estimate(scan, error) : CONE_OK;
-  CONE_TRY(cone_io_blame("`pad` auto",
-                         cone_io_share(&scan->host, status, found, sizeof *found, error), error));
-  found->is_known = 1;
   if (found->length == 0) {
     cone_log(&scan->host.logger, CONE_LOG_NOTICE, "the object stays within the detector");
   }
-  cone_scan_apply_padding(scan);
+  json_object_del(scan->estimates, "pad_object");
   CONE_TRY(cone_scan_tell_numbers(scan, "pad", &scan->settings.padding, 1, DIGITS, error));
   const int32_t count = sizeof found->object / sizeof *found->object;
-  return found->length > 0 && !cone_options_ask_for_solver(scan->options)
+  return found->length > 0 && !found->is_for_solver
              ? cone_scan_tell_numbers(scan, "pad_object", found->object, count, DIGITS, error)
              : CONE_OK;
+}
+
+cone_status cone_scan_fit_padding(cone_scan *scan, cone_error *error) {
+  cone_fitted_padding *found = &scan->fitted_padding;
+  const int is_for_solver = cone_options_ask_for_solver(scan->options);
+  if (!scan->options->pad.is_auto || (found->is_known && found->is_for_solver == is_for_solver) ||
+      cone_scan_has_free_orbit(scan)) {
+    return CONE_OK;
+  }
+  if (!found->is_known) {
+    const cone_status status = cone_io_is_first(&scan->host) ? estimate(scan, error) : CONE_OK;
+    CONE_TRY(cone_io_blame("`pad` auto",
+                           cone_io_share(&scan->host, status, found, sizeof *found, error), error));
+  }
+  found->is_known = 1;
+  found->is_for_solver = is_for_solver;
+  cone_scan_apply_padding(scan);
+  return tell(scan, error);
 }

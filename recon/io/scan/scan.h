@@ -41,6 +41,7 @@ typedef struct cone_part_place {
 /* What `pad` auto has found, as the numbers of `pad` and `pad_object`. */
 typedef struct cone_fitted_padding {
   int is_known;
+  int is_for_solver; /* whether the numbers that were last told are a solver's */
   double length, object[5];
   double room; /* a solver's `pad`, which just holds that object */
 } cone_fitted_padding;

@@ -90,6 +90,16 @@ def test_a_solver_gets_just_the_room_that_the_object_needs(tmp_path, radius):
     )
 
 
+def test_an_open_scan_reports_the_padding_of_each_method(tmp_path):
+    rig = Rig(views=40, columns=64, rows=1)
+    files = rig.write(tmp_path, rig.project(WIDE))
+    with conebeam.open_scan(**files, **SLICE, pad="auto", hardware="cpu", no_checks=True) as scan:
+        found = [scan.reconstruct(method=m).report["estimates"] for m in ("fdk", "cg", "fdk")]
+    assert found[0] == found[2]
+    assert "pad_object" in found[0]
+    assert found[1] == {"pad": [pytest.approx(0.25, abs=0.07)]}
+
+
 @pytest.mark.parametrize("rig", [Rig(), Rig(shift=0.35)])
 def test_an_object_within_the_field_is_left_alone(tmp_path, rig):
     views = counts(rig.project([rod(0, 0, 36, WATER), *INSERTS]))
