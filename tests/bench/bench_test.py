@@ -32,7 +32,9 @@ def tiny(name):
 def test_a_workload_is_timed_and_agrees_with_the_reference(name, capsys):
     rate, seconds = Job(name, tiny(name), repeats=1).run("conebeam", hardware="cpu")
     assert rate > 0 and seconds > 0
-    assert float(re.search(r"error (\S+),", capsys.readouterr().out)[1]) < 1e-4
+    # A helix's weights are interpolated between knots, as in tests/python/orbits_test.py.
+    limit = 4e-3 if name == "helix" else 1e-4
+    assert float(re.search(r"error (\S+),", capsys.readouterr().out)[1]) < limit
 
 
 def test_a_volume_that_was_not_written_has_no_small_error():
