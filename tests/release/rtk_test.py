@@ -65,7 +65,10 @@ def test_matches_rtk_which_reads_our_xml(tmp_path, arc, offset):
 
     theirs = read_with_rtk(tmp_path / "geometry.xml")
     expected = reconstruct_with_rtk(projections, theirs, detector, grid)
-    volume = conebeam.fdk(projections, geometry, grid, detector=detector, precision="single")
+    # The detector is tilted, where the default weights correct RTK's.
+    volume = conebeam.fdk(
+        projections, geometry, grid, detector=detector, precision="single", rtk_weights=True
+    )
     error = np.linalg.norm(volume - expected) / np.linalg.norm(expected)
     print(f"relative difference from RTK: {error:.1e}")
     assert error < 1e-4
