@@ -17,8 +17,11 @@ EXAMPLES = Path("docs/examples/python").absolute()
 @pytest.fixture(scope="module")
 def wheels(tmp_path_factory, run):
     folder = tmp_path_factory.mktemp("dist")
+    # As when pip builds from a clone, and leaves the place of its backend in the environment.
+    under_pip = os.environ | {"_PYPROJECT_HOOKS_BACKEND_PATH": str(Path("tools/package").resolve())}
+    command = [sys.executable, "-B", "-m", "tools.package.package", "--built", "."]
     for job in ["wheel", "io-wheel"]:
-        run(sys.executable, "-B", "-m", "tools.package.package", "--built", ".", job, folder)
+        run(*command, job, folder, env=under_pip)
     return folder
 
 

@@ -25,8 +25,8 @@ class BundleError(Exception):
     """Something cannot be shipped."""
 
 
-def run(*words: str | Path) -> str:
-    return subprocess.run(words, check=True, stdout=subprocess.PIPE, text=True).stdout
+def run(*words: str | Path, cwd: Path | None = None) -> str:
+    return subprocess.run(words, cwd=cwd, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
 def copy_binary(source: Path, target: Path, search_path: str | None = None) -> None:

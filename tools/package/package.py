@@ -81,9 +81,10 @@ def build_wheel(name: str, project: bytes, scratch: Path, folder: Path) -> None:
         write(scratch / name / source.name, source.read_bytes())
     write(scratch / "pyproject.toml", project)
     write(scratch / "LICENSE", Path("LICENSE").read_bytes())
-    options = ["--quiet", "--no-index", "--no-deps", "--no-build-isolation", "--no-cache-dir"]
-    options.append(f"--config-settings=--build-option=--plat-name={WHEEL_PLATFORM}")
-    run(sys.executable, "-m", "pip", "wheel", *options, "--wheel-dir", folder, scratch)
+    # Not through pip: under `pip install URL`, a second pip would inherit the first one's backend.
+    settings = {"--build-option": f"--plat-name={WHEEL_PLATFORM}"}
+    build = f"import sys, setuptools.build_meta as b; b.build_wheel(sys.argv[1], {settings})"
+    run(sys.executable, "-I", "-c", build, folder.absolute(), cwd=scratch)
     print(folder / f"{name}-{version()}-py3-none-{WHEEL_PLATFORM}.whl")
 
 
