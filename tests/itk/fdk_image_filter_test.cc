@@ -10,113 +10,14 @@
 #include <itkOutputWindow.h>
 #include <itkStreamingImageFilter.h>
 
-#include "conebeam/itk/projection_image_filters.h"
-#include "conebeam/itk/solver_image_filter.h"
 #include "conebeam/testing/matchers.h"
+#include "tests/itk/fixture.h"
 #include "tests/support/test_data.h"
 
+namespace conebeam::test {
 namespace {
 
-using cone_testing::IsNearVolume;
 using testing::HasSubstr;
-using Image = itk::Image<float, 3>;
-using Filter = conebeam::FDKImageFilter<Image>;
-
-constexpr int kViews = 40;
-constexpr double kDegree = itk::Math::pi_over_180;
-constexpr double kRounding = 1e-5;
-
-template <typename TImage = Image>
-typename TImage::Pointer ToItk(const cone_testing::Image &source, const cone_grid &place) {
-  auto image = TImage::New();
-  typename TImage::SizeType size;
-  typename TImage::DirectionType direction;
-  std::copy_n(source.size.begin(), 3, size.begin());
-  std::copy_n(place.direction, 9, direction.GetVnlMatrix().begin());
-  image->SetRegions(size);
-  image->SetSpacing(place.spacing);
-  image->SetOrigin(place.origin);
-  image->SetDirection(direction);
-  image->Allocate();
-  std::copy(source.values.begin(), source.values.end(), image->GetBufferPointer());
-  return image;
-}
-
-cone_testing::Image FromItk(const Image *image) {
-  std::array<int64_t, 3> size;
-  std::copy_n(image->GetBufferedRegion().GetSize().begin(), 3, size.begin());
-  cone_testing::Image result(size);
-  std::copy_n(image->GetBufferPointer(), result.values.size(), result.values.begin());
-  return result;
-}
-
-cone_grid StackPlace(const cone_detector &detector) {
-  return {{},
-          {detector.spacing[0], detector.spacing[1], 1},
-          {detector.origin[0], detector.origin[1], 0},
-          {1, 0, 0, 0, 1, 0, 0, 0, 1}};
-}
-
-// No two of the nine parameters are alike, and the grid is turned, so that any mix-up shows.
-cone_view_parameters View(int view) {
-  return {200, 400, 9 * view * kDegree, 2 * kDegree, 3 * kDegree, {0.5, 1.5}, {1, -2}};
-}
-
-class ItkFilter : public testing::Test {
-protected:
-  ItkFilter() {
-    for (int view = 0; view < kViews; ++view) {
-      geometry->AddProjection(200, 400, 9 * view, 1, -2, 2, 3, 0.5, 1.5);
-      views.push_back(View(view));
-    }
-    cone_geometry *made = nullptr;
-    EXPECT_EQ(cone_geometry_from_parameters(views.data(), nullptr, kViews, &made, nullptr),
-              CONE_OK);
-    direct = conebeam::Geometry::Adopt(made);
-    projections = cone_testing::Project(cone_testing::Sphere({4, 2, -3}, 12, 0.02), made, detector);
-    cone_fdk_default_settings(&settings);
-    settings.hardware = CONE_HARDWARE_CPU;
-    filter->SetInput(0, ToItk(cone_testing::Image(grid), grid));
-    filter->SetInput(1, ToItk(projections, StackPlace(detector)));
-    filter->SetGeometry(geometry);
-  }
-
-  // What the C API makes of the fixture.
-  cone_testing::Image Expected() {
-    cone_testing::Image volume(grid);
-    const cone_image input = projections.View();
-    const cone_image output = volume.View();
-    cone_fdk *fdk = nullptr;
-    cone_error error{};
-    cone_fdk_create(direct->GetHandle().get(), &detector, &grid, &settings, &fdk, &error);
-    EXPECT_EQ(cone_fdk_update(fdk, &input, &output, nullptr), CONE_OK) << error.message;
-    cone_fdk_destroy(fdk);
-    return volume;
-  }
-
-  cone_testing::Image Updated() {
-    filter->Update();
-    return FromItk(filter->GetOutput());
-  }
-
-  std::string Failure() {
-    try {
-      filter->Update();
-    } catch (const itk::ExceptionObject &error) {
-      return error.GetDescription();
-    }
-    return "nothing was thrown";
-  }
-
-  const cone_detector detector = cone_detector_centred(48, 36, 2, 2.5);
-  const cone_grid grid{{14, 10, 12}, {2, 3, 2.5}, {-13, -13, 14}, {0, 1, 0, 1, 0, 0, 0, 0, -1}};
-  std::vector<cone_view_parameters> views;
-  conebeam::Geometry::Pointer geometry = conebeam::Geometry::New();
-  conebeam::Geometry::Pointer direct;
-  cone_testing::Image projections{cone_grid{}};
-  cone_fdk_settings settings{};
-  Filter::Pointer filter = Filter::New(CONE_HARDWARE_CPU);
-};
 
 TEST_F(ItkFilter, EqualsTheCApiAndReusesTheInputsMemory) {
   const float *memory = filter->GetInput()->GetBufferPointer();
@@ -403,123 +304,6 @@ TEST_F(ItkFilter, ANamedDeviceThatIsMissingIsAnError) {
   EXPECT_THROW(onGpu->Update(), itk::ExceptionObject);
 }
 
-class ItkOperators : public ItkFilter {
-protected:
-  template <typename TFilter>
-  typename TFilter::Pointer Make(const Image *first, const Image *second) const {
-    auto made = TFilter::New(CONE_HARDWARE_CPU);
-    made->SetInput(0, first);
-    made->SetInput(1, second);
-    made->SetGeometry(geometry);
-    return made;
-  }
-
-  static cone_testing::Image Streamed(const Image *image) {
-    const auto streamer = itk::StreamingImageFilter<Image, Image>::New();
-    streamer->SetInput(image);
-    streamer->SetNumberOfStreamDivisions(3);
-    streamer->Update();
-    return FromItk(streamer->GetOutput());
-  }
-
-  // `to` plus the operator's result, by the C API.
-  cone_testing::Image Applied(cone_operator operation, cone_testing::Image from,
-                              cone_testing::Image to, const cone_grid &place) const {
-    cone_projector_settings asked;
-    cone_projector_default_settings(&asked);
-    asked.operators = CONE_OPERATOR_BIT(operation);
-    asked.hardware = CONE_HARDWARE_CPU;
-    cone_projector *projector = nullptr;
-    cone_projector_create(direct->GetHandle().get(), &detector, &place, &asked, &projector,
-                          nullptr);
-    cone_testing::Image result = to;
-    const cone_image input = from.View(), output = result.View();
-    EXPECT_EQ(cone_projector_apply(projector, operation, nullptr, &input, &output, nullptr),
-              CONE_OK);
-    cone_projector_destroy(projector);
-    std::transform(to.values.begin(), to.values.end(), result.values.begin(), to.values.begin(),
-                   std::plus<>());
-    return to;
-  }
-
-  cone_testing::Image Solved(cone_solver_settings asked, const cone_solver_inputs *inputs) {
-    asked.hardware = CONE_HARDWARE_CPU;
-    cone_solver *solver = nullptr;
-    cone_solver_create(direct->GetHandle().get(), &detector, &grid, &asked, &solver, nullptr);
-    cone_testing::Image volume(grid);
-    const cone_image input = projections.View(), output = volume.View();
-    EXPECT_EQ(cone_solver_update(solver, &input, inputs, &output, nullptr), CONE_OK);
-    cone_solver_destroy(solver);
-    return volume;
-  }
-
-  Image::Pointer Stack() const { return ToItk(projections, StackPlace(detector)); }
-
-  cone_testing::Image ball = cone_testing::Draw(cone_testing::Sphere({4, 2, -3}, 12, 0.02), grid);
-};
-
-TEST_F(ItkOperators, ForwardProjectionAddsToTheViewsThatAreRequested) {
-  const auto forward =
-      Make<conebeam::ForwardProjectionImageFilter<Image>>(Stack(), ToItk(ball, grid));
-  forward->InPlaceOff();
-  EXPECT_THAT(Streamed(forward->GetOutput()),
-              IsNearVolume(Applied(CONE_OPERATOR_FORWARD, ball, projections, grid), kRounding));
-}
-
-// The grid's third index runs along the axis, and its last third is out of the beam.
-TEST_F(ItkOperators, BackProjectionAddsToEachRegionOfTheVolume) {
-  const cone_grid tall{{9, 8, 30}, {3, 3, 3}, {-12, -15, -11}, {1, 0, 0, 0, 0, 1, 0, 1, 0}};
-  const cone_testing::Image first =
-      cone_testing::Draw(cone_testing::Sphere({0, 50, 0}, 20, 1), tall);
-  const auto back = Make<conebeam::BackProjectionImageFilter<Image>>(ToItk(first, tall), Stack());
-  back->InPlaceOff();
-  back->SetOperator(CONE_OPERATOR_TRANSPOSE);
-  EXPECT_THAT(Streamed(back->GetOutput()),
-              IsNearVolume(Applied(CONE_OPERATOR_TRANSPOSE, projections, first, tall), kRounding));
-  EXPECT_THROW(back->SetOperator(CONE_OPERATOR_FORWARD), itk::ExceptionObject);
-}
-
-TEST_F(ItkOperators, ASolverFromZerosTakesItsOwnStartAndAnnouncesEachPass) {
-  const auto tv =
-      Make<conebeam::TVImageFilter<Image>>(ToItk(cone_testing::Image(grid), grid), Stack());
-  tv->SetNumberOfIterations(2);
-  std::vector<size_t> known;
-  tv->AddObserver(itk::IterationEvent(),
-                  [&](const itk::EventObject &) { known.push_back(tv->GetPasses().size()); });
-  EXPECT_THAT(Streamed(tv->GetOutput()), IsNearVolume(Solved(tv->GetSettings(), nullptr), 0));
-  EXPECT_THAT(known, testing::ElementsAre(1, 2));
-  EXPECT_EQ(tv->GetReport().start, CONE_START_FDK);
-
-  tv->SetInput(0, ToItk(ball, grid));
-  tv->AddObserver(itk::IterationEvent(),
-                  [&](const itk::EventObject &) { tv->AbortGenerateDataOn(); });
-  EXPECT_THROW(tv->Update(), itk::ProcessAborted);
-  EXPECT_EQ(tv->GetPasses().size(), 1);
-}
-
-TEST_F(ItkOperators, ASolverTakesAStartWeightsAndAMask) {
-  const auto cg = Make<conebeam::ConjugateGradientImageFilter<Image>>(ToItk(ball, grid), Stack());
-  cone_testing::Image mask = cone_testing::Draw(cone_testing::Sphere({4, 2, -3}, 14, 1), grid);
-  cg->UseRTKDefaults();
-  cg->SetGamma(5);
-  cg->SetInputWeights(Stack());
-  cg->SetSupportMask(ToItk(mask, grid));
-  cg->Update();
-
-  cone_solver_settings asked;
-  cone_solver_rtk_settings(&asked, CONE_ALGORITHM_CG);
-  asked.gamma = 5;
-  asked.weighting = CONE_WEIGHTING_GIVEN;
-  asked.masked = 1;
-  asked.start = CONE_START_GIVEN;
-  const cone_image images[] = {projections.View(), mask.View(), ball.View()};
-  const cone_solver_inputs inputs = {sizeof inputs, &images[0], &images[1], &images[2]};
-  EXPECT_THAT(FromItk(cg->GetOutput()), IsNearVolume(Solved(asked, &inputs), 0));
-  cg->SetInput(0, ToItk(ball, grid));
-  cg->SetEnforcePositivity(true);
-  EXPECT_THROW(cg->Update(), itk::ExceptionObject);
-}
-
 TEST(ItkExample, WritesTheSphereThroughAStreamedWriter) {
   itk::MetaImageIOFactory::RegisterOneFactory();
   const std::string folder = conebeam::test::MakeScratchFolder();
@@ -554,3 +338,4 @@ TEST(IsNearVolume, NamesTheWorstVoxelAndRejectsNanAndOtherSizes) {
 }
 
 } // namespace
+} // namespace conebeam::test
