@@ -24,7 +24,8 @@
 enum {
   HAL_HELIX_STATIONS = 64,
   HAL_HELIX_MOST_VIEWS = 128, /* in a batch */
-  HAL_HELIX_WIDEST_KNOTS = 16
+  HAL_HELIX_WIDEST_KNOTS = 16,
+  HAL_HELIX_MOST_POINTS = 9 /* that are weighed together */
 };
 
 #define HAL_HELIX_STATION_ANGLE (6.283185307179586 / HAL_HELIX_STATIONS)
@@ -50,6 +51,7 @@ typedef struct hal_helix {
   /* Row by row, from a voxel's (x, y, z, 1) to (p, h, q). The source of angle g is at p = sin g and
    * q = cos g. */
   float to_axis[12];
+  int32_t is_square; /* the slices are square to the axis: z changes h alone */
   /* Shares are worked out at every knots[0]-th voxel along x and y, and every knots[1]-th along z,
    * and are trilinear between. Both are powers of two up to HAL_HELIX_WIDEST_KNOTS. */
   int32_t knots[2];
@@ -126,73 +128,114 @@ HAL_INLINE hal_helix_sight cone_hal_helix_sight(const hal_helix *helix, float ta
   return sight;
 }
 
-/* The window of the source that is `part` of the way from a station to the next. */
-HAL_INLINE float cone_hal_helix_window(const hal_helix *helix, int32_t station, float part,
-                                       hal_helix_sight sight, float h) {
-  if (station < 0 || station + 1 >= helix->station_count) {
-    return 0;
-  }
-  const hal_helix_station from = helix->stations[station], to = helix->stations[station + 1];
-  const float above = h - from.height - part * (to.height - from.height);
-  const float inside = (0.5F - fabsf(above * sight.scale + sight.offset - 0.5F)) / HAL_HELIX_TAPER;
-  const float rise = inside > 0 ? (inside < 1 ? inside : 1) : 0;
-  return (from.presence + part * (to.presence - from.presence)) * rise * rise * (3 - 2 * rise);
-}
+/* Points on a line along the axis, at (p, h + k step, q). Most of the work for one serves all. */
+typedef struct hal_helix_points {
+  float p, h, q, step;
+  int32_t count;
+} hal_helix_points;
 
-/* The sum of the windows of the source that is `offset` stations after `own`, and of those within
- * reach that are whole turns from it. */
-HAL_INLINE float cone_hal_helix_windows(const hal_helix *helix, float own, float offset,
-                                        hal_helix_sight sight, float h) {
-  const float whole = floorf(own), place = own - whole + offset, steps = floorf(place);
-  const int32_t reach = (int32_t)helix->reach + 1;
-  float sum = 0;
-  for (int32_t step = ((int32_t)steps + reach) % HAL_HELIX_STATIONS - reach; step <= reach;
-       step += HAL_HELIX_STATIONS) {
-    sum += cone_hal_helix_window(helix, (int32_t)whole + step, place - steps, sight, h);
-  }
-  return sum;
-}
-
-/* W for the point (p, h, q). Also gives its depth from the source. */
-HAL_INLINE float cone_hal_helix_share(const hal_helix *helix, const hal_helix_angle *angle,
-                                      const float point[3], float *depth) {
-  *depth = 1 - point[0] * angle->sine - point[2] * angle->cosine;
-  if (!(*depth > HAL_HELIX_LEAST_DEPTH)) {
-    return 0;
-  }
-  const float tangent = (point[0] * angle->cosine - point[2] * angle->sine) / *depth;
-  const hal_helix_sight sight = cone_hal_helix_sight(helix, tangent, *depth);
-  const float whole = floorf(angle->station);
-  const float own =
-      cone_hal_helix_window(helix, (int32_t)whole, angle->station - whole, sight, point[1]);
-  if (!(own > 0)) {
-    return 0;
-  }
-  float sum = cone_hal_helix_windows(helix, angle->station, 0, sight, point[1]);
-  const float other_depth = 2 / (1 + tangent * tangent) - *depth;
-  if (helix->has_opposites && other_depth > HAL_HELIX_LEAST_DEPTH) {
-    const float offset =
-        0.5F * HAL_HELIX_STATIONS - atanf(tangent) * (float)(2 / HAL_HELIX_STATION_ANGLE);
-    sum += cone_hal_helix_windows(helix, angle->station, offset,
-                                  cone_hal_helix_sight(helix, -tangent, other_depth), point[1]);
-  }
-  return own / sum;
-}
-
-/* The factor on a layer's bilinear(i, j) / w^2 at a voxel. */
-HAL_INLINE float cone_hal_helix_weight(const hal_helix *helix, const hal_helix_span *span,
-                                       int32_t x, int32_t y, int32_t z) {
-  float point[3], depths[2] = {0, 0}, shares[2] = {0, 0};
+/* Voxel (x, y, z), and those that follow it `spacing` slices apart. If there are any, the slices
+ * must be square to the axis. */
+HAL_INLINE hal_helix_points cone_hal_helix_points(const hal_helix *helix, int32_t x, int32_t y,
+                                                  int32_t z, int32_t spacing, int32_t count) {
+  float point[3];
   for (int64_t k = 0; k < 3; ++k) {
     const float *m = helix->to_axis + 4 * k;
     point[k] = m[0] * (float)x + m[1] * (float)y + m[2] * (float)z + m[3];
   }
-  shares[0] = cone_hal_helix_share(helix, &span->ends[0], point, &depths[0]);
-  if (!span->is_hilbert) {
-    return span->factor * shares[0];
+  const hal_helix_points points = {point[0], point[1], point[2], helix->to_axis[6] * (float)spacing,
+                                   count};
+  return points;
+}
+
+/* Adds the window of the source that is `part` of the way from a station to the next. Returns 0 if
+ * it misses the points. */
+HAL_INLINE int cone_hal_helix_window(const hal_helix *helix, int32_t station, float part,
+                                     hal_helix_sight sight, hal_helix_points points, float *sums) {
+  if (station < 0 || station + 1 >= helix->station_count) {
+    return 0;
   }
-  shares[1] = cone_hal_helix_share(helix, &span->ends[1], point, &depths[1]);
-  return span->factor * (shares[1] - shares[0]) * 0.5F * (depths[0] + depths[1]);
+  const hal_helix_station from = helix->stations[station], to = helix->stations[station + 1];
+  const float above = points.h - from.height - part * (to.height - from.height);
+  const float first = above * sight.scale + sight.offset - 0.5F, step = points.step * sight.scale;
+  const float half = 0.5F * step * (float)(points.count - 1);
+  if (!(fabsf(first + half) < 0.5F + fabsf(half))) {
+    return 0;
+  }
+  const float presence = from.presence + part * (to.presence - from.presence);
+  for (int32_t k = 0; k < points.count; ++k) {
+    const float inside = (0.5F - fabsf(first + step * (float)k)) / HAL_HELIX_TAPER;
+    const float rise = inside > 0 ? (inside < 1 ? inside : 1) : 0;
+    sums[k] += rise * rise * (3 * presence - 2 * presence * rise);
+  }
+  return 1;
+}
+
+/* Adds the windows of the source that is `offset` stations after `own`, and of those within reach
+ * that are whole turns from it. */
+HAL_INLINE void cone_hal_helix_windows(const hal_helix *helix, float own, float offset,
+                                       hal_helix_sight sight, hal_helix_points points,
+                                       float *sums) {
+  const float whole = floorf(own), place = own - whole + offset, steps = floorf(place);
+  const int32_t reach = (int32_t)helix->reach + 1;
+  for (int32_t step = ((int32_t)steps + reach) % HAL_HELIX_STATIONS - reach; step <= reach;
+       step += HAL_HELIX_STATIONS) {
+    (void)cone_hal_helix_window(helix, (int32_t)whole + step, place - steps, sight, points, sums);
+  }
+}
+
+HAL_INLINE float cone_hal_helix_depth(const hal_helix_angle *angle, hal_helix_points points) {
+  return 1 - points.p * angle->sine - points.q * angle->cosine;
+}
+
+/* A GPU's exact division would take as long as a window. */
+HAL_INLINE float cone_hal_helix_ratio(float part, float whole) {
+#ifdef __CUDA_ARCH__
+  return __fdividef(part, whole);
+#else
+  return part / whole;
+#endif
+}
+
+/* Adds W times `factor` for each point. */
+HAL_INLINE void cone_hal_helix_shares(const hal_helix *helix, const hal_helix_angle *angle,
+                                      hal_helix_points points, float factor, float *shares) {
+  const float depth = cone_hal_helix_depth(angle, points);
+  if (!(depth > HAL_HELIX_LEAST_DEPTH)) {
+    return;
+  }
+  const float tangent = (points.p * angle->cosine - points.q * angle->sine) / depth;
+  const hal_helix_sight sight = cone_hal_helix_sight(helix, tangent, depth);
+  const float whole = floorf(angle->station);
+  float own[HAL_HELIX_MOST_POINTS] = {0}, sums[HAL_HELIX_MOST_POINTS] = {0};
+  if (!cone_hal_helix_window(helix, (int32_t)whole, angle->station - whole, sight, points, own)) {
+    return;
+  }
+  cone_hal_helix_windows(helix, angle->station, 0, sight, points, sums);
+  const float other_depth = 2 / (1 + tangent * tangent) - depth;
+  if (helix->has_opposites && other_depth > HAL_HELIX_LEAST_DEPTH) {
+    const float offset =
+        0.5F * HAL_HELIX_STATIONS - atanf(tangent) * (float)(2 / HAL_HELIX_STATION_ANGLE);
+    cone_hal_helix_windows(helix, angle->station, offset,
+                           cone_hal_helix_sight(helix, -tangent, other_depth), points, sums);
+  }
+  for (int32_t k = 0; k < points.count; ++k) {
+    shares[k] += own[k] > 0 ? factor * cone_hal_helix_ratio(own[k], sums[k]) : 0;
+  }
+}
+
+/* The factor on a layer's bilinear(i, j) / w^2 at each point. */
+HAL_INLINE void cone_hal_helix_weights(const hal_helix *helix, const hal_helix_span *span,
+                                       hal_helix_points points, float *weights) {
+  for (int32_t k = 0; k < points.count; ++k) {
+    weights[k] = 0;
+  }
+  const float depth = 0.5F * (cone_hal_helix_depth(&span->ends[0], points) +
+                              cone_hal_helix_depth(&span->ends[1], points));
+  for (int32_t end = 0; end <= span->is_hilbert; ++end) {
+    const float factor = span->is_hilbert ? (end ? depth : -depth) : 1;
+    cone_hal_helix_shares(helix, &span->ends[end], points, span->factor * factor, weights);
+  }
 }
 
 #endif

@@ -13,6 +13,9 @@
  * height over which a share passes from a view to its opposite. Tuned on simulated balls and rods,
  * to stay within 1e-3 of the exact shares' result. */
 #define KNOT_WIDTH 0.12
+/* Knots that are weighed together are taken to lie along the axis. They may lean by this angle,
+ * which moves none by as much as a hundredth of a slice. */
+#define GREATEST_LEAN 5e-5
 /* A slab of a helix is at most this many detector heights thick. Each view is then read about one
  * and a half times, and the memory does not grow with the scan's length. */
 #define SLAB_HEIGHTS 2
@@ -55,6 +58,7 @@ static void place_voxels(cone_problem *problem) {
     to[4 + k] = (float)(from[4 + k] / helix->radius);
     to[8 + k] = (float)((from[k] * sine + from[8 + k] * cosine) / helix->radius);
   }
+  problem->resampling.helix.is_square = hypotf(to[2], to[10]) <= GREATEST_LEAN * fabsf(to[6]);
 }
 
 /* The widest spacing of knots along an index, in steps of `factor`, that keeps within both bounds.

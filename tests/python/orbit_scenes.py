@@ -36,17 +36,18 @@ def noise(geometry, detector=DETECTOR):
     return np.random.default_rng(1).standard_normal(shape, np.float32)
 
 
-def thin_slices(thickness, lean=0):
+def thin_slices(thickness, lean=0, width=0.4):
     """Few voxels, in two tiles each way along x and the axis, far from that axis."""
     cosine, sine = np.cos(lean), np.sin(lean)
     direction = [[cosine, -sine, 0], [sine, cosine, 0], [0, 0, 1]]
-    return conebeam.Grid((18, 35, 3), (0.4, thickness, 0.4), (12, -5, -17), direction)
+    return conebeam.Grid((18, 35, 3), (width, thickness, width), (12, -5, -17), direction)
 
 
 # The name of a GPU's kernel, and a scan that takes it.
 CASES = {
-    "knots 16 apart": ("helical-half", helix(1, 2, 24), thin_slices(0.15)),
-    "knots 4 apart": ("helical-half", helix(-0.7, -2.5, 24).cylindrical(400), thin_slices(0.6)),
+    "knots 16 apart": ("helical-window", helix(1, 2, 24), thin_slices(0.15)),
+    "knots 4 apart": ("helical-window", helix(-0.7, -2.5, 24).cylindrical(400), thin_slices(0.6)),
+    "knots in wide voxels": ("helical-half", helix(1, 2, 24, 2000), thin_slices(0.6, width=4)),
     "leaning slices": ("helical", helix(1.2, 2, 24), thin_slices(0.15, 0.2)),
     "half fan": ("helical", helix(0.5, 3, 24, shift=40), thin_slices(1)),
     "cylinder": (None, helix(0, 1, 24).cylindrical(300), thin_slices(0.6)),
@@ -67,5 +68,43 @@ def compare_gpu_with_cpu():
             assert "precision" in options or kernel in (None, gpu.report.kernel), name
 
 
+def random_helix(seed, side, views_a_turn):
+    """Voxels about as large as a window takes, in a grid that hangs over the detector's edges."""
+    draw = np.random.default_rng(seed)
+    size = draw.integers((30, 100), (200, 260))
+    distance, height = draw.uniform(260, 900), size[1] / 2
+    pitch, turns = draw.uniform(0.3, 1.2) * draw.choice([-1, 1]), draw.choice([-1.5, 1.5])
+    geometry = helix(pitch, turns, views_a_turn, distance, height=height)
+    if seed % 3 == 0:
+        geometry = geometry.cylindrical(2 * distance)
+    detector = conebeam.Detector(size, 1)
+    angle, upwards = draw.uniform(0, 2 * np.pi), draw.choice([-1, 1])
+    cosine, sine = np.cos(angle), np.sin(angle)
+    direction = [[cosine, 0, -sine], [0, upwards, 0], [sine, 0, cosine]]
+    corner = draw.uniform(-0.2, 0.2, 3) * (size[0], height, size[0])
+    spacing = draw.uniform((0.3, 0.1, 0.3), (1, 0.9, 1))
+    grid = conebeam.Grid(
+        draw.integers((5, 33, 5), (side, 2 * side, side)), spacing, corner, direction
+    )
+    cuts = {"slab_slices": int(draw.integers(20, 99)), "batch_views": int(draw.integers(9, 150))}
+    views = noise(geometry, detector) * np.float32(10 ** draw.uniform(-9, 9))
+    return views, geometry, grid, {"detector": detector, "hardware": "cuda", **cuts}
+
+
+def compare_precisions(seeds, side, views_a_turn):
+    """Returns the kernels that were chosen. One wrong cell fails the second limit."""
+    chosen = set()
+    for seed in seeds:
+        views, geometry, grid, settings = random_helix(seed, side, views_a_turn)
+        expected = conebeam.fdk(views, geometry, grid, precision="single", **settings)
+        with conebeam.FDK(geometry, grid=grid, **settings) as fdk:
+            volume = fdk.update(views)
+            chosen.add(fdk.report.kernel)
+        assert error(volume, expected) < 2e-3, seed
+        assert np.abs(volume - expected).max() < 4e-3 * np.abs(expected).max(), seed
+    return chosen
+
+
 if __name__ == "__main__":
     compare_gpu_with_cpu()
+    assert compare_precisions(range(13, 18), 20, 12) >= {"helical-window", "helical-half"}

@@ -160,6 +160,14 @@ def test_the_gpu_equals_the_cpu():
         orbit_scenes.compare_gpu_with_cpu()
 
 
+@pytest.mark.gpu
+@needs_gpu
+@pytest.mark.filterwarnings("ignore::conebeam.ReconstructionWarning")
+@pytest.mark.parametrize("views_a_turn", [12, 300])
+def test_mixed_precision_equals_single_on_random_helices(views_a_turn):
+    assert "helical-half" in orbit_scenes.compare_precisions(range(100), 90, views_a_turn)
+
+
 def test_the_default_grid_has_the_length_and_memory_does_not_grow_with_it():
     def plan(turns):
         geometry = helix(1, turns, 20, distance=400)

@@ -131,17 +131,23 @@ static cone_status load_batch(hal_helical *stage, const hal_helical_batch *batch
 static int weigh_column(const hal_helix *helix, const hal_helix_span *span, const cpu_tile *tile,
                         int32_t x, int32_t y, float *column) {
   const int32_t spacing = helix->knots[1], end = tile->slices.first + tile->slices.count;
-  const int32_t first = tile->slices.first / spacing * spacing;
-  float from = cone_hal_helix_weight(helix, span, x, y, tile->first[2] + first);
-  int any = from != 0;
-  for (int32_t z = first; z < end; z += spacing) {
-    const float to = cone_hal_helix_weight(helix, span, x, y, tile->first[2] + z + spacing);
-    const float step = (to - from) / (float)spacing;
-    for (int32_t k = 0; k < spacing; ++k) {
-      column[z + k] = from + step * (float)k;
+  const int32_t first = tile->slices.first / spacing, last = (end - 1) / spacing + 1;
+  const int32_t together = helix->is_square ? HAL_HELIX_MOST_POINTS : 1;
+  float knots[CPU_TILE_Z + 1];
+  /* The groups do not move with the slab, so neither does their rounding. */
+  for (int32_t k = first / together * together; k <= last; k += together) {
+    const int32_t z = tile->first[2] + k * spacing;
+    const int32_t count = (int32_t)cone_min(together, last + 1 - k);
+    cone_hal_helix_weights(helix, span, cone_hal_helix_points(helix, x, y, z, spacing, count),
+                           knots + k);
+  }
+  int any = knots[first] != 0;
+  for (int32_t k = first; k < last; ++k) {
+    const float step = (knots[k + 1] - knots[k]) / (float)spacing;
+    for (int32_t z = 0; z < spacing; ++z) {
+      column[k * spacing + z] = knots[k] + step * (float)z;
     }
-    any |= to != 0;
-    from = to;
+    any |= knots[k + 1] != 0;
   }
   return any;
 }

@@ -1,42 +1,26 @@
-/* The helical stage's choice of kernel, its buffers and its launches. */
+/* The helical stage's buffers and its launches. */
+#include <float.h>
 #include <string.h>
 
 #include "hal/base.h"
 #include "hal/cuda/driver/launch.h"
+#include "hal/cuda/orbits/choice.h"
 #include "hal/cuda/orbits/kernels.h"
 #include "hal/cuda/orbits/stages.h"
 #include "hal/os/memory.h"
 
 extern const unsigned char cone_cuda_orbits_fatbin[];
 
-/* The binary16 kernels take a column of voxels to keep its depth and its detector column. They may
- * neglect this many pixels at the end of a tile. */
-#define GREATEST_DRIFT 4e-3
-/* The updates that a multiprocessor makes in 40 ms, at a third of an H100's rate. */
-#define HALF_UPDATES 1.3e8
-#define FLOAT_UPDATES 3e7
+/* The most that a weight in binary16 comes to. The sums of cells times that stay in its range. */
+#define GREATEST_WEIGHT 4096
 
 /* Rows are an odd number of half cache lines long, so that the next lies in other banks. */
 enum { HALF_LINE_BYTES = 64 };
 
-typedef struct variant {
-  const char *name, *function;
-  cone_precision precision;
-  int32_t slices;  /* of a tile */
-  int32_t spacing; /* of the knots along z that it is made for, or 0 for any */
-} variant;
-
-/* The fastest comes first, and the last takes any job. */
-static const variant variants[] = {
-    {"helical-half", "cone_helical_add_half_16", CONE_PRECISION_MIXED, HAL_CUDA_HELICAL_HALF_SLICES,
-     16},
-    {"helical-half", "cone_helical_add_half_4", CONE_PRECISION_MIXED, HAL_CUDA_HELICAL_HALF_SLICES,
-     4},
-    {"helical", "cone_helical_add_float", CONE_PRECISION_SINGLE, HAL_CUDA_HELICAL_FLOAT_SLICES, 0}};
-
 struct hal_helical {
   hal_device *device;
-  const variant *variant;
+  const hal_cuda_helical_kernel *variant;
+  double nearest; /* depth of a voxel */
   hal_cuda_module *module;
   hal_cuda_kernel peak, pack, add;
   hal_cuda_layers packed;
@@ -44,58 +28,20 @@ struct hal_helical {
   hal_cuda_helical_parameters job;
 };
 
-static int is_upright(const hal_backprojector_setup *setup) {
-  const double pixels = fmax(setup->columns, setup->rows);
-  double drift = 0;
-  for (int32_t k = 0; k < setup->view_count; ++k) {
-    const double *matrix = setup->views[k].matrix;
-    drift = fmax(drift, fabs(matrix[2]) + fabs(matrix[10]) * pixels);
-  }
-  return drift * HAL_CUDA_HELICAL_HALF_SLICES / 2 <= GREATEST_DRIFT;
+static int is_half(const hal_cuda_helical_kernel *kernel) {
+  return kernel->precision == CONE_PRECISION_MIXED;
 }
 
-static int suits(const variant *kernel, const hal_helical_setup *setup) {
-  const hal_backprojector_setup *views = &setup->views;
-  if (views->kernel && strcmp(views->kernel, kernel->name) != 0) {
-    return 0;
-  }
-  return !kernel->spacing ||
-         (kernel->spacing == setup->helix.knots[1] && views->precision != CONE_PRECISION_SINGLE &&
-          views->rows <= HAL_CUDA_HELICAL_MOST_ROWS && is_upright(views) &&
-          (views->kernel || views->size[2] > HAL_CUDA_HELICAL_FLOAT_SLICES));
+static int64_t element_bytes(const hal_cuda_helical_kernel *kernel) {
+  return is_half(kernel) ? 4 * sizeof(uint16_t) : sizeof(float);
 }
 
-static cone_status advise(const hal_device *device, const hal_helical_setup *setup,
-                          hal_advice *advice, cone_error *error) {
-  for (int32_t k = 0; k < (int32_t)(sizeof variants / sizeof *variants); ++k) {
-    if (suits(&variants[k], setup)) {
-      const double updates = variants[k].spacing ? HALF_UPDATES : FLOAT_UPDATES;
-      *advice = (hal_advice){.kernel = variants[k].name,
-                             .precision = variants[k].precision,
-                             .slab_alignment = variants[k].slices,
-                             .batch_views = HAL_HELIX_MOST_VIEWS,
-                             .updates_per_call = updates * device->info.multiprocessors,
-                             .choice = {k}};
-      return CONE_OK;
-    }
-  }
-  return cone_error_set(error, CONE_UNSUPPORTED,
-                        "the kernel '%s' cannot do this helical scan; 'helical' takes any, and "
-                        "'helical-half' mixed precision, slices square to the axis, and a "
-                        "detector that is 64 slices high or more",
-                        setup->views.kernel);
+static int64_t row_bytes(const hal_cuda_helical_kernel *kernel, int32_t columns) {
+  const int64_t bytes = (columns + 2 * kernel->margin) * element_bytes(kernel);
+  return (cone_divide_up(bytes, HALF_LINE_BYTES) | 1) * HALF_LINE_BYTES;
 }
 
-static int64_t element_bytes(const variant *kernel) {
-  return kernel->spacing ? 4 * sizeof(uint16_t) : sizeof(float);
-}
-
-static int64_t row_bytes(const variant *kernel, int32_t columns) {
-  return (cone_divide_up((columns + 2) * element_bytes(kernel), HALF_LINE_BYTES) | 1) *
-         HALF_LINE_BYTES;
-}
-
-static int64_t packed_bytes(const variant *kernel, const hal_helical_setup *setup) {
+static int64_t packed_bytes(const hal_cuda_helical_kernel *kernel, const hal_helical_setup *setup) {
   return row_bytes(kernel, setup->views.columns) * cone_hal_cuda_layer_rows(setup->views.max_rows) *
          setup->max_layers;
 }
@@ -107,8 +53,9 @@ static int64_t stations_bytes(const hal_helical_setup *setup) {
 static hal_needs helical_needs(const hal_device *device, const hal_helical_setup *setup,
                                const hal_advice *advice) {
   (void)device;
-  return (hal_needs){sizeof(hal_helical), packed_bytes(&variants[advice->choice[0]], setup) +
-                                              stations_bytes(setup) + (int64_t)sizeof(float)};
+  return (hal_needs){sizeof(hal_helical),
+                     packed_bytes(cone_hal_cuda_helical_kernel(advice), setup) +
+                         stations_bytes(setup) + (int64_t)sizeof(float)};
 }
 
 static void destroy_helical(hal_helical *self) {
@@ -128,11 +75,12 @@ static cone_status fill_buffers(hal_helical *self, const hal_helical_setup *setu
   const hal_backend *backend = device->backend;
   void *peak = NULL, *stations = NULL;
   self->packed.columns = setup->views.columns;
+  self->packed.margin = self->variant->margin;
   self->packed.pitch =
       (int32_t)(row_bytes(self->variant, setup->views.columns) / element_bytes(self->variant));
   CONE_TRY(backend->allocate(device, HAL_DEVICE, (size_t)packed_bytes(self->variant, setup),
                              &self->packed.data, error));
-  if (self->variant->spacing) {
+  if (is_half(self->variant)) {
     CONE_TRY(backend->allocate(device, HAL_DEVICE, sizeof(float), &peak, error));
     self->packed.peak = peak;
   }
@@ -150,7 +98,8 @@ static cone_status prepare(hal_helical *self, const hal_helical_setup *setup, co
   CONE_TRY(cone_hal_cuda_load(device, cone_cuda_orbits_fatbin, &self->module, error));
   CONE_TRY(cone_hal_cuda_find(device, self->module, "cone_helical_peak", 0, &self->peak, error));
   CONE_TRY(cone_hal_cuda_find(device, self->module, "cone_helical_pack", 0, &self->pack, error));
-  CONE_TRY(cone_hal_cuda_find(device, self->module, self->variant->function, 0, &self->add, error));
+  CONE_TRY(cone_hal_cuda_find(device, self->module, self->variant->function,
+                              self->variant->shared_bytes, &self->add, error));
   return fill_buffers(self, setup, error);
 }
 
@@ -163,7 +112,8 @@ static cone_status create_helical(hal_device *device, const hal_helical_setup *s
     return CONE_OUT_OF_MEMORY;
   }
   made->device = device;
-  made->variant = &variants[advice->choice[0]];
+  made->variant = cone_hal_cuda_helical_kernel(advice);
+  made->nearest = cone_hal_cuda_nearest_depth(&setup->views);
   const cone_status status = prepare(made, setup, error);
   if (status != CONE_OK) {
     destroy_helical(made);
@@ -171,6 +121,18 @@ static cone_status create_helical(hal_device *device, const hal_helical_setup *s
   }
   *stage = made;
   return CONE_OK;
+}
+
+/* The ramp's greatest factor times a power of two, so that a whole share is not rounded. A Hilbert
+ * layer's weight also has the depth in it, which is under 2 where it matters. */
+static float weight_unit(const hal_helical_batch *batch, double nearest) {
+  double factors[2] = {FLT_EPSILON, 0};
+  for (int32_t k = 0; k < batch->layer_count; ++k) {
+    double *factor = &factors[batch->layers[k].is_hilbert];
+    *factor = fmax(*factor, batch->layers[k].factor);
+  }
+  const double least = fmax(factors[0], 2 * factors[1]) / (GREATEST_WEIGHT * nearest * nearest);
+  return (float)(factors[0] * exp2(ceil(log2(least / factors[0]))));
 }
 
 static cone_status load_batch(hal_helical *self, const hal_helical_batch *batch,
@@ -184,6 +146,7 @@ static cone_status load_batch(hal_helical *self, const hal_helical_batch *batch,
                batch->layer_count},
       .block = {HAL_CUDA_ORBIT_THREADS, 1, 1}};
   if (self->packed.peak) {
+    self->job.unit = weight_unit(batch, self->nearest);
     CONE_TRY(cone_hal_cuda_fill(self->device, self->packed.peak, 0, sizeof(float), error));
     CONE_TRY(cone_hal_cuda_launch(self->device, &self->peak, &shape, &job, error));
   }
@@ -204,7 +167,8 @@ static cone_status backproject_batch(hal_helical *self, const hal_batch *batch,
                cone_divide_up(slab->size[1], HAL_CUDA_HELICAL_SIDE),
                job->strips *
                    cone_divide_up(slab->slices.first % slices + slab->slices.count, slices)},
-      .block = {HAL_CUDA_ORBIT_THREADS, 1, 1}};
+      .block = {HAL_CUDA_ORBIT_THREADS, 1, 1},
+      .shared_bytes = self->variant->shared_bytes};
   const int64_t layer_bytes =
       row_bytes(self->variant, self->packed.columns) * cone_hal_cuda_layer_rows(batch->rows.count);
   for (int32_t first = 0; first < layers; first += HAL_CUDA_HELICAL_LAYERS) {
@@ -217,7 +181,7 @@ static cone_status backproject_batch(hal_helical *self, const hal_batch *batch,
   return CONE_OK;
 }
 
-const hal_helical_stage cone_hal_cuda_helical = {.advise = advise,
+const hal_helical_stage cone_hal_cuda_helical = {.advise = cone_hal_cuda_advise_helical,
                                                  .needs = helical_needs,
                                                  .create = create_helical,
                                                  .destroy = destroy_helical,

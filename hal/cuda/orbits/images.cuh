@@ -66,25 +66,23 @@ ORBITS_INLINE float PeakOfRows(const hal_cuda_pack_layers_parameters &job, Place
   return peak;
 }
 
-// The power of two by which cells exceed their pixels. It brings the peak just under 2^11, since a
-// cell's numbers and their sums may be twelve times as large.
+// The power of two by which cells exceed their pixels. It brings the peak just under 1/2, since a
+// cell's last number may be 4 kPerFraction times as large.
 ORBITS_INLINE float CellScale(const hal_cuda_layers &packed) {
-  constexpr int kPeakExponent = 11, kBias = 127, kMantissaBits = 23, kWidestShift = 120;
+  constexpr int kPeakExponent = -1, kBias = 127, kMantissaBits = 23, kWidestShift = 120;
   const int shift =
       kPeakExponent - (static_cast<int>(Bits(*packed.peak) >> kMantissaBits) - kBias + 1);
   return ldexpf(1, shift < kWidestShift ? shift : kWidestShift);
 }
 
-// The larger numbers are rounded first, and the others take up their errors.
 ORBITS_INLINE Cell MakeCell(float pixel, float right, float below, float diagonal) {
-  const float c = RoundToHalf(below - pixel), d = RoundToHalf((diagonal - right) - (below - pixel));
-  return {Halves((pixel + below) / 2 - 1.5F * c, c),
-          Halves((right + diagonal - pixel - below) / 2 - 1.5F * d, d)};
+  const float down = (below - pixel) * kPerFraction;
+  return {Halves(pixel, down), Halves(right - pixel, (diagonal - right) * kPerFraction - down)};
 }
 
 ORBITS_INLINE void PackRows(const hal_cuda_pack_layers_parameters &job, Place place) {
   const hal_cuda_layers &packed = job.packed;
-  const int rows = cone_hal_cuda_layer_rows(packed.rows.count), i = place.x - 1;
+  const int rows = cone_hal_cuda_layer_rows(packed.rows.count), i = place.x - packed.margin;
   const int first = place.y * HAL_CUDA_PACKED_ROWS;
   if (place.x >= packed.pitch) {
     return;

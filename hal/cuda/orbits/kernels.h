@@ -18,8 +18,15 @@ enum {
   /* Tiles that are in work at one time lie in strips this many wide, and so share their pixels. */
   HAL_CUDA_HELICAL_STRIP = 16,
   HAL_CUDA_HELICAL_MOST_ROWS = 8000, /* of a band whose coordinates keep 10 binary places */
-  HAL_CUDA_PACKED_ROWS = 8           /* that a thread of cone_helical_pack makes */
+  /* The cells in a window of shared memory, and all of that memory that its kernel takes. */
+  HAL_CUDA_HELICAL_COLUMNS = 40,
+  HAL_CUDA_HELICAL_ROWS = 60,
+  HAL_CUDA_HELICAL_SHARED_BYTES = 108 * 1024,
+  HAL_CUDA_PACKED_ROWS = 8 /* that a thread of cone_helical_pack makes */
 };
+
+/* A window reaches this many cells beyond a tile's shadow, which is more than any rounding. */
+#define HAL_CUDA_HELICAL_SLACK 0.02F
 
 /* cone_resample_correct and cone_resample. Block (a, b, c) takes HAL_CUDA_ORBIT_THREADS columns of
  * view c: in the first of stored row b, and in the second of the virtual rows' run b. */
@@ -36,14 +43,15 @@ typedef struct hal_cuda_resample_parameters {
   hal_resampling_map maps[HAL_CUDA_RESAMPLED_VIEWS];
 } hal_cuda_resample_parameters;
 
-/* A batch's layers as the backprojection reads them, with zeros all round. Element (i + 1, j + 1)
- * is for column i and row j of the band. In float32 it is that pixel. In binary16 it is a cell of
- * four, for the points between that pixel and the next ones. */
+/* A batch's layers as the backprojection reads them, with zeros all round. Element
+ * (i + margin, j + 1) is for column i and row j of the band. In float32 it is that pixel. In
+ * binary16 it is a cell of four, for the points between that pixel and the next ones. */
 typedef struct hal_cuda_layers {
   void *data;
   float *peak; /* NULL for float32; else the greatest magnitude of any pixel */
   int32_t columns;
-  int32_t pitch; /* in elements */
+  int32_t margin; /* the least number of elements on either side of them */
+  int32_t pitch;  /* in elements */
   hal_range rows;
 } hal_cuda_layers;
 
@@ -69,6 +77,7 @@ typedef struct hal_cuda_helical_parameters {
   hal_slab slab;
   int32_t strips;
   int32_t layer_count;
+  float unit; /* of weights in binary16 */
   hal_helix_layer layers[HAL_CUDA_HELICAL_LAYERS];
 } hal_cuda_helical_parameters;
 

@@ -1,5 +1,7 @@
 // The kernels for cylindrical detectors and helical scans. kernels.h has their shapes.
-#include "hal/cuda/orbits/helical.cuh"
+#include "hal/cuda/orbits/cached.cuh"
+#include "hal/cuda/orbits/single.cuh"
+#include "hal/cuda/orbits/window.cuh"
 
 namespace {
 
@@ -10,18 +12,20 @@ __device__ Place ThreadPlace() {
           static_cast<int>(blockIdx.z)};
 }
 
-template <int Slices> struct Block {
-  float sums[Slices] = {};
+template <class Kernel> struct Block {
+  typename Kernel::Thread thread;
 
-  template <class Work> __device__ __forceinline__ void Each(Work work) { work(threadIdx.x, sums); }
+  template <class Work> __device__ __forceinline__ void Each(Work work) {
+    work(threadIdx.x, thread);
+  }
 
   __device__ void Sync() const { __syncthreads(); }
 };
 
 template <class Kernel>
-__device__ __forceinline__ void Add(const hal_cuda_helical_parameters &job) {
-  __shared__ Shared shared;
-  Block<Kernel::kSlices> block;
+__device__ __forceinline__ void Add(const hal_cuda_helical_parameters &job,
+                                    Shared<Kernel> &shared) {
+  Block<Kernel> block;
   const Place place = {static_cast<int>(blockIdx.x), static_cast<int>(blockIdx.y),
                        static_cast<int>(blockIdx.z)};
   AddTile<Kernel>(block, job, place, shared);
@@ -63,14 +67,18 @@ KERNEL(cone_helical_pack, hal_cuda_pack_layers_parameters, 4) {
   PackRows(job, ThreadPlace());
 }
 
-KERNEL(cone_helical_add_half_16, hal_cuda_helical_parameters, 2) {
-  Add<HalfKernel<16>>(job);
+KERNEL(cone_helical_add_window, hal_cuda_helical_parameters, 2) {
+  extern __shared__ Shared<WindowKernel> dynamic[];
+  static_assert(sizeof *dynamic <= HAL_CUDA_HELICAL_SHARED_BYTES);
+  Add(job, *dynamic);
 }
 
-KERNEL(cone_helical_add_half_4, hal_cuda_helical_parameters, 2) {
-  Add<HalfKernel<4>>(job);
+KERNEL(cone_helical_add_half, hal_cuda_helical_parameters, 2) {
+  __shared__ Shared<CachedKernel> shared;
+  Add(job, shared);
 }
 
 KERNEL(cone_helical_add_float, hal_cuda_helical_parameters, 3) {
-  Add<FloatKernel>(job);
+  __shared__ Shared<SingleKernel> shared;
+  Add(job, shared);
 }

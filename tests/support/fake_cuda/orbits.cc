@@ -5,7 +5,9 @@
 #include <memory>
 #include <vector>
 
-#include "hal/cuda/orbits/helical.cuh"
+#include "hal/cuda/orbits/cached.cuh"
+#include "hal/cuda/orbits/single.cuh"
+#include "hal/cuda/orbits/window.cuh"
 #include "tests/support/fake_cuda/readings.h"
 #include "tests/support/fake_cuda/state.h"
 
@@ -75,12 +77,12 @@ void Pack(CUcontext context, const hal_cuda_pack_layers_parameters &parameters, 
   });
 }
 
-template <int Slices> struct Block {
-  float sums[HAL_CUDA_ORBIT_THREADS][Slices] = {};
+template <class Kernel> struct Block {
+  typename Kernel::Thread threads[HAL_CUDA_ORBIT_THREADS];
 
   template <class Work> void Each(Work work) {
     for (int rank = 0; rank < HAL_CUDA_ORBIT_THREADS; ++rank) {
-      work(rank, sums[rank]);
+      work(rank, threads[rank]);
     }
   }
 
@@ -101,10 +103,10 @@ void Add(CUcontext context, const hal_cuda_helical_parameters &parameters, Grid 
   slab.data = static_cast<float *>(Strided(context, slab.data,
                                            {slab.size[0], slab.size[1], slab.slices.count},
                                            slab.stride, sizeof(float), "the slab"));
-  const auto shared = std::make_unique<orbits::Shared>();
+  const auto shared = std::make_unique<orbits::Shared<Kernel>>();
   ForEachPlace(grid, 1, [&](orbits::Place place) {
     std::memset(shared.get(), -1, sizeof *shared); // NaN in whatever a block does not set
-    Block<Kernel::kSlices> block;
+    Block<Kernel> block;
     orbits::AddTile<Kernel>(block, job, place, *shared);
   });
 }
@@ -120,14 +122,14 @@ std::function<void()> Bind(void (*kernel)(CUcontext, const Job &, Grid), const v
 std::function<void()> BindOrbitKernel(const std::string &name, const void *parameters,
                                       CUcontext context, Grid grid) {
   const auto bind = [&](auto kernel) { return Bind(kernel, parameters, context, grid); };
-  return name == "cone_resample_correct"      ? bind(Correct)
-         : name == "cone_resample"            ? bind(Resample)
-         : name == "cone_helical_peak"        ? bind(Pack<true>)
-         : name == "cone_helical_pack"        ? bind(Pack<false>)
-         : name == "cone_helical_add_half_16" ? bind(Add<orbits::HalfKernel<16>>)
-         : name == "cone_helical_add_half_4"  ? bind(Add<orbits::HalfKernel<4>>)
-         : name == "cone_helical_add_float"   ? bind(Add<orbits::FloatKernel>)
-                                              : nullptr;
+  return name == "cone_resample_correct"     ? bind(Correct)
+         : name == "cone_resample"           ? bind(Resample)
+         : name == "cone_helical_peak"       ? bind(Pack<true>)
+         : name == "cone_helical_pack"       ? bind(Pack<false>)
+         : name == "cone_helical_add_half"   ? bind(Add<orbits::CachedKernel>)
+         : name == "cone_helical_add_window" ? bind(Add<orbits::WindowKernel>)
+         : name == "cone_helical_add_float"  ? bind(Add<orbits::SingleKernel>)
+                                             : nullptr;
 }
 
 } // namespace fake_cuda
