@@ -175,7 +175,7 @@ cone_status cone_acquisition_open(cone_acquisition *acquisition, const cone_geom
   acquisition->rows = (int32_t)detector->size[acquisition->turned ? 0 : 1];
   acquisition->is_resampled = cone_is_helical(acquisition) || geometry->radius != 0;
   if (acquisition->is_resampled) {
-    CONE_TRY(cone_virtual_detector_choose(acquisition, geometry, error));
+    CONE_TRY(cone_virtual_detector_choose(acquisition, geometry, settings, error));
   } else {
     CONE_TRY(cone_laminography_find(acquisition, geometry, error));
     acquisition->is_resampled = acquisition->leaning.is_resampled;

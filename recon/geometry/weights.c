@@ -26,7 +26,7 @@ static cone_cosine_weight helical_weight(const cone_acquisition *acquisition) {
   return (cone_cosine_weight){
       .scale = (acquisition->wide_side ? 0.5 : 1) / (step[0] * helix->radius),
       .across = {first[0], step[0], 0},
-      .along = {first[1] + helix->rise * first[0], helix->rise * step[0], step[1]}};
+      .along = {first[1] + helix->shear * first[0], helix->shear * step[0], step[1]}};
 }
 
 static double horizontal_dot(cone_vector a, cone_vector b) {

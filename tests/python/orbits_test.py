@@ -101,6 +101,14 @@ def test_a_helix_is_as_accurate_as_a_circle(geometry, circular_error):
     assert inner_error(reconstruct(geometry)) < 1.3 * circular_error
 
 
+@pytest.mark.parametrize(
+    ("pitch", "turns", "shift"), [(0.3, 5, 50), (-0.5, 3.5, 62), (0.6, -3, -30), (0.7, 3, -50)]
+)
+def test_a_half_fan_helix_is_as_accurate_as_a_half_fan_circle(pitch, turns, shift):
+    helical, circular = helix(pitch, turns, shift=shift), helix(0, 1, shift=shift)
+    assert inner_error(reconstruct(helical)) < 1.3 * inner_error(reconstruct(circular))
+
+
 def test_a_half_fan_helix_reaches_the_wide_side():
     assert rod_error(helix(0.6, 3, shift=50)) < 1.1 * rod_error(helix(0, 1, shift=50))
     with pytest.warns(match="shifted-helix|narrow side"):

@@ -20,8 +20,8 @@ typedef struct cone_helix {
   /* Its voxels and knots are left to the problem. */
   hal_helix model;
   /* Virtual pixel (i, j) has the tangents a = first[0] + i step[0] and
-   * b = first[1] + j step[1] + rise a. So its rows run along the helix. */
-  double first[2], step[2];
+   * b = first[1] + j step[1] + shear a. */
+  double first[2], step[2], shear;
   /* The least by which two successive views of a line overlap at a voxel of the field, as a share
    * of the detector's height. */
   double overlap;
@@ -32,10 +32,12 @@ typedef struct cone_helix {
 int cone_is_helix(const cone_geometry *geometry, const cone_detector *detector,
                   cone_orbit_frame *frame);
 
-/* The steps of cone_acquisition_open for a helix. The first fills the stations, before the views
- * are aligned. The second then finds the gaps and the field of view, and warns. */
+/* The steps of cone_acquisition_open for a helix. The first fills the stations. The second decides
+ * from the window whether the scan is half-fan, and so the shear. When the views are aligned, the
+ * third finds the gaps and the field of view, and warns. */
 cone_status cone_helix_trace(struct cone_acquisition *acquisition, const cone_geometry *geometry,
                              cone_error *error);
+void cone_helix_choose_fan(struct cone_acquisition *acquisition, const cone_fdk_settings *settings);
 cone_status cone_helix_find_field(struct cone_acquisition *acquisition,
                                   const cone_fdk_settings *settings, cone_error *error);
 

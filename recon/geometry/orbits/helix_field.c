@@ -111,24 +111,46 @@ static double steepest_pitch(const cone_helix *helix) {
   return steepest / window_height(helix);
 }
 
-/* Sets the field's radius and whether the scan is half-fan. Returns the radius that the detector
- * alone would allow. */
-static double choose_field(cone_acquisition *acquisition, const cone_fdk_settings *settings) {
-  cone_helix *helix = &acquisition->helix;
+/* How far from the axis the outermost rays pass. */
+typedef struct fan {
+  double narrow, wide;
+  double asymmetry; /* 0 if half-fan weights are not wanted */
+} fan;
+
+static fan fan_of(const cone_helix *helix, const cone_fdk_settings *settings) {
   const double slopes[2] = {helix->model.sides[0], helix->model.sides[1]};
   const double sides[2] = {-sin(atan(slopes[0])), sin(atan(slopes[1]))};
   const double narrow = fmin(sides[0], sides[1]), wide = fmax(sides[0], sides[1]);
-  const double asymmetry = settings->displaced_detector ? 2 * (wide - narrow) / (wide + narrow) : 0;
-  const double half_fan = asymmetry >= LEAST_ASYMMETRY ? complete_radius(helix, 0, wide) : 0;
-  acquisition->overlap.radius = narrow * helix->radius;
-  helix->model.has_opposites = half_fan <= narrow;
+  return (fan){narrow, wide,
+               settings->displaced_detector ? 2 * (wide - narrow) / (wide + narrow) : 0};
+}
+
+/* A ramp along the helix errs in proportion to the pitch, by opposite amounts at the two ends of a
+ * line. A half-fan scan weights those ends unequally, so its rows are level. */
+void cone_helix_choose_fan(cone_acquisition *acquisition, const cone_fdk_settings *settings) {
+  cone_helix *helix = &acquisition->helix;
+  const fan rays = fan_of(helix, settings);
+  const double radius =
+      rays.asymmetry >= LEAST_ASYMMETRY ? complete_radius(helix, 0, rays.wide) : 0;
+  helix->model.has_opposites = radius <= rays.narrow;
+  helix->shear = helix->model.has_opposites ? helix->rise : 0;
   if (!helix->model.has_opposites) {
-    acquisition->wide_side = sides[1] > sides[0] ? 1 : -1;
-    acquisition->field.radius = half_fan * helix->radius;
-    return wide * helix->radius;
+    acquisition->wide_side = helix->model.sides[1] > -helix->model.sides[0] ? 1 : -1;
+    acquisition->field.radius = radius * helix->radius;
   }
-  acquisition->field.radius = complete_radius(helix, 1, narrow) * helix->radius;
-  if (asymmetry >= DELIBERATE_ASYMMETRY) {
+}
+
+/* Sets the field's radius, if the scan is not half-fan. Returns the radius that the detector alone
+ * would allow. */
+static double choose_field(cone_acquisition *acquisition, const cone_fdk_settings *settings) {
+  const cone_helix *helix = &acquisition->helix;
+  const fan rays = fan_of(helix, settings);
+  acquisition->overlap.radius = rays.narrow * helix->radius;
+  if (!helix->model.has_opposites) {
+    return rays.wide * helix->radius;
+  }
+  acquisition->field.radius = complete_radius(helix, 1, rays.narrow) * helix->radius;
+  if (rays.asymmetry >= DELIBERATE_ASYMMETRY) {
     cone_warn(&settings->logger, "shifted-helix",
               "the detector is shifted, but at a pitch of %.2f no voxel of the wide side is seen "
               "for a full turn, so the field of view is that of the narrow side, %.4g mm in "

@@ -233,7 +233,7 @@ static void find_steps(cone_acquisition *acquisition, const cone_geometry *geome
   }
 }
 
-/* The range of b - rise a within the window. Returns the window's least height. */
+/* The range of b - shear a within the window. Returns the window's least height. */
 static double span_window(const cone_helix *helix, double range[2]) {
   enum { PARTS = 8 };
 
@@ -244,15 +244,15 @@ static double span_window(const cone_helix *helix, double range[2]) {
   for (int part = 0; part <= PARTS; ++part) {
     const double a = sides[0] + ((double)sides[1] - sides[0]) * part / PARTS;
     const double lower = cone_helix_edge(helix, 0, a), upper = cone_helix_edge(helix, 1, a);
-    range[0] = fmin(range[0], lower - helix->rise * a);
-    range[1] = fmax(range[1], upper - helix->rise * a);
+    range[0] = fmin(range[0], lower - helix->shear * a);
+    range[1] = fmax(range[1], upper - helix->shear * a);
     height = fmin(height, upper - lower);
   }
   return height;
 }
 
 static cone_status choose_for_helix(cone_acquisition *acquisition, const cone_geometry *geometry,
-                                    cone_error *error) {
+                                    const cone_fdk_settings *settings, cone_error *error) {
   cone_helix *helix = &acquisition->helix;
   double sides[2], anchor[2], range[2];
   CONE_TRY(find_sides(acquisition, geometry, sides, error));
@@ -269,6 +269,7 @@ static cone_status choose_for_helix(cone_acquisition *acquisition, const cone_ge
   }
   find_edge(acquisition, geometry, 0);
   find_edge(acquisition, geometry, 1);
+  cone_helix_choose_fan(acquisition, settings);
   const double height = span_window(helix, range);
   if (!(helix->wobble < GREATEST_WOBBLE * height)) {
     return cone_error_set(error, CONE_UNSUPPORTED,
@@ -276,7 +277,7 @@ static cone_status choose_for_helix(cone_acquisition *acquisition, const cone_ge
                           "rotation axis, as between several circles; use `method` sart, cg or tv");
   }
   const double margin = MARGIN_SHARE * height + MARGIN_ROWS * fabs(step[1]);
-  const double level = anchor[1] - helix->rise * anchor[0];
+  const double level = anchor[1] - helix->shear * anchor[0];
   const double ends[2] = {(range[0] - margin - level) / step[1],
                           (range[1] + margin - level) / step[1]};
   const double first = floor(fmin(ends[0], ends[1]));
@@ -287,7 +288,7 @@ static cone_status choose_for_helix(cone_acquisition *acquisition, const cone_ge
 static cone_pose helical_pose(const cone_acquisition *acquisition, cone_vector source) {
   const cone_helix *helix = &acquisition->helix;
   cone_pose pose = upright_pose(acquisition, source);
-  pose.across = cone_step(pose.across, helix->rise, pose.along);
+  pose.across = cone_step(pose.across, helix->shear, pose.along);
   pose.origin = cone_pose_point(&pose, helix->first[0], helix->first[1]);
   pose.across = cone_scaled(pose.across, helix->step[0]);
   pose.along = cone_scaled(pose.along, helix->step[1]);
@@ -297,8 +298,9 @@ static cone_pose helical_pose(const cone_acquisition *acquisition, cone_vector s
 /* Both */
 
 cone_status cone_virtual_detector_choose(cone_acquisition *acquisition,
-                                         const cone_geometry *geometry, cone_error *error) {
-  return cone_is_helical(acquisition) ? choose_for_helix(acquisition, geometry, error)
+                                         const cone_geometry *geometry,
+                                         const cone_fdk_settings *settings, cone_error *error) {
+  return cone_is_helical(acquisition) ? choose_for_helix(acquisition, geometry, settings, error)
                                       : choose_for_cylinder(acquisition, geometry, error);
 }
 
