@@ -54,6 +54,13 @@ CASES = {
 }
 
 
+def on_this_gpu(kernel):
+    """Windows need the shared memory of an A100, an H100 or a B200."""
+    capability = conebeam.devices()[0].compute_capability
+    has_room = capability == (8, 0) or capability[0] in (9, 10)
+    return "helical-half" if kernel == "helical-window" and not has_room else kernel
+
+
 def compare_gpu_with_cpu():
     for name, (kernel, geometry, grid) in CASES.items():
         counts = (20000 + 3000 * noise(geometry)).astype(np.uint16)
@@ -65,7 +72,7 @@ def compare_gpu_with_cpu():
             gpu = conebeam.FDK(geometry, DETECTOR, grid, hardware="cuda", **settings, **options)
             assert error(gpu.update(counts), expected) < limit, name
             assert gpu.report.clamped_pixels == cpu.report.clamped_pixels == 1, name
-            assert "precision" in options or kernel in (None, gpu.report.kernel), name
+            assert "precision" in options or on_this_gpu(kernel) in (None, gpu.report.kernel), name
 
 
 def random_helix(seed, side, views_a_turn):
@@ -105,6 +112,20 @@ def compare_precisions(seeds, side, views_a_turn):
     return chosen
 
 
+def compare_beside_a_wild_pixel():
+    """It is in the first view, which has no weight."""
+    _, geometry, grid = CASES["knots 16 apart"]
+    views = noise(geometry)
+    views[0, 9, 7] = 1e6
+    settings = {"detector": DETECTOR, "hardware": "cuda"}
+    expected = conebeam.fdk(views, geometry, grid, precision="single", **settings)
+    for kernel in on_this_gpu("helical-window"), "helical-half":
+        assert (
+            error(conebeam.fdk(views, geometry, grid, kernel=kernel, **settings), expected) < 2e-3
+        )
+
+
 if __name__ == "__main__":
     compare_gpu_with_cpu()
+    compare_beside_a_wild_pixel()
     assert compare_precisions(range(13, 18), 20, 12) >= {"helical-window", "helical-half"}

@@ -161,11 +161,21 @@ def test_the_gpus_kernels_equal_the_cpu_under_the_fake_driver(run):
     run(sys.executable, "-B", "-Wignore", "-m", orbit_scenes.__name__, env=os.environ | fake)
 
 
+@pytest.mark.skipif(not FAKE_DRIVER.exists(), reason="the build has no CUDA")
+def test_a_gpu_with_little_shared_memory_reads_a_helix_through_the_cache(run):
+    fake = {"LD_LIBRARY_PATH": str(FAKE_DRIVER.parent), "FAKE_CUDA": "device shared=101376"}
+    code = f"""from {orbit_scenes.__name__} import *
+_, geometry, grid = CASES["knots 16 apart"]
+print(conebeam.FDK(geometry, DETECTOR, grid, hardware="cuda").report.kernel)"""
+    assert run(sys.executable, "-Bc", code, env=os.environ | fake).strip() == "helical-half"
+
+
 @pytest.mark.gpu
 @needs_gpu
 def test_the_gpu_equals_the_cpu():
     with pytest.warns(conebeam.ReconstructionWarning):
         orbit_scenes.compare_gpu_with_cpu()
+        orbit_scenes.compare_beside_a_wild_pixel()
 
 
 @pytest.mark.gpu

@@ -40,7 +40,12 @@ public:
 
   ORBITS_INLINE int Items() const { return (tile_.squares + 1) * (tile_.squares + 1); }
 
-  ORBITS_INLINE float Scale() const { return job_.unit / CellScale(job_.packed); }
+  ORBITS_INLINE float Scale() const { return job_.unit / CellScale(*job_.packed.peak); }
+
+  // Weights bring the layers to one scale, so a wild pixel leaves the other layers their precision.
+  ORBITS_INLINE float Factor(int layer) const {
+    return CellScale(*job_.packed.peak) / CellScale(job_.packed.peaks[layer]) / job_.unit;
+  }
 
   // Works out a column of knots, for the squares that it is a corner of.
   ORBITS_INLINE uint32_t Weigh(const hal_helix_span &span, int item, Weights *table) const {
@@ -53,12 +58,11 @@ public:
     }
     uint32_t runs = 0;
     Pair pairs[2 * kRuns];
-    const float scale = Reciprocal(job_.unit);
     ORBITS_UNROLL
     for (int k = 0; k < 2 * kRuns; k += 2) {
       const float *w = weights + k;
-      pairs[k] = Halves(w[0] * scale, w[1] * scale);
-      pairs[k + 1] = Halves((w[1] - w[0]) * (scale / kPairs), (w[2] - w[1]) * (scale / kPairs));
+      pairs[k] = Halves(w[0], w[1]);
+      pairs[k + 1] = Halves((w[1] - w[0]) / kPairs, (w[2] - w[1]) / kPairs);
       runs |= ((pairs[k] | pairs[k + 1]) & kMagnitudes ? 1U : 0U) << k / 2;
     }
     ORBITS_UNROLL

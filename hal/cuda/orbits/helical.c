@@ -46,6 +46,10 @@ static int64_t packed_bytes(const hal_cuda_helical_kernel *kernel, const hal_hel
          setup->max_layers;
 }
 
+static int64_t peaks_bytes(int32_t layers) {
+  return (1 + layers) * (int64_t)sizeof(float);
+}
+
 static int64_t stations_bytes(const hal_helical_setup *setup) {
   return setup->helix.station_count * (int64_t)sizeof(hal_helix_station);
 }
@@ -55,7 +59,7 @@ static hal_needs helical_needs(const hal_device *device, const hal_helical_setup
   (void)device;
   return (hal_needs){sizeof(hal_helical),
                      packed_bytes(cone_hal_cuda_helical_kernel(advice), setup) +
-                         stations_bytes(setup) + (int64_t)sizeof(float)};
+                         stations_bytes(setup) + peaks_bytes(setup->max_layers)};
 }
 
 static void destroy_helical(hal_helical *self) {
@@ -81,8 +85,10 @@ static cone_status fill_buffers(hal_helical *self, const hal_helical_setup *setu
   CONE_TRY(backend->allocate(device, HAL_DEVICE, (size_t)packed_bytes(self->variant, setup),
                              &self->packed.data, error));
   if (is_half(self->variant)) {
-    CONE_TRY(backend->allocate(device, HAL_DEVICE, sizeof(float), &peak, error));
+    CONE_TRY(backend->allocate(device, HAL_DEVICE, (size_t)peaks_bytes(setup->max_layers), &peak,
+                               error));
     self->packed.peak = peak;
+    self->packed.peaks = self->packed.peak + 1;
   }
   const size_t bytes = (size_t)stations_bytes(setup);
   CONE_TRY(backend->allocate(device, HAL_DEVICE, bytes, &stations, error));
@@ -147,7 +153,8 @@ static cone_status load_batch(hal_helical *self, const hal_helical_batch *batch,
       .block = {HAL_CUDA_ORBIT_THREADS, 1, 1}};
   if (self->packed.peak) {
     self->job.unit = weight_unit(batch, self->nearest);
-    CONE_TRY(cone_hal_cuda_fill(self->device, self->packed.peak, 0, sizeof(float), error));
+    CONE_TRY(cone_hal_cuda_fill(self->device, self->packed.peak, 0,
+                                (size_t)peaks_bytes(batch->layer_count), error));
     CONE_TRY(cone_hal_cuda_launch(self->device, &self->peak, &shape, &job, error));
   }
   return cone_hal_cuda_launch(self->device, &self->pack, &shape, &job, error);
@@ -175,6 +182,7 @@ static cone_status backproject_batch(hal_helical *self, const hal_batch *batch,
     job->layer_count = (int32_t)cone_min(layers - first, HAL_CUDA_HELICAL_LAYERS);
     memcpy(job->layers, self->batch.layers + first, (size_t)job->layer_count * sizeof *job->layers);
     job->packed.data = (char *)self->packed.data + first * layer_bytes;
+    job->packed.peaks = self->packed.peaks ? self->packed.peaks + first : NULL;
     CONE_TRY(cone_hal_cuda_launch(self->device, &self->add, &shape, job, error));
     job->slab.overwrite = 0;
   }

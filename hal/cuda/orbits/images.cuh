@@ -66,12 +66,11 @@ ORBITS_INLINE float PeakOfRows(const hal_cuda_pack_layers_parameters &job, Place
   return peak;
 }
 
-// The power of two by which cells exceed their pixels. It brings the peak just under 1/2, since a
-// cell's last number may be 4 kPerFraction times as large.
-ORBITS_INLINE float CellScale(const hal_cuda_layers &packed) {
+// The power of two by which a layer's cells exceed its pixels. It brings the peak just under 1/2,
+// since a cell's last number may be 4 kPerFraction times as large.
+ORBITS_INLINE float CellScale(float peak) {
   constexpr int kPeakExponent = -1, kBias = 127, kMantissaBits = 23, kWidestShift = 120;
-  const int shift =
-      kPeakExponent - (static_cast<int>(Bits(*packed.peak) >> kMantissaBits) - kBias + 1);
+  const int shift = kPeakExponent - (static_cast<int>(Bits(peak) >> kMantissaBits) - kBias + 1);
   return ldexpf(1, shift < kWidestShift ? shift : kWidestShift);
 }
 
@@ -87,7 +86,7 @@ ORBITS_INLINE void PackRows(const hal_cuda_pack_layers_parameters &job, Place pl
   if (place.x >= packed.pitch) {
     return;
   }
-  const float scale = packed.peak ? CellScale(packed) : 1;
+  const float scale = packed.peak ? CellScale(packed.peaks[place.z]) : 1;
   float pixel = scale * LayerPixel(job, place.z, i, first - 1);
   float right = scale * LayerPixel(job, place.z, i + 1, first - 1);
   for (int row = first; row < first + HAL_CUDA_PACKED_ROWS && row < rows; ++row) {

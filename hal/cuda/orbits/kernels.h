@@ -48,7 +48,8 @@ typedef struct hal_cuda_resample_parameters {
  * binary16 it is a cell of four, for the points between that pixel and the next ones. */
 typedef struct hal_cuda_layers {
   void *data;
-  float *peak; /* NULL for float32; else the greatest magnitude of any pixel */
+  /* NULL for float32; else the greatest magnitude of a pixel, in the batch and in each layer. */
+  float *peak, *peaks;
   int32_t columns;
   int32_t margin; /* the least number of elements on either side of them */
   int32_t pitch;  /* in elements */

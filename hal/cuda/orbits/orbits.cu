@@ -58,8 +58,9 @@ KERNEL(cone_helical_peak, hal_cuda_pack_layers_parameters, 4) {
     peak = fmaxf(peak, __shfl_xor_sync(~0U, peak, distance));
   }
   // Floats that are not negative are in the same order as their bits. Most warps raise nothing.
-  if (threadIdx.x % warpSize == 0 && peak > __ldcg(job.packed.peak)) {
-    atomicMax(reinterpret_cast<int *>(job.packed.peak), __float_as_int(peak));
+  float *greatest = threadIdx.x % warpSize ? job.packed.peak : job.packed.peaks + blockIdx.z;
+  if (threadIdx.x % warpSize < 2 && peak > __ldcg(greatest)) {
+    atomicMax(reinterpret_cast<int *>(greatest), __float_as_int(peak));
   }
 }
 

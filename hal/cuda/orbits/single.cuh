@@ -40,6 +40,8 @@ public:
 
   ORBITS_INLINE static float Scale() { return 1; }
 
+  ORBITS_INLINE static float Factor(int /*layer*/) { return 1; }
+
   ORBITS_INLINE static Entry MakeEntry(const Shadow &shadow, Use use) { return {shadow, use}; }
 
   // Works out one knot. The tile is one run.

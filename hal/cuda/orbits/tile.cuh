@@ -113,6 +113,7 @@ ORBITS_INLINE int ListLayers(Team &team, const hal_cuda_helical_parameters &job,
     if (rank < count) {
       candidates.is_met[rank] = IsMet(job.packed, shadow_of(rank), tile.slices);
       candidates.spans[rank] = cone_hal_helix_span(&job.layers[first + rank]);
+      candidates.spans[rank].factor *= kernel.Factor(first + rank);
       candidates.runs[rank] = 0;
     }
     if (rank < Shared<Kernel>::kWords) {

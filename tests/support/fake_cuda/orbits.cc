@@ -59,7 +59,8 @@ void FollowLayers(CUcontext context, hal_cuda_layers &packed, int64_t layers) {
   const int64_t element = packed.peak ? sizeof(orbits::Cell) : sizeof(float);
   const int64_t rows = layers * cone_hal_cuda_layer_rows(packed.rows.count);
   packed.data = Reach(context, packed.data, 0, rows * packed.pitch * element, "the packed layers");
-  Follow(context, packed.peak, 1, "the layers' peak");
+  Follow(context, packed.peak, 1, "the batch's peak");
+  Follow(context, packed.peaks, layers, "the layers' peaks");
 }
 
 template <bool FindsPeak>
@@ -70,7 +71,9 @@ void Pack(CUcontext context, const hal_cuda_pack_layers_parameters &parameters, 
          "the plain layers");
   ForEachPlace(grid, HAL_CUDA_ORBIT_THREADS, [&](orbits::Place place) {
     if (FindsPeak) {
-      *job.packed.peak = std::max(*job.packed.peak, orbits::PeakOfRows(job, place));
+      float &peak = job.packed.peaks[place.z];
+      peak = std::max(peak, orbits::PeakOfRows(job, place));
+      *job.packed.peak = std::max(*job.packed.peak, peak);
     } else {
       orbits::PackRows(job, place);
     }
