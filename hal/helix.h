@@ -25,6 +25,7 @@ enum {
   HAL_HELIX_STATIONS = 64,
   HAL_HELIX_MOST_VIEWS = 128, /* in a batch */
   HAL_HELIX_WIDEST_KNOTS = 16,
+  HAL_HELIX_CLOSE_KNOTS = 4,
   HAL_HELIX_MOST_POINTS = 9 /* that are weighed together */
 };
 
@@ -53,7 +54,8 @@ typedef struct hal_helix {
   float to_axis[12];
   int32_t is_square; /* the slices are square to the axis: z changes h alone */
   /* Shares are worked out at every knots[0]-th voxel along x and y, and every knots[1]-th along z,
-   * and are trilinear between. Both are powers of two up to HAL_HELIX_WIDEST_KNOTS. */
+   * and are trilinear between. Both are powers of two up to HAL_HELIX_WIDEST_KNOTS, and the second
+   * is that, HAL_HELIX_CLOSE_KNOTS or 1. */
   int32_t knots[2];
 } hal_helix;
 

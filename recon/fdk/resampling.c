@@ -21,9 +21,8 @@
 #define SLAB_HEIGHTS 2
 
 enum {
-  SAMPLED_PARTS = 8,      /* of a virtual row, at whose ends the stored rows are looked up */
-  LEAST_SLAB_SLICES = 64, /* a whole tile of any back end */
-  COARSE_KNOTS = 4        /* the spacing along z below the widest for which there are kernels */
+  SAMPLED_PARTS = 8,     /* of a virtual row, at whose ends the stored rows are looked up */
+  LEAST_SLAB_SLICES = 64 /* a whole tile of any back end */
 };
 
 static void find_reach(cone_problem *problem) {
@@ -83,7 +82,8 @@ static void choose_knots(cone_problem *problem) {
   const double height = 1.02 * KNOT_HEIGHT * window;
   model->knots[0] = (int32_t)cone_min(knot_spacing(model, 0, width, height, 2),
                                       knot_spacing(model, 1, width, height, 2));
-  model->knots[1] = knot_spacing(model, 2, width, height, COARSE_KNOTS);
+  model->knots[1] =
+      knot_spacing(model, 2, width, height, HAL_HELIX_WIDEST_KNOTS / HAL_HELIX_CLOSE_KNOTS);
   const double slices = fmin(SLAB_HEIGHTS * window / fabsf(model->to_axis[6]), CONE_MAX_GRID_SIZE);
   problem->resampling.most_slices = (int32_t)cone_round_up((int64_t)slices + 1, LEAST_SLAB_SLICES);
 }

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 
 import numpy as np
 import pytest
@@ -180,9 +181,9 @@ def test_the_gpu_equals_the_cpu():
 
 @pytest.mark.gpu
 @needs_gpu
-@pytest.mark.filterwarnings("ignore::conebeam.ReconstructionWarning")
 @pytest.mark.parametrize("views_a_turn", [12, 300])
 def test_mixed_precision_equals_single_on_random_helices(views_a_turn):
+    warnings.simplefilter("ignore", conebeam.ReconstructionWarning)  # of few views, or a high pitch
     assert "helical-half" in orbit_scenes.compare_precisions(range(100), 90, views_a_turn)
 
 

@@ -76,6 +76,10 @@ ORBITS_INLINE uint32_t Held(uint32_t value) {
   return __shfl_sync(~0U, value, threadIdx.x % warpSize);
 }
 
+ORBITS_INLINE float LoadPixel(uint64_t address) {
+  return __ldg(reinterpret_cast<const float *>(address));
+}
+
 ORBITS_INLINE Cell LoadCell(uint64_t address) {
   const uint2 words = __ldg(reinterpret_cast<const uint2 *>(address));
   return {words.x, words.y};
@@ -281,6 +285,10 @@ inline void CopyChunk(bool wanted, Address to, uint64_t from) {
 }
 
 // NOLINTEND(performance-no-int-to-ptr)
+
+inline float LoadPixel(uint64_t address) {
+  return Load<float>(address);
+}
 
 inline Cell LoadCell(uint64_t address) {
   return Load<Cell>(address);

@@ -51,8 +51,8 @@ public:
   ORBITS_INLINE uint32_t Weigh(const hal_helix_span &span, int item, Weights *table) const {
     const int squares = tile_.squares, y = item / (squares + 1), x = item - y * (squares + 1);
     float weights[2 * kRuns + 1];
-    if (job_.helix.knots[1] == kPairs) {
-      WeighPairs<kPairs>(span, x, y, weights);
+    if (job_.helix.knots[1] == HAL_HELIX_CLOSE_KNOTS) {
+      WeighPairs<HAL_HELIX_CLOSE_KNOTS>(span, x, y, weights);
     } else {
       WeighPairs<HAL_HELIX_WIDEST_KNOTS>(span, x, y, weights);
     }

@@ -52,15 +52,20 @@ KERNEL(cone_resample, hal_cuda_resample_parameters, 3) {
   ResampleRun(job, ThreadPlace());
 }
 
+// Floats that are not negative are in the same order as their bits.
 KERNEL(cone_helical_peak, hal_cuda_pack_layers_parameters, 4) {
-  float peak = PeakOfRows(job, ThreadPlace());
-  for (int distance = warpSize / 2; distance; distance /= 2) {
-    peak = fmaxf(peak, __shfl_xor_sync(~0U, peak, distance));
+  __shared__ int greatest;
+  if (threadIdx.x == 0) {
+    greatest = 0;
   }
-  // Floats that are not negative are in the same order as their bits. Most warps raise nothing.
-  float *greatest = threadIdx.x % warpSize ? job.packed.peak : job.packed.peaks + blockIdx.z;
-  if (threadIdx.x % warpSize < 2 && peak > __ldcg(greatest)) {
-    atomicMax(reinterpret_cast<int *>(greatest), __float_as_int(peak));
+  const float peak = PeakOfRows(job, ThreadPlace());
+  __syncthreads();
+  atomicMax(&greatest, __float_as_int(peak));
+  __syncthreads();
+  // Most blocks raise neither peak.
+  int *to = reinterpret_cast<int *>(threadIdx.x ? job.packed.peak : job.packed.peaks + blockIdx.z);
+  if (threadIdx.x < 2 && greatest > __ldcg(to)) {
+    atomicMax(to, greatest);
   }
 }
 

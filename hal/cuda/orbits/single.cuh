@@ -80,24 +80,39 @@ public:
 
 private:
   ORBITS_INLINE void Add(const Shadow &shadow, const Weights *table, Thread &thread) const {
+    float weights[kSlices];
     const int spacing = job_.helix.knots[1];
-    const float per_slice = Reciprocal(static_cast<float>(spacing));
+    if (spacing == HAL_HELIX_WIDEST_KNOTS) {
+      FindWeights<HAL_HELIX_WIDEST_KNOTS>(thread, table, weights);
+    } else if (spacing == HAL_HELIX_CLOSE_KNOTS) {
+      FindWeights<HAL_HELIX_CLOSE_KNOTS>(thread, table, weights);
+    } else {
+      FindWeights<1>(thread, table, weights);
+    }
     const float u = shadow.u.At(thread.dx, thread.dy), v = shadow.v.At(thread.dx, thread.dy);
     const float w = shadow.w.At(thread.dx, thread.dy);
+    ORBITS_UNROLL
+    for (int z = 0; z < kSlices; ++z) {
+      const float dz = static_cast<float>(z) - (kSlices - 1) / 2.0F;
+      const float inverse = Reciprocal(fmaf(shadow.w.z, dz, w));
+      const float value = Sample(job_.packed, shadow, fmaf(shadow.u.z, dz, u) * inverse,
+                                 fmaf(shadow.v.z, dz, v) * inverse);
+      thread.sums[z] += value != 0 ? value * weights[z] * inverse * inverse : 0;
+    }
+  }
+
+  template <int Spacing>
+  ORBITS_INLINE void FindWeights(const Thread &thread, const Weights *table,
+                                 float (&weights)[kSlices]) const {
+    const auto first = static_cast<float>(Spacing > kSlices ? tile_.z - first_knot_ : 0);
     float from = 0, to = KnotWeight(thread, table);
     ORBITS_UNROLL
     for (int z = 0; z < kSlices; ++z) {
-      const int beyond = (tile_.z + z) & (spacing - 1);
-      if (z == 0 || beyond == 0) {
+      if (z % Spacing == 0) {
         from = to;
         to = KnotWeight(thread, ++table);
       }
-      const float dz = static_cast<float>(z) - (kSlices - 1) / 2.0F;
-      const float inverse = Reciprocal(fmaf(shadow.w.z, dz, w));
-      const float weight = fmaf(to - from, static_cast<float>(beyond) * per_slice, from);
-      const float value = Sample(job_.packed, shadow, fmaf(shadow.u.z, dz, u) * inverse,
-                                 fmaf(shadow.v.z, dz, v) * inverse);
-      thread.sums[z] += value != 0 ? value * weight * inverse * inverse : 0;
+      weights[z] = fmaf(to - from, (first + static_cast<float>(z % Spacing)) / Spacing, from);
     }
   }
 
@@ -116,17 +131,19 @@ private:
                                     float v) {
     const float left = floorf(u), top = floorf(v), column = shadow.column + left,
                 row = shadow.row + top;
-    if (!(column >= 0 && row >= 0 && column <= static_cast<float>(packed.columns) &&
-          row <= static_cast<float>(packed.rows.count))) {
-      return 0;
-    }
-    const int element = static_cast<int>(row) * packed.pitch + static_cast<int>(column);
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): the other kernel needs the address as a number.
-    const float *first = reinterpret_cast<const float *>(shadow.elements) + element;
-    const float *second = first + packed.pitch;
-    const float upper = fmaf(first[1] - first[0], u - left, first[0]);
-    const float lower = fmaf(second[1] - second[0], u - left, second[0]);
-    return fmaf(lower - upper, v - top, upper);
+    // A miss reads the first element, since a branch would make each slice wait for the last.
+    const bool hits = column >= 0 && row >= 0 && column <= static_cast<float>(packed.columns) &&
+                      row <= static_cast<float>(packed.rows.count);
+    const int element =
+        static_cast<int>(hits ? row : 0) * packed.pitch + static_cast<int>(hits ? column : 0);
+    const auto along_row = [&](int first) {
+      const uint64_t address = shadow.elements + int64_t{first} * kElementBytes;
+      const float pixel = LoadPixel(address);
+      return fmaf(LoadPixel(address + kElementBytes) - pixel, u - left, pixel);
+    };
+    const float upper = along_row(element), lower = along_row(element + packed.pitch);
+    const float value = fmaf(lower - upper, v - top, upper);
+    return hits ? value : 0;
   }
 
   const hal_cuda_helical_parameters &job_;
