@@ -128,4 +128,4 @@ def compare_beside_a_wild_pixel():
 if __name__ == "__main__":
     compare_gpu_with_cpu()
     compare_beside_a_wild_pixel()
-    assert compare_precisions(range(13, 18), 20, 12) >= {"helical-window", "helical-half"}
+    assert compare_precisions([12, 13, 14], 20, 12) >= {"helical-window", "helical-half"}

@@ -40,8 +40,12 @@ def _check(ctx, source, context):
 def _clang_tidy_impl(target, ctx):
     if ctx.rule.kind not in ["cc_binary", "cc_library", "cc_test"]:
         return []
+    hidden = getattr(ctx.rule.attr, "implementation_deps", [])
+    context = cc_common.merge_compilation_contexts(
+        compilation_contexts = [each[CcInfo].compilation_context for each in [target] + hidden],
+    )
     groups = {
-        "tidy/" + source.short_path: [_check(ctx, source, target[CcInfo].compilation_context)]
+        "tidy/" + source.short_path: [_check(ctx, source, context)]
         for source in ctx.rule.files.srcs
         if source.is_source and source.extension in ["c", "cc"]
     }

@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 import sys
+import tarfile
 import tempfile
 from pathlib import Path
 
@@ -65,12 +66,16 @@ def lay_out(built: Path, prefix: Path) -> None:
         write(prefix / template, fill_in(TEMPLATES / template))
 
 
+def owned_by_root(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    return member.replace(uid=0, gid=0, uname="root", gname="root")
+
+
 def make_archive(built: Path, scratch: Path, folder: Path) -> None:
     name = f"conebeam-{version()}-linux-x86_64"
     lay_out(built, scratch / name)
-    made = shutil.make_archive(
-        str(scratch / name), "gztar", scratch, name, owner="root", group="root"
-    )
+    made = scratch / f"{name}.tar.gz"
+    with tarfile.open(made, "w:gz", compresslevel=6) as archive:
+        archive.add(scratch / name, name, filter=owned_by_root)
     folder.mkdir(parents=True, exist_ok=True)
     print(shutil.copy(made, folder))
 
