@@ -20,7 +20,11 @@ def _check(ctx, source, context):
     report = ctx.actions.declare_file("_tidy/%s/%s.txt" % (ctx.label.name, source.short_path))
     arguments = ctx.actions.args()
     arguments.add_all([ctx.file._tidy, find_cpp_toolchain(ctx).compiler_executable, report, source])
-    arguments.add_all(attributes.copts)
+    arguments.add_all([
+        ctx.expand_make_variables("copts", option, {})
+        for option in attributes.copts
+        if option != "-fpch-deps"  # which only GCC has
+    ])
     arguments.add_all(attributes.conlyopts if source.extension == "c" else attributes.cxxopts)
     arguments.add_all(context.defines.to_list() + attributes.local_defines, format_each = "-D%s")
     arguments.add_all(context.quote_includes, before_each = "-iquote")

@@ -22,6 +22,12 @@ _COPTS = [
 _CONLYOPTS = ["-std=c11", "-Wpedantic", "-Wmissing-prototypes", "-Wstrict-prototypes", "-Wvla"]
 _CXXOPTS = ["-std=c++17", "-Wno-missing-field-initializers"]
 
+_TEST_COPTS = ["-O0", "-U_FORTIFY_SOURCE"]
+
+# //tests/support compiles GoogleTest's headers once, with the options of a test.
+TEST_HEADER_OPTIONS = _COPTS + _TEST_COPTS + _CXXOPTS + ["-DNDEBUG"]
+_PRECOMPILED = ["-fpch-deps", "-include", "$(GENDIR)/tests/support/googletest.h"]
+
 # Bazel names the C++ library in every link, and ITK is many libraries: keep those that are used.
 _LINKOPTS = ["-Wl,--as-needed"]
 
@@ -68,7 +74,8 @@ def cone_test(name, srcs = None, copts = [], deps = [], sanitizers = [], tags = 
     Args:
       name: The program's name.
       srcs: By default, every .cc and .h file of the folder.
-      copts: More compiler options. Tests are not optimised, which halves their compile time.
+      copts: More compiler options. Without any, a test is not optimised and takes GoogleTest
+        precompiled, so that it compiles quickly.
       deps: What it needs beside GoogleTest and its main().
       sanitizers: Which of "asan" and "tsan" `tools/dev test` also runs it under.
       tags: With "cpu", `tools/dev test` also runs it in a build without CUDA.
@@ -77,9 +84,9 @@ def cone_test(name, srcs = None, copts = [], deps = [], sanitizers = [], tags = 
     native.cc_test(
         name = name,
         srcs = native.glob(["*.cc", "*.h"]) if srcs == None else srcs,
-        deps = deps + [Label("//third_party:gtest_main")],
+        deps = deps + [Label("//third_party:gtest_main"), Label("//tests/support:googletest")],
         tags = tags + sanitizers,
-        **(_options(["-O0", "-U_FORTIFY_SOURCE"] + copts) | kwargs)
+        **(_options(_TEST_COPTS + (copts or _PRECOMPILED)) | kwargs)
     )
 
 def cone_pytest(name, srcs = None, data = [], **kwargs):

@@ -34,9 +34,11 @@ END
     --override_repository=rules_java_builtin="$ROOT/third_party/rules_java" "${@:3}"
 )
 
+# It shows that the targets build and link from outside, so it spares the time to optimise them.
 test_bazel_example() {
   local example=$ROOT/docs/examples/bazel log=$ROOT/out/missing-toolkit.log
-  example_bazel "$example" test --repo_env=CONEBEAM_CUDA=none --test_output=errors //... &&
+  example_bazel "$example" test --repo_env=CONEBEAM_CUDA=none --per_file_copt='.*@-O0' \
+    --test_output=errors //... &&
     ! example_bazel "$example" build --repo_env=CONEBEAM_CUDA=/no/toolkit //... 2> "$log" &&
     grep -q "There is no CUDA toolkit .* in /no/toolkit" "$log"
 }
