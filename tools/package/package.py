@@ -67,7 +67,7 @@ def lay_out(built: Path, prefix: Path) -> None:
 
 
 def owned_by_root(member: tarfile.TarInfo) -> tarfile.TarInfo:
-    return member.replace(uid=0, gid=0, uname="root", gname="root")
+    return member.replace(uid=0, gid=0, uname="root", gname="root", deep=False)
 
 
 def make_archive(built: Path, scratch: Path, folder: Path) -> None:
