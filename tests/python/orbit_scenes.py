@@ -55,9 +55,8 @@ CASES = {
 
 
 def on_this_gpu(kernel):
-    """Windows need the shared memory of an A100, an H100 or a B200."""
-    capability = conebeam.devices()[0].compute_capability
-    has_room = capability == (8, 0) or capability[0] in (9, 10)
+    """Windows need the shared memory of an H100 or a B200."""
+    has_room = conebeam.devices()[0].compute_capability[0] in (9, 10, 11)
     return "helical-half" if kernel == "helical-window" and not has_room else kernel
 
 
